@@ -1,0 +1,53 @@
+"""Image captions that are each correct and different.
+
+The names in `__all__` and `varicap.compat` are the public API. They load on first use, so that
+scoring never imports torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from varicap.errors import VaricapError, VaricapWarning
+
+if TYPE_CHECKING:
+    from varicap.metrics.scorer import Scorer
+    from varicap.workflows.caption import load
+    from varicap.workflows.demo import demo
+    from varicap.workflows.evaluate import evaluate
+    from varicap.workflows.prepare import prepare
+    from varicap.workflows.score import score
+    from varicap.workflows.train import train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Scorer",
+    "VaricapError",
+    "VaricapWarning",
+    "demo",
+    "evaluate",
+    "load",
+    "prepare",
+    "score",
+    "train",
+]
+
+_HOMES = {
+    "Scorer": "metrics.scorer",
+    "demo": "workflows.demo",
+    "evaluate": "workflows.evaluate",
+    "load": "workflows.caption",
+    "prepare": "workflows.prepare",
+    "score": "workflows.score",
+    "train": "workflows.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'varicap' has no attribute {name!r}")
+    return getattr(import_module(f"varicap.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

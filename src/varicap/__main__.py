@@ -1,0 +1,3 @@
+from varicap.cli.main import main
+
+raise SystemExit(main())

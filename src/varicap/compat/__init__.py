@@ -1,0 +1,1 @@
+"""pycocoevalcap's classes over varicap's metrics."""

@@ -1,0 +1,1 @@
+"""Datasets, feature stores, image encoders and batches."""

@@ -1,0 +1,1 @@
+"""Ways to turn any captioner's next-word distribution into captions."""

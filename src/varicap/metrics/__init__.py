@@ -1,0 +1,1 @@
+"""Accuracy and diversity metrics. Nothing here imports torch."""

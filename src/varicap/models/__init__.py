@@ -1,0 +1,1 @@
+"""Captioning architectures and their shared layers."""

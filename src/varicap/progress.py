@@ -1,0 +1,66 @@
+"""Progress and notices on standard error: a bar on a terminal, occasional lines in a log."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+_LOG_SECONDS = 30
+# Control characters, and the marks that reorder text, could make a caption drive the terminal.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Advance(Protocol):
+    def __call__(self, amount: int = 1, note: str = "") -> None: ...
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(description: str, total: int, *, done: int = 0) -> Iterator[Advance]:
+    """Yield a function to call with each amount of work done."""
+    if sys.stderr.isatty():
+        with _bar(description, total, done) as advance:
+            yield advance
+        return
+    last_line = time.monotonic()
+
+    def log(amount: int = 1, note: str = "") -> None:
+        nonlocal done, last_line
+        done += amount
+        if time.monotonic() - last_line >= _LOG_SECONDS:
+            last_line = time.monotonic()
+            say(f"{description} {done}/{total} {note}".rstrip())
+
+    yield log
+
+
+@contextmanager
+def _bar(description: str, total: int, done: int) -> Iterator[Advance]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("{task.fields[note]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as display:
+        task = display.add_task(description, total=total, completed=done, note="")
+
+        def advance(amount: int = 1, note: str = "") -> None:
+            display.update(task, advance=amount, note=note)
+
+        yield advance

@@ -1,0 +1,1 @@
+"""Caption files, tokenisers and vocabularies. Nothing here imports torch."""
