@@ -1,0 +1,87 @@
+"""A file's text, whichever way an editor or a spreadsheet encoded it."""
+
+import codecs
+import re
+from pathlib import Path
+
+from varicap.errors import VaricapError, warn
+
+MAX_FILE_BYTES = 1 << 30
+
+_MARKS = {  # UTF-32's mark starts with UTF-16's, so it comes first
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_NOT_TEXT = {
+    b"PK\x03\x04": "a spreadsheet or a zip archive. Save it as CSV, or unpack it",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
+    b"\x1f\x8b": "compressed. Unpack it first",
+    b"PAR1": "a Parquet file. Export it as CSV or JSON Lines",
+    b"\xff\xd8\xff": "a photo. Name the caption file",
+    b"\x89PNG": "a photo. Name the caption file",
+}
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
+_REAL_NON_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff]")
+# Western words have an accent here and there. Another script misread has nothing else.
+_ACCENT_RUN = re.compile("[^\x00-\x7f]{5}")
+
+
+def read_text(path: Path) -> str:
+    """The text of `path`, with no byte-order mark and with "\\n" ending each line."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise VaricapError(f"{path} is over 1 GiB, the limit for a caption file. Split it.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise VaricapError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    for signature, cause in _NOT_TEXT.items():
+        if data.startswith(signature):
+            raise VaricapError(f"{path} is {cause}.")
+    text = _decode(path, data)
+    if "\x00" in text:
+        raise VaricapError(f"{path} is not text: it holds NUL bytes. Save it again as UTF-8.")
+    # Marks turn up inside a file that was joined from several. Ctrl-Z ends a DOS file.
+    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def _decode(path: Path, data: bytes) -> str:
+    encoding = _declared_encoding(data)
+    try:
+        return data.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+    text = None if encoding else _as_windows_1252(data)
+    if text is None:
+        raise VaricapError(
+            f"{path}, line {line}: the text is damaged, or in an encoding other than UTF-8, "
+            "UTF-16 and Windows-1252. Save the file as UTF-8."
+        )
+    warn(f"{path} is not UTF-8 (line {line}), so it is read as Windows-1252.")
+    return text
+
+
+def _declared_encoding(data: bytes) -> str | None:
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
+    even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
+    if max(even, odd) * 16 > len(data[:4096]):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def _as_windows_1252(data: bytes) -> str | None:
+    """The text, unless it looks like damaged UTF-8 or like another code page."""
+    as_utf8 = data.decode("utf-8", "surrogateescape")
+    # An accented letter before a curly quote is valid UTF-8 by chance, but only now and then.
+    if 4 * _REAL_NON_ASCII.subn("", as_utf8)[1] >= _ESCAPED_BYTE.subn("", as_utf8)[1]:
+        return None
+    try:
+        text = data.decode("cp1252")
+    except UnicodeDecodeError:
+        return None
+    return None if _ACCENT_RUN.search(text) else text

@@ -1,0 +1,128 @@
+"""What every reader produces, and the checks that hold for every format."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from varicap.errors import VaricapError
+
+MAX_CAPTION_CHARACTERS = 10_000
+MAX_CAPTIONS_PER_IMAGE = 2_000
+
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp"),
+    *(".tif", ".tiff", ".heic", ".heif"),
+)
+
+SPLITS = ("train", "val", "test")
+SPLIT_ALIASES = {
+    **dict.fromkeys(["train", "training", "restval"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+@dataclass(slots=True)
+class CaptionedImage:
+    id: str
+    file_name: str | None = None
+    captions: list[str] = field(default_factory=list)
+    split: str | None = None
+
+
+@dataclass
+class CaptionFile:
+    """The images of a caption file, in the order in which it first names them."""
+
+    path: Path
+    images: list[CaptionedImage]
+    # Why an image's split can't be trusted, by id. Only training cares, so reading goes on.
+    split_faults: dict[str, str]
+
+
+def is_photo_name(name: str) -> bool:
+    return name.lower().endswith(PHOTO_SUFFIXES)
+
+
+def excerpt(value: object) -> str:
+    """`value` as a message may quote it."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+class Collector:
+    """Gathers a file's rows by image. `where` is a row's place in the file, as in "line 3"."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.images: dict[str, CaptionedImage] = {}
+        self._split_faults: dict[str, str] = {}
+
+    def error(self, where: str, message: str) -> VaricapError:
+        return VaricapError(f"{self.path}, {where}: {message}")
+
+    def image_id(self, where: str, value: object) -> str:
+        """The id as text, so that 42, 42.0 and "42" are one image."""
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if isinstance(value, bool) or not isinstance(value, str | int | None):
+            raise self.error(where, f"{excerpt(value)} can't name an image. Use text or a number.")
+        if value is None or not str(value).strip():
+            raise self.error(where, "the image is not named. Give its id or its file name.")
+        return str(value).strip()
+
+    def add(
+        self,
+        where: str,
+        image_id: object,
+        captions: list[str],
+        *,
+        file_name: str | None = None,
+        split: object = None,
+    ) -> None:
+        key = self.image_id(where, image_id)
+        image = self.images.get(key)
+        if image is None:
+            image = self.images[key] = CaptionedImage(key)
+        if file_name and image.file_name not in (None, file_name):
+            raise self.error(
+                where,
+                f"image {excerpt(key)} is both {excerpt(image.file_name)} and "
+                f"{excerpt(file_name)}. Give each photo its own id.",
+            )
+        image.file_name = file_name or image.file_name
+        self._add_captions(where, image, captions)
+        if split is not None:
+            self.assign(image, str(split))
+
+    def assign(self, image: CaptionedImage, split_name: str) -> None:
+        if not split_name.strip():
+            return
+        split = SPLIT_ALIASES.get(split_name.strip().lower())
+        if split is None:
+            self._split_faults[image.id] = f"its split {excerpt(split_name)} is not train/val/test"
+        elif image.split not in (None, split):
+            self._split_faults[image.id] = f"it is in two splits, {image.split} and {split}"
+        else:
+            image.split = split
+
+    def finish(self) -> CaptionFile:
+        if not any(image.captions for image in self.images.values()):
+            raise VaricapError(f"{self.path} holds no captions. Name a file that does.")
+        return CaptionFile(self.path, list(self.images.values()), self._split_faults)
+
+    def _add_captions(self, where: str, image: CaptionedImage, captions: list[str]) -> None:
+        if len(image.captions) + len(captions) > MAX_CAPTIONS_PER_IMAGE:
+            raise self.error(
+                where,
+                f"image {excerpt(image.id)} has more than {MAX_CAPTIONS_PER_IMAGE:,} captions, "
+                "which is the limit. Check that the right column names the image.",
+            )
+        for caption in captions:
+            if len(caption) > MAX_CAPTION_CHARACTERS:
+                raise self.error(
+                    where,
+                    f"a caption of image {excerpt(image.id)} has {len(caption):,} characters, and "
+                    f"the limit is {MAX_CAPTION_CHARACTERS:,}. Shorten it.",
+                )
+            # Line breaks and runs of spaces are how a file was saved, not what a caption says.
+            image.captions.append(" ".join(caption.split()))
