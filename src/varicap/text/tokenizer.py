@@ -1,0 +1,55 @@
+"""Captions to words, and words back to readable text."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import regex
+
+from varicap.errors import unknown
+from varicap.text import ptb
+
+Words = Sequence[str]
+
+_LATIN_WORD = regex.compile(r"(?:[\p{Latin}0-9]\p{M}*)+")
+_CHARACTER = regex.compile(rf"{_LATIN_WORD.pattern}|[\p{{L}}\p{{N}}]\p{{M}}*")
+
+
+class Tokenizer(NamedTuple):
+    split: Callable[[str], list[str]]
+    join: Callable[[Words], str]
+
+
+def _split_characters(caption: str) -> list[str]:
+    """Each letter with its marks. Latin words and numbers among them stay whole."""
+    return _CHARACTER.findall(caption.lower())
+
+
+def _join_characters(words: Words) -> str:
+    pieces = list(words[:1])
+    for previous, word in pairwise(words):
+        spaced = _LATIN_WORD.match(previous) and _LATIN_WORD.match(word)
+        pieces.append(f" {word}" if spaced else word)
+    return "".join(pieces)
+
+
+TOKENIZERS = {
+    "ptb": Tokenizer(ptb.split, ptb.join),
+    "characters": Tokenizer(_split_characters, _join_characters),
+}
+
+
+def find_tokenizer(name: str) -> Tokenizer:
+    if name not in TOKENIZERS:
+        raise unknown("tokenizer", name, TOKENIZERS)
+    return TOKENIZERS[name]
+
+
+def tokenize(caption: str, tokenizer: str = "ptb") -> list[str]:
+    """The caption's lower-case words, without punctuation. No word holds white space."""
+    return " ".join(find_tokenizer(tokenizer).split(caption)).split()
+
+
+def detokenize(words: Words, tokenizer: str = "ptb") -> str:
+    """Text for people to read, which tokenises to `words` again."""
+    return find_tokenizer(tokenizer).join(words)
