@@ -11,6 +11,11 @@ from varicap.errors import VaricapError, VaricapWarning
 
 if TYPE_CHECKING:
     from varicap.metrics.scorer import Scorer
+    from varicap.metrics.tradeoff import (
+        complex_pearson,
+        tradeoff_conversion_rate,
+        tradeoff_profit_rate,
+    )
     from varicap.workflows.caption import load
     from varicap.workflows.demo import demo
     from varicap.workflows.evaluate import evaluate
@@ -24,21 +29,27 @@ __all__ = [
     "Scorer",
     "VaricapError",
     "VaricapWarning",
+    "complex_pearson",
     "demo",
     "evaluate",
     "load",
     "prepare",
     "score",
+    "tradeoff_conversion_rate",
+    "tradeoff_profit_rate",
     "train",
 ]
 
 _HOMES = {
     "Scorer": "metrics.scorer",
+    "complex_pearson": "metrics.tradeoff",
     "demo": "workflows.demo",
     "evaluate": "workflows.evaluate",
     "load": "workflows.caption",
     "prepare": "workflows.prepare",
     "score": "workflows.score",
+    "tradeoff_conversion_rate": "metrics.tradeoff",
+    "tradeoff_profit_rate": "metrics.tradeoff",
     "train": "workflows.train",
 }
 

@@ -1,0 +1,1 @@
+"""SPICE (Anderson et al., 2016): exact graph scoring behind a replaceable parser."""
