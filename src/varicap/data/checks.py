@@ -28,6 +28,11 @@ _LEAVES_FOLDER = re.compile(r"^([/\\]|\w:)|(^|[/\\])\.\.([/\\]|$)")
 def check_captions(source: CaptionFile, tokenizer: str, problems: Problems) -> list[Entry]:
     """Tokenise the images that take part. Where a file gives splits, those are the ones in one."""
     images = source.images
+    for path, uncaptioned in source.split_lists.items():
+        note = (
+            f" {uncaptioned:,} of the photos that it lists have no captions." if uncaptioned else ""
+        )
+        say(f"Took a split from {path}.{note}")
     if any(image.split for image in images):
         images = [image for image in images if image.split or image.id in source.split_faults]
         if left_out := len(source.images) - len(images):
@@ -36,7 +41,7 @@ def check_captions(source: CaptionFile, tokenizer: str, problems: Problems) -> l
     with progress("Tokenising", len(images)) as advance:
         for image in images:
             if fault := source.split_faults.get(image.id):
-                problems.skip(image.id, "unclear split", f"{fault}. Give it one of them.")
+                problems.skip(image.id, "unclear split", f"{fault}. Give it one split.")
             entry = Entry(image.id, image.file_name, image.split, captions=[], words=[])
             for number, caption in enumerate(image.captions, 1):
                 if words := tokenize(caption, tokenizer):

@@ -17,6 +17,7 @@ from varicap.errors import VaricapError, warn
 from varicap.files import StrPath, locked
 from varicap.progress import say
 from varicap.text.readers import read_captions
+from varicap.text.readers.detect import METADATA_FILES
 from varicap.text.readers.records import SPLITS
 from varicap.text.tokenizer import find_tokenizer
 from varicap.text.vocabulary import Vocabulary
@@ -69,8 +70,8 @@ def prepare(
         overwrite: Replace a dataset that is already at out.
     """
     folder = Path(out)
-    if images is None and features is None and Path(captions).is_dir():
-        images = captions
+    if images is None and features is None:
+        images = _own_photo_folder(Path(captions))
     _check_options(images, features, boxes, min_count, max_skipped)
     find_tokenizer(tokenizer)
     spec = _encoder_spec(encoder, grid, ready_made=features is not None)
@@ -136,6 +137,13 @@ def prepare(
         "width": store.width,
         "skipped": len(problems.skipped),
     }
+
+
+def _own_photo_folder(captions: Path) -> Path | None:
+    """The photos' folder, for the formats that keep the captions in it."""
+    if captions.name.lower() in METADATA_FILES:
+        return captions.parent
+    return captions if captions.is_dir() else None
 
 
 def _check_options(

@@ -1,10 +1,11 @@
 """COCO annotations and results, Karpathy's splits, JSON Lines, and maps from id to captions."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from varicap.errors import VaricapError
+from varicap.errors import VaricapError, warn
 from varicap.text.readers.columns import (
     ColumnNames,
     Columns,
@@ -14,7 +15,10 @@ from varicap.text.readers.columns import (
     plain,
 )
 from varicap.text.readers.json_syntax import documents
-from varicap.text.readers.records import SPLIT_ALIASES, Collector, excerpt, is_photo_name
+from varicap.text.readers.records import Collector, excerpt, is_photo_name, split_named
+
+# VizWiz marks spam, and the stock sentence for a photo too poor to describe.
+_FLAGS = ("is_rejected", "is_precanned")
 
 
 def read_json(text: str, collector: Collector, chosen: ColumnNames) -> None:
@@ -97,23 +101,30 @@ class _Reader:
                 file_name=name.strip() if isinstance(name, str) else None,
                 split=fields.get(split_key),
             )
-        self._read_records("annotation", annotations)
+        if any(split_key in map(plain, image) for image in images):
+            self._chosen = replace(self._chosen, split=None)  # the annotations need not have it
+        flagged = 0
+        for number, annotation in enumerate(annotations, 1):
+            if isinstance(annotation, dict) and any(annotation.get(f) is True for f in _FLAGS):
+                flagged += 1
+            else:
+                self.read_record(f"annotation {number}", annotation)
+        if flagged:
+            flags = " or ".join(_FLAGS)
+            warn(f"{self._collector.path}: left out {flagged:,} captions flagged {flags}.")
 
     def _read_wrapped(self, tables: dict[str, list[Any]], document: dict[str, Any]) -> None:
         """Records under keys: {"data": [...]}, {"train": [...]} or {"42": [...]}."""
         for key, value in document.items():
             if key in tables:
-                split = key if key.lower() in SPLIT_ALIASES else None
-                self._read_records(f"{excerpt(key)}, item", value, split)
-            elif len(tables) > 1 and isinstance(value, list) and value:
-                self._read_entry(key, value)
+                self._read_records(f"{excerpt(key)}, item", value, split_named(key))
+            elif value:
+                warn(f"{self._collector.path}: {excerpt(key)} lists no images and is passed over.")
 
     def _read_entry(self, key: str, value: Any) -> None:
         where = f"key {excerpt(key)}"
         if isinstance(value, dict):
-            named = names_an_image([name for name in value if name != "id"], self._chosen)
-            has_id = "image_id" in value or (named and not is_photo_name(key) and key.isdigit())
-            self.read_record(where, value if has_id else {"image_id": key, **value})
+            self.read_record(where, {"image_id": key, **value})
         else:
             file_name = key.strip() if is_photo_name(key.strip()) else None
             self._collector.add(where, key, self._texts(where, value), file_name=file_name)

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from varicap.errors import VaricapError
-from varicap.text.readers.records import excerpt
-
-MAX_NESTING = 64
+from varicap.text.readers.records import MAX_NESTING, excerpt
 
 _SPACE = re.compile(r"\s*")
 _SQUARE = bytes.maketrans(b"{}", b"[]")

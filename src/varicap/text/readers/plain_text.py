@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from varicap.errors import VaricapError, warn
+from varicap.text.readers.records import MAX_CAPTION_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING
 
-MAX_FILE_BYTES = 1 << 30
-
+_BLOCK = 1 << 20
 _MARKS = {  # UTF-32's mark starts with UTF-16's, so it comes first
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -32,9 +32,7 @@ _ACCENT_RUN = re.compile("[^\x00-\x7f]{5}")
 def read_text(path: Path) -> str:
     """The text of `path`, with no byte-order mark and with "\\n" ending each line."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise VaricapError(f"{path} is over 1 GiB, the limit for a caption file. Split it.")
-        data = path.read_bytes()
+        data = _read_within_limits(path)
     except OSError as error:
         raise VaricapError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     for signature, cause in _NOT_TEXT.items():
@@ -47,7 +45,26 @@ def read_text(path: Path) -> str:
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def _decode(path: Path, data: bytes) -> str:
+def _read_within_limits(path: Path) -> bytearray:
+    """Read block by block, so that a file that is far past a limit is refused at its start."""
+    data = bytearray()
+    size = path.stat().st_size  # 0 for a pipe
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            if max(size, len(data)) > MAX_FILE_BYTES:
+                raise VaricapError(f"{path} is over 1 GiB, the limit for a caption file. Split it.")
+            if len(block) == _BLOCK and not any(mark in block for mark in b'\n\r"'):
+                line = data.count(b"\n") + 1
+                raise VaricapError(
+                    f"{path}, line {line}: a million characters follow with no line break or "
+                    f"quote. The limits are {MAX_CAPTION_CHARACTERS:,} characters in a caption "
+                    f"and {MAX_NESTING} levels of nesting in JSON. Check that it is a caption file."
+                )
+            data += block
+    return data
+
+
+def _decode(path: Path, data: bytearray) -> str:
     encoding = _declared_encoding(data)
     try:
         return data.decode(encoding or "utf-8")
@@ -63,7 +80,7 @@ def _decode(path: Path, data: bytes) -> str:
     return text
 
 
-def _declared_encoding(data: bytes) -> str | None:
+def _declared_encoding(data: bytearray) -> str | None:
     for mark, encoding in _MARKS.items():
         if data.startswith(mark):
             return encoding
@@ -74,7 +91,7 @@ def _declared_encoding(data: bytes) -> str | None:
     return None
 
 
-def _as_windows_1252(data: bytes) -> str | None:
+def _as_windows_1252(data: bytearray) -> str | None:
     """The text, unless it looks like damaged UTF-8 or like another code page."""
     as_utf8 = data.decode("utf-8", "surrogateescape")
     # An accented letter before a curly quote is valid UTF-8 by chance, but only now and then.

@@ -1,12 +1,15 @@
 """What every reader produces, and the checks that hold for every format."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from varicap.errors import VaricapError
+from varicap.errors import VaricapError, warn
 
 MAX_CAPTION_CHARACTERS = 10_000
 MAX_CAPTIONS_PER_IMAGE = 2_000
+MAX_FILE_BYTES = 1 << 30
+MAX_NESTING = 64
 
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp"),
@@ -19,6 +22,8 @@ SPLIT_ALIASES = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f]")
 
 
 @dataclass(slots=True)
@@ -37,10 +42,22 @@ class CaptionFile:
     images: list[CaptionedImage]
     # Why an image's split can't be trusted, by id. Only training cares, so reading goes on.
     split_faults: dict[str, str]
+    split_lists: dict[Path, int]  # the lists that gave splits, and their names without captions
 
 
 def is_photo_name(name: str) -> bool:
     return name.lower().endswith(PHOTO_SUFFIXES)
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as "Validation", "restval" or "train2014" stands for."""
+    return SPLIT_ALIASES.get(re.sub(r"20\d\d$", "", name.strip().lower()))
+
+
+def split_of_folder(name: str) -> str | None:
+    """The split of a file under a top folder such as train/."""
+    top, slash, _ = name.partition("/")
+    return split_named(top) if slash else None
 
 
 def excerpt(value: object) -> str:
@@ -55,7 +72,8 @@ class Collector:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.images: dict[str, CaptionedImage] = {}
-        self._split_faults: dict[str, str] = {}
+        self.split_faults: dict[str, str] = {}
+        self.split_lists: dict[Path, int] = {}
 
     def error(self, where: str, message: str) -> VaricapError:
         return VaricapError(f"{self.path}, {where}: {message}")
@@ -97,18 +115,32 @@ class Collector:
     def assign(self, image: CaptionedImage, split_name: str) -> None:
         if not split_name.strip():
             return
-        split = SPLIT_ALIASES.get(split_name.strip().lower())
+        split = split_named(split_name)
         if split is None:
-            self._split_faults[image.id] = f"its split {excerpt(split_name)} is not train/val/test"
+            self.split_faults[image.id] = f"its split {excerpt(split_name)} is not train/val/test"
         elif image.split not in (None, split):
-            self._split_faults[image.id] = f"it is in two splits, {image.split} and {split}"
+            self.split_faults[image.id] = f"it is in two splits, {image.split} and {split}"
         else:
             image.split = split
+
+    def pass_over_title(self, line: int, cells: list[str]) -> None:
+        """Account for a line that comes before the header or the first caption."""
+        title = " ".join(cells).strip()
+        if any(is_photo_name(cell.strip().partition("#")[0]) for cell in cells):
+            raise self.error(
+                f"line {line}",
+                f"{excerpt(title)} names a photo, but is not laid out like the lines below. "
+                "Correct the line, or remove it.",
+            )
+        if title.removeprefix("sep=") not in ("", ",", ";", "|"):  # Excel's hint
+            warn(f"{self.path}, line {line}: {excerpt(title)} is taken as a title and passed over.")
 
     def finish(self) -> CaptionFile:
         if not any(image.captions for image in self.images.values()):
             raise VaricapError(f"{self.path} holds no captions. Name a file that does.")
-        return CaptionFile(self.path, list(self.images.values()), self._split_faults)
+        return CaptionFile(
+            self.path, list(self.images.values()), self.split_faults, self.split_lists
+        )
 
     def _add_captions(self, where: str, image: CaptionedImage, captions: list[str]) -> None:
         if len(image.captions) + len(captions) > MAX_CAPTIONS_PER_IMAGE:
@@ -124,5 +156,5 @@ class Collector:
                     f"a caption of image {excerpt(image.id)} has {len(caption):,} characters, and "
                     f"the limit is {MAX_CAPTION_CHARACTERS:,}. Shorten it.",
                 )
-            # Line breaks and runs of spaces are how a file was saved, not what a caption says.
-            image.captions.append(" ".join(caption.split()))
+            # Line breaks and terminal codes are how a file was saved, not what a caption says.
+            image.captions.append(" ".join(_TERMINAL_CODES.sub("", caption).split()))

@@ -2,24 +2,48 @@
 
 import re
 
+from varicap.errors import warn
 from varicap.text.readers.records import Collector, excerpt
+from varicap.text.readers.rows import Row, first_rows, split_rows
 
-_TOKEN_LINE = re.compile(r"([^\t]{1,1000}?)#\d+(?:[ \t]+(.*))?")
+_KEY = re.compile(r"(.+)#\d+")
+# An editor may turn the tab into spaces.
+_KEY_AND_CAPTION = re.compile(r"([^,;|#]+\.\w+)#\d+ +(.*)")
 
 
-def is_token_line(line: str) -> bool:
-    match = _TOKEN_LINE.fullmatch(line.strip())
-    return match is not None and not re.search(r"\.\w{3,4}\W*[,;|]|^\w+[,;|]", match[1])
+def is_token_file(text: str) -> bool:
+    return any(map(_name_and_caption, first_rows(text, "\t")))
 
 
 def read_tokens(text: str, collector: Collector) -> None:
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
-        match = _TOKEN_LINE.fullmatch(line.strip())
-        if match is None:
+    overlong = []
+    for row in split_rows(text, "\t"):
+        if token := _name_and_caption(row):
+            name, caption = token
+            collector.add(f"line {row.line}", name, [caption], file_name=name)
+            if any(map(str.strip, row.cells[2:])):
+                overlong.append(row.line)
+        elif not collector.images:
+            collector.pass_over_title(row.line, " ".join(row.cells).split())
+        else:
             raise collector.error(
-                f"line {number}",
-                f"expected `photo.jpg#0`, a tab and a caption, but found {excerpt(line)}.",
+                f"line {row.line}",
+                "expected `photo.jpg#0`, a tab and a caption, but found "
+                f"{excerpt(' '.join(row.cells))}. Correct the line, or remove it.",
             )
-        collector.add(f"line {number}", match[1], [match[2] or ""], file_name=match[1].strip())
+    if overlong:
+        warn(
+            f"{collector.path}: {len(overlong):,} lines, from line {overlong[0]}, have a second "
+            "tab. What follows it is read as part of the caption."
+        )
+
+
+def _name_and_caption(row: Row) -> tuple[str, str] | None:
+    key, *rest = (cell.strip() for cell in row.cells)
+    if spaced := _KEY_AND_CAPTION.fullmatch(key):
+        return spaced[1].strip(), " ".join([spaced[2], *rest])
+    match = _KEY.fullmatch(key)
+    # Without a tab, this may be another table's row whose caption ends in "#1".
+    if match and (rest or not re.search("[,;|]", key)):
+        return match[1].strip(), " ".join(rest)
+    return None

@@ -1,0 +1,223 @@
+"""CSV, TSV and their relatives, with or without a header."""
+
+import ast
+import json
+import re
+from collections.abc import Iterable
+from itertools import product
+
+from varicap.errors import VaricapError, warn
+from varicap.text.readers.columns import (
+    ColumnNames,
+    Columns,
+    find_columns,
+    names_a_caption,
+    names_an_image,
+    plain,
+)
+from varicap.text.readers.records import Collector, excerpt, is_photo_name
+from varicap.text.readers.rows import DELIMITERS, Row, first_rows, split_rows
+
+_NUMBERED_CAPTION = re.compile(r"\s*(\d+)\s+(\S.*)")
+_ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
+_STRING = r"""(?:'(?:[^'\\\n]|\\['"\\nrtxuU])*+'|"(?:[^"\\\n]|\\['"\\/nrtxuU])*+")"""
+_LIST_OF_STRINGS = re.compile(rf"\[\s*{_STRING}(?:\s*,?\s*{_STRING})*+\s*\]")
+
+
+def find_header(text: str, chosen: ColumnNames) -> tuple[str, Row] | None:
+    """The delimiter and the first row that names both an image column and a caption column."""
+    headers = [
+        (delimiter, row)
+        for delimiter in DELIMITERS
+        for row in first_rows(text, delimiter)
+        if names_an_image(row.cells, chosen) and names_a_caption(row.cells, chosen)
+    ]
+    return min(headers, key=lambda found: (found[1].line, -len(found[1].cells)), default=None)
+
+
+def read_table(
+    text: str, delimiter: str, header: Row, collector: Collector, chosen: ColumnNames
+) -> None:
+    names = _without_blank_tail([name.strip() for name in header.cells])
+    try:
+        columns = find_columns(names, chosen)
+    except VaricapError as error:
+        raise collector.error(f"line {header.line}", str(error)) from None
+    rows = split_rows(text, delimiter)
+    for row in rows:
+        if row.line >= header.line:
+            break
+        collector.pass_over_title(row.line, row.cells)
+    table = _Table(collector, delimiter, names, columns)
+    table.read(row for row in rows if not _repeats(row, header, columns))
+
+
+def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> None:
+    """Rows of an image and a caption with no header, or else the reason why this is no table."""
+    starts = [
+        (delimiter, row) for delimiter in DELIMITERS for row in first_rows(text, delimiter)[:1]
+    ]
+    starts = [(delimiter, row) for delimiter, row in starts if len(row.cells) > 1]
+    # A caption may hold any delimiter, but only the real one sets the image's name apart.
+    for image, (delimiter, row) in product((0, 1), starts):
+        if _names_image(row.cells[image]):
+            if chosen != ColumnNames() or len(_without_blank_tail(row.cells)) > 2:
+                raise collector.error(
+                    f"line {row.line}",
+                    "no header says which column is which. Add a first line that names them, "
+                    "such as `image` and `caption`.",
+                )
+            names = ["caption", "image"] if image else ["image", "caption"]
+            table = _Table(collector, delimiter, names, find_columns(names, chosen))
+            table.read(split_rows(text, delimiter))
+            return
+    if starts:
+        delimiter, header = max(starts, key=lambda start: len(start[1].cells))
+        read_table(text, delimiter, header, collector, chosen)  # says which name is missing
+        return
+    raise collector.error(
+        "line 1",
+        f"{excerpt(text.lstrip()[:100].partition(chr(10))[0])} starts no caption file that varicap "
+        "knows. Give JSON, JSON Lines, a Flickr token file, or a table of images and captions.",
+    )
+
+
+class _Table:
+    def __init__(
+        self, collector: Collector, delimiter: str, names: list[str], columns: Columns
+    ) -> None:
+        self._collector = collector
+        self._delimiter = delimiter
+        self._names = names
+        self._columns = columns
+        self._first_id: str | None = None
+        self._rejoined: list[int] = []
+
+    def read(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self._read_row(row)
+        if self._rejoined:
+            warn(
+                f"{self._collector.path}: {len(self._rejoined):,} rows, from line "
+                f"{self._rejoined[0]}, have more cells than the header. They are read as captions "
+                f"that hold {self._delimiter!r} without quotes."
+            )
+
+    def _read_row(self, row: Row) -> None:
+        where, columns = f"line {row.line}", self._columns
+        self._check_quotes(where, row)
+        cells = [cell.strip() for cell in self._fitted(where, row)]
+        # With a column for each caption, an image that has fewer leaves some blank.
+        filled = [cells[column] for column in columns.captions if cells[column]]
+        image_id = self._image_id(where, cells[columns.id], has_caption=bool(filled))
+        file_name = image_id if is_photo_name(image_id) else None
+        if columns.file is not None and columns.file != columns.id:
+            file_name = cells[columns.file] or file_name
+        self._collector.add(
+            where,
+            image_id,
+            [caption for cell in filled or [""] for caption in _captions_in(cell)],
+            file_name=file_name,
+            split=None if columns.split is None else cells[columns.split],
+        )
+
+    def _fitted(self, where: str, row: Row) -> list[str]:
+        """The row's cells, as many as the header has."""
+        cells, width = row.cells, len(self._names)
+        last = width - 1
+        surplus = _without_blank_tail(cells)[last:]
+        if len(surplus) > 1:
+            if (
+                self._columns.captions != (last,)
+                or self._delimiter == "\t"
+                or last in row.quoted
+                or any(is_photo_name(cell.strip()) for cell in surplus)
+            ):
+                raise self._misfit(where, row, "Put quotes around a cell that holds the delimiter.")
+            self._rejoined.append(row.line)
+            return [*cells[:last], self._delimiter.join(surplus)]
+        if len(cells) > self._columns.captions[0]:
+            return cells + [""] * (width - len(cells))
+        # One row of Kaggle's Flickr30k has no delimiter between its number and its caption.
+        merged = _NUMBERED_CAPTION.fullmatch(cells[-1])
+        if merged and len(cells) == last and plain(self._names[last - 1]) == "commentnumber":
+            warn(f"{self._collector.path}, {where}: a missing {self._delimiter!r} is assumed.")
+            return [*cells[:-1], merged[1], merged[2]]
+        raise self._misfit(where, row, "Complete the row, or quote a caption that spans lines.")
+
+    def _misfit(self, where: str, row: Row, remedy: str) -> VaricapError:
+        return self._collector.error(
+            where,
+            f"expected {len(self._names)} cells, but {excerpt(self._delimiter.join(row.cells))} "
+            f"has {len(row.cells)}. {remedy}",
+        )
+
+    def _check_quotes(self, where: str, row: Row) -> None:
+        """A stray quote must not swallow the rows below it, or let a cut-off file pass."""
+        for position, cell in enumerate(row.cells):
+            if position in row.quoted:
+                faulty = "\n" in cell and any(map(self._looks_like_row, cell.split("\n")[1:]))
+            else:
+                opens = self._delimiter in ",;" and cell.lstrip().startswith('"')
+                faulty = opens and "".join(row.cells[position:]).count('"') == 1
+            if faulty:
+                raise self._collector.error(
+                    where, f'the quote that opens {excerpt(cell)} is not closed. Add the closing ".'
+                )
+
+    def _looks_like_row(self, line: str) -> bool:
+        cells = line.split(self._delimiter)
+        return len(cells) > max(self._columns.id, 1) and _names_image(cells[self._columns.id])
+
+    def _image_id(self, where: str, cell: str, *, has_caption: bool) -> str:
+        stem, mark, number = cell.rpartition("#")
+        if mark and number.isdigit() and is_photo_name(stem):  # a token file made into a table
+            cell = stem
+        if re.fullmatch(r"\d+\.0+", cell):  # pandas, once a column has had a gap
+            cell = cell.partition(".")[0]
+        if _ROUNDED_NUMBER.fullmatch(cell):
+            raise self._collector.error(
+                where, f"a spreadsheet has rounded the id to {cell}. Export that column as text."
+            )
+        self._first_id = self._first_id or cell
+        # A row of totals, or the second line of a caption.
+        out_of_place = " " in cell or not has_caption
+        if cell and out_of_place and _names_image(self._first_id) and not _names_image(cell):
+            raise self._collector.error(
+                where,
+                f"{excerpt(cell)} doesn't name an image as {excerpt(self._first_id)} does. "
+                "Remove the row, or quote a caption that spans lines.",
+            )
+        return cell
+
+
+def _repeats(row: Row, header: Row, columns: Columns) -> bool:
+    """Whether this is the header, which comes again where files were joined."""
+    return all(
+        column < len(row.cells) and row.cells[column].strip() == header.cells[column].strip()
+        for column in (columns.id, *columns.captions)
+    )
+
+
+def _names_image(cell: str) -> bool:
+    return cell.strip().isdigit() or is_photo_name(cell.strip().partition("#")[0])
+
+
+def _without_blank_tail(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _captions_in(cell: str) -> list[str]:
+    """The cell, or its items where it is a list as JSON, Python or NumPy writes one."""
+    if not _LIST_OF_STRINGS.fullmatch(cell):
+        return [cell]
+    try:
+        return list(json.loads(cell))
+    except ValueError:
+        try:
+            return [ast.literal_eval(item) for item in re.findall(_STRING, cell)]
+        except (ValueError, SyntaxError):
+            return [cell]
