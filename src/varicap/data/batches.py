@@ -1,0 +1,130 @@
+"""Images and captions as padded tensors."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from varicap.data.dataset import Dataset
+from varicap.text.vocabulary import BOUNDARY, Vocabulary
+
+T = TypeVar("T")
+Regions = tuple[NDArray[Any], NDArray[Any] | None]  # an image's features and boxes
+
+
+@dataclass(frozen=True)
+class Images:
+    features: Tensor  # [images, regions, width]
+    boxes: Tensor  # [images, regions, 4], zero where there are none
+    mask: Tensor  # [images, regions], false on padding
+
+    @classmethod
+    def stack(cls, images: Sequence[Regions]) -> Self:
+        counts = np.array([len(features) for features, _ in images])
+        shape = (len(images), counts.max())
+        all_features = np.zeros((*shape, images[0][0].shape[1]), images[0][0].dtype)
+        all_boxes = np.zeros((*shape, 4), np.float32)
+        for row, (features, boxes) in enumerate(images):
+            all_features[row, : len(features)] = features
+            if boxes is not None:
+                all_boxes[row, : len(boxes)] = boxes
+        mask = np.arange(shape[1]) < counts[:, None]
+        return cls(*map(torch.from_numpy, (all_features, all_boxes, mask)))
+
+    @classmethod
+    def read(cls, dataset: Dataset, indices: Iterable[int]) -> Self:
+        return cls.stack([dataset.features[index] for index in indices])
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        return type(self)(self.features[rows], self.boxes[rows], self.mask[rows])
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(self.features.to(device), self.boxes.to(device), self.mask.to(device))
+
+
+@dataclass(frozen=True)
+class Captions:
+    """Several captions for each image. One that was cut off has no closing boundary."""
+
+    tokens: Tensor  # [images, captions, length]
+    mask: Tensor  # [images, captions, length], true on words and the closing boundary
+    noise: Tensor | None = None  # [images, captions, length, noise width]: see `Captioner`
+
+    @classmethod
+    def encode(
+        cls, images: Sequence[Sequence[Sequence[str]]], vocabulary: Vocabulary, max_words: int
+    ) -> Self:
+        """An image with fewer captions than the others gets rows that are all padding."""
+        length = min(max_words, 1 + max(len(words) for image in images for words in image))
+        tokens = np.full((len(images), max(map(len, images)), length), BOUNDARY)
+        mask = np.zeros(tokens.shape, bool)
+        for row, image in enumerate(images):
+            for slot, words in enumerate(image):
+                ids = vocabulary.encode(words[:length])
+                tokens[row, slot, : len(ids)] = ids
+                mask[row, slot, : len(ids) + 1] = True
+        return cls(torch.from_numpy(tokens), torch.from_numpy(mask))
+
+    def decode(self, vocabulary: Vocabulary) -> list[list[list[str]]]:
+        return [[vocabulary.decode(ids) for ids in image] for image in self.tokens.tolist()]
+
+    @property
+    def inputs(self) -> Tensor:
+        """The token before each one."""
+        return torch.nn.functional.pad(self.tokens[..., :-1], (1, 0), value=BOUNDARY)
+
+    @property
+    def complete(self) -> Tensor:
+        """[images, captions]: whether the caption ended by itself."""
+        return (self.mask & (self.tokens == BOUNDARY)).any(-1)
+
+    def replace(self, images: Tensor, others: "Captions") -> Self:
+        """These captions, with those of `images` exchanged for `others` of the same shape."""
+        noise = None
+        if self.noise is not None and others.noise is not None:
+            noise = self.noise.index_put((images,), others.noise)
+        tokens = self.tokens.index_put((images,), others.tokens)
+        return type(self)(tokens, self.mask.index_put((images,), others.mask), noise)
+
+    def to(self, device: torch.device) -> Self:
+        noise = None if self.noise is None else self.noise.to(device)
+        return type(self)(self.tokens.to(device), self.mask.to(device), noise)
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: Images
+    references: Captions
+    reference_words: list[list[list[str]]]  # whole, and with their rare words, for rewards
+
+    @classmethod
+    def read(
+        cls, dataset: Dataset, indices: Sequence[int], vocabulary: Vocabulary, max_words: int
+    ) -> Self:
+        words = [dataset.words(index) for index in indices]
+        references = Captions.encode(words, vocabulary, max_words)
+        return cls(Images.read(dataset, indices), references, words)
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(self.images.to(device), self.references.to(device), self.reference_words)
+
+
+def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def prefetched(items: Iterator[T]) -> Iterator[T]:
+    """Produce each item in a thread while the one before is in use."""
+    with ThreadPoolExecutor(1) as thread:
+        upcoming = thread.submit(lambda: next(items, None))
+        while (item := upcoming.result()) is not None:
+            upcoming = thread.submit(lambda: next(items, None))
+            yield item

@@ -1,0 +1,106 @@
+"""Pre-norm residual layers that the attention models share."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import dropout, gelu, scaled_dot_product_attention
+
+from varicap.models.layout import Layout, Packing
+
+
+class Dropout(nn.Module):
+    """Dropout that cuts four mask entries from each random number.
+
+    On a CPU, `nn.Dropout` takes as long as the matrix product beside it.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.rate and x.is_cpu):
+            return dropout(x, self.rate, self.training)
+        bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
+        kept = draws >= int(self.rate * 2**16) - 2**15
+        return x * kept.to(x.dtype).div_(1 - self.rate)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, width: int, inner_width: int, rate: float) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.expand = nn.Linear(width, inner_width)
+        self.out = nn.Linear(inner_width, width)
+        self.dropout = Dropout(rate)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.dropout(self.out(gelu(self.expand(self.norm(x)))))
+
+
+class Attention(nn.Module):
+    """The projections of multi-head attention. Subclasses say what is attended to."""
+
+    def __init__(self, width: int, heads: int, rate: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.out = nn.Linear(width, width)
+        self.dropout = Dropout(rate)
+
+    def split(self, x: Tensor) -> Tensor:
+        """[..., width] -> [..., heads, width / heads]"""
+        return x.unflatten(-1, (self.heads, -1))
+
+    def project(self, regions: Tensor) -> tuple[Tensor, Tensor]:
+        """Keys and values, each [images, heads, regions, d]."""
+        keys, values = self.split(self.key_value(regions)).transpose(1, 2).chunk(2, -1)
+        return keys.contiguous(), values.contiguous()
+
+    def add(self, x: Tensor, attended: Tensor) -> Tensor:
+        return x + self.dropout(self.out(attended.flatten(-2)))
+
+
+class RegionSelfAttention(Attention):
+    def forward(self, regions: Tensor, mask: Tensor) -> Tensor:
+        normed = self.norm(regions)
+        queries = self.split(self.query(normed)).transpose(1, 2)
+        attended = scaled_dot_product_attention(queries, *self.project(normed), mask[:, None, None])
+        return self.add(regions, attended.transpose(1, 2))
+
+
+class CausalAttention(Attention):
+    """Each word attends to itself and the words before it."""
+
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        normed = self.norm(x)
+        queries = layout.by_caption(self.split(self.query(normed)))
+        keys, values = layout.history(self, self.split(self.key_value(normed))).chunk(2, -1)
+        attended = scaled_dot_product_attention(queries, keys, values, self.visible(layout))
+        return self.add(x, layout.from_captions(attended))
+
+    def visible(self, layout: Layout) -> Tensor | None:
+        return layout.causal_mask
+
+
+class WholeCaptionAttention(CausalAttention):
+    """Each word attends to every word of its caption."""
+
+    def visible(self, layout: Layout) -> Tensor:
+        assert isinstance(layout, Packing), "later words are unknown while decoding"
+        visible = layout.caption_mask.clone()
+        visible[:, 0] = True  # a caption that is all padding would otherwise give NaN
+        return visible[:, None, None]
+
+
+class CrossAttention(Attention):
+    """Words attend to regions. All captions of an image share one copy of its keys and values."""
+
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        queries = layout.by_image(self.split(self.query(self.norm(x))))
+        keys, values = layout.memory.projections[self]
+        visible = layout.memory.mask[:, None, None]
+        attended = scaled_dot_product_attention(queries, keys, values, visible)
+        return self.add(x, layout.from_images(attended))

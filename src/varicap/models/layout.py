@@ -1,0 +1,169 @@
+"""How a flat list of tokens maps to captions and images.
+
+Layers see tokens as rows of one matrix, with no padding. Only attention needs them grouped, and
+asks a layout to do it: `Packing` for whole captions, `State` for one position of a decoding. That
+is why each layer is written once for both.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Encoded images, with all that their captions can share."""
+
+    summary: Tensor  # [images, width]
+    mask: Tensor  # [images, regions]
+    projections: dict[nn.Module, tuple[Tensor, Tensor]]  # each attention's keys and values
+
+    def __len__(self) -> int:
+        return len(self.mask)
+
+
+class Layout(ABC):
+    memory: Memory
+    images: Tensor  # [tokens]: the image of each token
+    positions: Tensor  # [tokens]: its position in its caption
+    _cells: Tensor  # [tokens]: its place in the grid of images x `_cells_per_image`
+    _cells_per_image: int
+
+    def by_image(self, x: Tensor) -> Tensor:
+        """[tokens, heads, d] -> [images, heads, tokens per image, d]"""
+        return _scatter(x, self._cells, len(self.memory), self._cells_per_image).transpose(1, 2)
+
+    def from_images(self, x: Tensor) -> Tensor:
+        return _gather(x.transpose(1, 2), self._cells)
+
+    @abstractmethod
+    def by_caption(self, x: Tensor) -> Tensor:
+        """[tokens, heads, d] -> [captions, heads, positions, d]"""
+
+    @abstractmethod
+    def from_captions(self, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def history(self, owner: nn.Module, x: Tensor) -> Tensor:
+        """As `by_caption`, but with every position so far."""
+
+    @property
+    @abstractmethod
+    def causal_mask(self) -> Tensor | None:
+        """Which positions of the history each position may see; None for all."""
+
+
+class Packing(Layout):
+    """All the real tokens of given captions."""
+
+    def __init__(self, memory: Memory, mask: Tensor) -> None:
+        self.memory = memory
+        self._shape = mask.shape
+        self._length = int(mask.sum(-1).max())
+        self.images, slots, self.positions = mask.nonzero(as_tuple=True)
+        self.captions = self.images * mask.shape[1] + slots
+        self.caption_mask = mask.flatten(0, 1)[:, : self._length]
+        self._caption_cells = self.captions * self._length + self.positions
+        ranks = mask.flatten(1).cumsum(1)
+        self._cells_per_image = int(ranks.max())
+        self._cells = self.images * self._cells_per_image + self.pack(ranks.view_as(mask)) - 1
+
+    def pack(self, x: Tensor) -> Tensor:
+        """[images, captions, length, ...] -> [tokens, ...]"""
+        return x.flatten(0, 1)[self.captions, self.positions]
+
+    def sum_captions(self, x: Tensor) -> Tensor:
+        """[tokens] -> [images, captions]"""
+        return (
+            x.new_zeros(self._shape[:2].numel())
+            .index_add(0, self.captions, x)
+            .view(self._shape[:2])
+        )
+
+    def by_caption(self, x: Tensor) -> Tensor:
+        return _scatter(x, self._caption_cells, *self.caption_mask.shape).transpose(1, 2)
+
+    def from_captions(self, x: Tensor) -> Tensor:
+        return _gather(x.transpose(1, 2), self._caption_cells)
+
+    def history(self, owner: nn.Module, x: Tensor) -> Tensor:
+        return self.by_caption(x)
+
+    @property
+    def causal_mask(self) -> Tensor:
+        return self.caption_mask.new_ones(self._length, self._length).tril()
+
+
+class State(Layout):
+    """Captions in the course of being written, with what each layer has cached about them."""
+
+    def __init__(self, memory: Memory, captions_per_image: int, max_length: int) -> None:
+        self.memory = memory
+        self.position = 0
+        self.recurrent: dict[str, Tensor] = {}  # [captions, ...], for a model's own use
+        self._histories: dict[nn.Module, Tensor] = {}  # [captions, heads, max_length, d]
+        self._max_length = max_length
+        self._cells_per_image = captions_per_image
+        self._place(torch.arange(len(memory) * captions_per_image, device=memory.mask.device))
+
+    @property
+    def rows(self) -> Tensor:
+        """Where each remaining caption stands among images x captions per image."""
+        return self._cells
+
+    def advance(self) -> None:
+        self.position += 1
+        self.positions = self.positions + 1
+
+    def reorder(self, parents: Tensor) -> None:
+        """Make each caption continue its parent, a caption of the same image."""
+        for history in self._histories.values():
+            past = history[:, :, : self.position]
+            past.copy_(past.index_select(0, parents))
+        self.recurrent = {name: x[parents] for name, x in self.recurrent.items()}
+
+    def drop(self, finished: Tensor) -> None:
+        """Forget captions. The last ones fill the gaps, so that little of the cache is copied."""
+        count = len(finished) - int(finished.sum())
+        if count == len(finished):
+            return
+        gaps = finished[:count].nonzero()[:, 0]
+        fillers = count + (~finished[count:]).nonzero()[:, 0]
+        for owner, history in self._histories.items():
+            history[gaps, :, : self.position] = history[fillers, :, : self.position]
+            self._histories[owner] = history[:count]
+        kept = torch.arange(count, device=finished.device).index_put((gaps,), fillers)
+        self.recurrent = {name: x.index_select(0, kept) for name, x in self.recurrent.items()}
+        self._place(self._cells[kept])
+
+    def _place(self, cells: Tensor) -> None:
+        self._cells = cells
+        self.images = cells // self._cells_per_image
+        self.positions = torch.full_like(cells, self.position)
+
+    def by_caption(self, x: Tensor) -> Tensor:
+        return x[:, :, None]
+
+    def from_captions(self, x: Tensor) -> Tensor:
+        return x[:, :, 0]
+
+    def history(self, owner: nn.Module, x: Tensor) -> Tensor:
+        if owner not in self._histories:
+            self._histories[owner] = x.new_empty(*x.shape[:2], self._max_length, x.shape[2])
+        self._histories[owner][:, :, self.position] = x
+        return self._histories[owner][:, :, : self.position + 1]
+
+    @property
+    def causal_mask(self) -> None:
+        return None
+
+
+def _scatter(x: Tensor, cells: Tensor, rows: int, columns: int) -> Tensor:
+    grid = x.new_zeros(rows * columns, *x.shape[1:]).index_copy_(0, cells, x)
+    return grid.unflatten(0, (rows, columns))
+
+
+def _gather(grid: Tensor, cells: Tensor) -> Tensor:
+    return grid.flatten(0, 1).index_select(0, cells)

@@ -1,0 +1,77 @@
+"""From an encoder's features to a model's width."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu
+
+from varicap.data.batches import Images
+from varicap.models.layers import Dropout
+
+
+@dataclass(frozen=True)
+class FeatureShape:
+    width: int
+    has_boxes: bool
+    whole_image_first: bool  # the first region is an embedding of the whole image
+
+
+class Standardise(nn.Module):
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+
+    def fit(self, rows: Tensor) -> None:
+        variance, mean = torch.var_mean(rows, dim=0, correction=0)
+        # The floor keeps a channel that rarely fires from being blown up.
+        floor = 0.1 * variance.median() + 1e-3 * rows.square().mean() + 1e-12
+        self.mean.copy_(mean)
+        self.scale.copy_((variance + floor).rsqrt())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean).mul_(self.scale)
+
+
+class RegionEmbedding(nn.Module):
+    """Embeds each region, and a summary of the image.
+
+    The summary is the encoder's embedding of the whole image, or failing that the regions' mean.
+    It has its own statistics and weights, since a pooled embedding isn't in the patches' space.
+    """
+
+    def __init__(self, shape: FeatureShape, width: int, feature_dropout: float) -> None:
+        super().__init__()
+        self.shape = shape
+        self.standardise_summary = Standardise(shape.width)
+        self.standardise_regions = Standardise(shape.width)
+        self.dropout = Dropout(feature_dropout)
+        self.summary = nn.Linear(shape.width, width)
+        self.region = nn.Linear(shape.width, width)
+        self.box = nn.Linear(4, width) if shape.has_boxes else None
+
+    def fit(self, images: Images) -> None:
+        """Take the features' means and scales from a sample of training images."""
+        summary, regions = self._separate(images)
+        self.standardise_summary.fit(summary)
+        self.standardise_regions.fit(regions.features[regions.mask])
+
+    def forward(self, images: Images) -> tuple[Tensor, Tensor, Tensor]:
+        """The summary [images, width], regions [images, regions, width] and their mask."""
+        summary, regions = self._separate(images)
+        summary = self.summary(self.dropout(self.standardise_summary(summary)))
+        x = self.region(self.dropout(self.standardise_regions(regions.features)))
+        if self.box is not None:
+            x = x + self.box(4 * regions.boxes.to(x.dtype) - 2)
+        return summary, gelu(x), regions.mask
+
+    def _separate(self, images: Images) -> tuple[Tensor, Images]:
+        features = images.features.to(self.region.weight.dtype)
+        if self.shape.whole_image_first:
+            return features[:, 0], Images(features[:, 1:], images.boxes[:, 1:], images.mask[:, 1:])
+        mean = (features * images.mask[..., None]).sum(1) / images.mask.sum(1, keepdim=True)
+        return mean, Images(features, images.boxes, images.mask)

@@ -1,0 +1,46 @@
+"""A policy gradient that pays for accuracy and charges for resembling the other samples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varicap.data.batches import Batch, Captions
+from varicap.metrics.cider import similarities, vectorize
+from varicap.models.captioner import Captioner, Loss
+from varicap.models.layout import Memory
+from varicap.objectives.policy_gradient import (
+    ComparedRewardOptions,
+    PolicyGradient,
+    mean_of_others,
+    reinforce,
+)
+from varicap.options import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiverseSetOptions(ComparedRewardOptions):
+    similarity_weight: float = option(
+        4.0, "Reward lost by a sample that is the same as the image's others.", at_least=0
+    )
+
+
+class DiverseSet(PolicyGradient):
+    """reward = CIDEr (0 to 10) - weight x mean cosine to the other samples (0 to 1).
+
+    After the sequence-level exploration of Chen and Jin (2020), with self-CIDEr's kernel.
+    """
+
+    options_type = DiverseSetOptions
+    options: DiverseSetOptions
+
+    def policy_loss(
+        self, model: Captioner, memory: Memory, samples: Captions, batch: Batch
+    ) -> Loss:
+        cider, _ = self.rewards(model, samples, batch)
+        sets = (vectorize(each, self.frequencies) for each in samples.decode(model.vocabulary))
+        pairs = cider.new_tensor(np.stack([similarities(each, each, "cosine") for each in sets]))
+        similarity = (pairs.sum(2) - pairs.diagonal(0, 1, 2)) / (self.options.samples - 1)
+        rewards = cider - self.options.similarity_weight * similarity
+        advantages = rewards - mean_of_others(rewards)
+        log_probs = model.score(memory, samples)
+        return reinforce(log_probs, advantages, samples, reward=cider, similarity=similarity)

@@ -1,0 +1,33 @@
+"""What the training loop may ask of a learning signal."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from varicap.data.batches import Batch
+from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.models.captioner import Captioner, Loss
+from varicap.options import Options
+
+
+class Objective(nn.Module, ABC):
+    """Turns a batch into a loss. Its submodules and buffers are checkpointed with the run."""
+
+    options_type: ClassVar[type[Options]]
+    training_defaults: ClassVar[Mapping[str, Any]] = {}  # where it differs from `TrainingOptions`
+    monitor: ClassVar[str]  # the validation figure whose highest value makes the best checkpoint
+
+    def __init__(self, options: Any, model: Captioner, frequencies: DocumentFrequencies) -> None:
+        """`model` is as the stage begins; `frequencies` are those of the training split."""
+        super().__init__()
+        self.options = options
+        self.frequencies = frequencies
+
+    @abstractmethod
+    def forward(self, model: Captioner, batch: Batch) -> Loss: ...
+
+    def summarise(self, statistics: dict[str, Tensor]) -> dict[str, float]:
+        """Figures to log, from the statistics of several steps joined end to end."""
+        return {name: float(values.mean()) for name, values in statistics.items()}

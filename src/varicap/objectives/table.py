@@ -1,0 +1,18 @@
+"""The objectives, by the names that `--objective` takes."""
+
+from varicap.objectives.diverse_set import DiverseSet
+from varicap.objectives.objective import Objective
+from varicap.objectives.on_policy import MeanBaseline, RangeMedian, SelfCritical
+from varicap.objectives.partial_off_policy import PartialOffPolicy
+from varicap.objectives.xe import CrossEntropy
+from varicap.objectives.xe_rl import Mixed
+
+OBJECTIVES: dict[str, type[Objective]] = {
+    "xe": CrossEntropy,
+    "scst": SelfCritical,
+    "mean-baseline": MeanBaseline,
+    "range-median": RangeMedian,
+    "xe-rl": Mixed,
+    "partial-off-policy": PartialOffPolicy,
+    "diverse-set": DiverseSet,
+}

@@ -1,0 +1,122 @@
+"""`varicap train`."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from varicap.data.batches import Images
+from varicap.data.dataset import Dataset
+from varicap.devices import choose_device
+from varicap.errors import VaricapError, warn
+from varicap.files import StrPath, locked
+from varicap.models.captioner import Captioner
+from varicap.objectives.policy_gradient import PolicyGradient
+from varicap.objectives.table import OBJECTIVES
+from varicap.options import read_config
+from varicap.progress import say
+from varicap.training.learner import Learner
+from varicap.training.log import read_log
+from varicap.training.loop import Loop
+from varicap.training.plan import plan_resumption, plan_run, training_sample
+from varicap.training.run import CHECKPOINTS, FREQUENCIES, MANIFEST, VOCABULARY, Run, clear_run
+
+_IMAGES_FOR_FEATURE_STATISTICS = 256
+
+
+def train(
+    dataset: StrPath,
+    *,
+    out: StrPath,
+    init: StrPath | None = None,
+    config: StrPath | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    **options: Any,
+) -> dict[str, Any]:
+    """Train a model on `dataset` into the run folder `out`, and return a summary.
+
+    `options` are `model`, `objective` and the others that `varicap train --help` lists, with
+    underscores for hyphens. They override those in the TOML file `config`. `init` names a run
+    whose best checkpoint starts this one.
+    """
+    if resume and overwrite:
+        raise VaricapError("--resume and --overwrite contradict each other. Pass one of them.")
+    given = read_config(Path(config)) if config is not None else {}
+    given |= {name: value for name, value in options.items() if value is not None}
+    data, folder, target = Dataset.open(dataset), Path(out), choose_device(device)
+    if init is not None and Path(init).resolve() == folder.resolve():
+        raise VaricapError(f"--init and --out both name {folder}. A new stage needs a new folder.")
+
+    with locked(folder):
+        if resume and (folder / MANIFEST).exists():
+            run = plan_resumption(Run.open(folder), data, given)
+            learner = _resume(run, data, target)
+        elif (folder / MANIFEST).exists() and not overwrite:
+            raise VaricapError(
+                f"{folder} already holds a run. Pass --resume to continue it, --overwrite to "
+                "replace it, or another --out."
+            )
+        else:
+            start = None if init is None else Run.open(init)
+            run = plan_run(folder, data, given, start)
+            learner = _begin(run, data, start, target)
+        run.save()
+        loop = Loop(run, data, learner)
+        weights = sum(each.numel() for each in learner.live.parameters())
+        say(
+            f"Training {run.model} ({weights:,} weights) with {run.objective} on {target}: "
+            f"{loop.total_steps:,} steps over {len(loop.images):,} images."
+        )
+        loop.train()
+    return _summary(run, learner)
+
+
+def _begin(run: Run, data: Dataset, start: Run | None, device: torch.device) -> Learner:
+    if start:
+        model, _ = start.load_model("best", device)
+    else:
+        if issubclass(OBJECTIVES[run.objective], PolicyGradient):
+            warn(f"{run.objective} learns little from random weights. Start it with --init RUN.")
+        model = run.new_model(data.vocabulary)
+        model.regions.fit(Images.read(data, training_sample(data, _IMAGES_FOR_FEATURE_STATISTICS)))
+    learner = _learner(run, data, model.to(device))
+    clear_run(run.path)
+    model.vocabulary.save(run.path / VOCABULARY)
+    data.frequencies.save(run.path / FREQUENCIES)
+    learner.save(run.path / CHECKPOINTS["last"])
+    return learner
+
+
+def _resume(run: Run, data: Dataset, device: torch.device) -> Learner:
+    learner = _learner(run, data, run.load_model("last", device)[0])
+    learner.restore(run.checkpoint("last"))
+    say(f"Resuming {run.path} after step {learner.progress.step:,}.")
+    return learner
+
+
+def _learner(run: Run, data: Dataset, model: Captioner) -> Learner:
+    objective = OBJECTIVES[run.objective](run.objective_options, model, data.frequencies)
+    return Learner(model, objective, run.training)
+
+
+def _summary(run: Run, learner: Learner) -> dict[str, Any]:
+    state = learner.progress
+    best_step = state.best_step or state.step
+    validations = {
+        each["step"]: each for each in read_log(run.path) if each["kind"] == "validation"
+    }
+    best = validations.get(best_step, {})
+    return {
+        "run": str(run.path),
+        "model": run.model,
+        "objective": run.objective,
+        "steps": state.step,
+        "best_step": best_step,
+        "validation": {
+            name: value
+            for name, value in best.items()
+            if name not in ("kind", "step", "epoch", "time")
+        },
+    }
