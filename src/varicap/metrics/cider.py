@@ -24,7 +24,7 @@ from varicap.text.tokenizer import Words
 # "cider-d" clips repeated n-grams and penalises a difference in length; "cosine" does neither.
 KERNELS = ("cider-d", "cosine")
 SCALE = 10.0
-_LENGTH_SIGMA = 6.0
+LENGTH_SIGMA = 6.0  # of the length penalty, in words
 
 
 class Vectors(NamedTuple):
@@ -59,21 +59,27 @@ def similarities(candidates: Vectors, references: Vectors, kernel: str = "cider-
     return compare(candidates, references, spans, kernel).reshape(rows, columns)
 
 
-def compare(candidates: Vectors, references: Vectors, spans: Ints, kernel: str) -> Floats:
+def compare(
+    candidates: Vectors, references: Vectors, spans: Ints, kernel: str, sigma: float = LENGTH_SIGMA
+) -> Floats:
     """The similarities of candidate c to references `spans[c, 0]:spans[c, 1]`, end to end."""
     out = np.empty((spans[:, 1] - spans[:, 0]).sum())
-    _compare(candidates[:], references[:], spans, is_clipped(kernel), out)
+    _compare(candidates[:], references[:], spans, is_clipped(kernel), sigma, out)
     return out
 
 
 def score_spans(
-    candidates: Vectors, references: Vectors, spans: Ints, kernel: str = "cider-d"
+    candidates: Vectors,
+    references: Vectors,
+    spans: Ints,
+    kernel: str = "cider-d",
+    sigma: float = LENGTH_SIGMA,
 ) -> tuple[Floats, Floats]:
     """Each candidate's mean and largest similarity over its span of references, from 0 to 10."""
     sizes = spans[:, 1] - spans[:, 0]
     if not sizes.all():
         raise VaricapError("CIDEr needs at least one reference for every candidate.")
-    pairs = SCALE * compare(candidates, references, spans, kernel)
+    pairs = SCALE * compare(candidates, references, spans, kernel, sigma)
     starts = sizes.cumsum() - sizes
     return np.add.reduceat(pairs, starts) / sizes, np.maximum.reduceat(pairs, starts)
 
@@ -101,7 +107,7 @@ _Arrays = tuple[Ints, Floats, Ints, Floats, Ints]
 
 @jit
 def _compare(
-    candidates: _Arrays, references: _Arrays, spans: Ints, clipped: bool, out: Floats
+    candidates: _Arrays, references: _Arrays, spans: Ints, clipped: bool, sigma: float, out: Floats
 ) -> None:
     keys, weights, offsets, norms, lengths = candidates
     other_keys, other_weights, other_offsets, other_norms, other_lengths = references
@@ -123,6 +129,6 @@ def _compare(
                     total += products[order] / (norms[c, order] * other_norms[r, order])
                 products[order] = 0
             if clipped:
-                total *= math.exp(-((lengths[c] - other_lengths[r]) ** 2) / (2 * _LENGTH_SIGMA**2))
+                total *= math.exp(-((lengths[c] - other_lengths[r]) ** 2) / (2 * sigma**2))
             out[pair] = total / ORDERS
             pair += 1

@@ -68,4 +68,4 @@ def distinct_ngram_ratios(ngrams: NGrams, groups: Ints) -> Floats:
     orders = keys >> ORDER_SHIFT
     distinct = [np.diff(np.searchsorted(np.flatnonzero(orders == n), offsets)) for n in (0, 1)]
     words = np.add.reduceat(ngrams.lengths, groups[:-1])
-    return np.column_stack(distinct) / np.maximum(words, 1)[:, None]
+    return np.asarray(np.column_stack(distinct) / np.maximum(words, 1)[:, None])

@@ -17,7 +17,6 @@ from varicap.metrics.meteor.data import MeteorData
 from varicap.metrics.meteor.score import Meteor
 from varicap.metrics.spice.parsers import Parser, StoredTuples, Tuples, load_spacy_parser
 from varicap.metrics.spice.score import Spice
-from varicap.metrics.wordnet import WordNet
 from varicap.text.readers import CaptionFile, read_captions
 from varicap.text.tokenizer import find_tokenizer, tokenize
 
@@ -69,13 +68,13 @@ class Settings:
 
     @cached_property
     def meteor(self) -> Meteor:
-        return Meteor(self._meteor_data, self._wordnet)
+        return Meteor(self._meteor_data)
 
     def spice(self, key: str) -> Spice:
         """The scorer behind a SPICE key: only the original parser's tuples earn the plain name."""
         approximate = "approx" in key
         if approximate not in self._spices:
-            wordnet = self._wordnet
+            wordnet = self._meteor_data.wordnet
             if approximate:
                 parser = self.spice_parser or load_spacy_parser()
             else:
@@ -86,9 +85,3 @@ class Settings:
     @cached_property
     def _meteor_data(self) -> MeteorData:
         return MeteorData.find(self.meteor_folder)
-
-    @cached_property
-    def _wordnet(self) -> WordNet:
-        return WordNet(
-            *map(self._meteor_data.lines, ["synonym/english.synsets", "synonym/english.exceptions"])
-        )

@@ -4,6 +4,7 @@ The lexer takes, at each position, the rule with the longest match. A rule may a
 context, which counts towards its length but is not consumed. Ties go to the earlier rule.
 """
 
+import html
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -37,7 +38,8 @@ _PUNCTUATION = frozenset(["'", "''", "`", "``", ".", "?", "!", ",", ":", ";", "-
 _BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
 _BRACKET_OF = {token: bracket for bracket, token in _BRACKETS.items()}
 _CLITICS = frozenset(["'s", "'m", "'d", "'re", "'ve", "'ll", "n't"])
-_SYMBOLS = _BRACKETS | {"£": "#", "€": "$", "¢": "cents", "¼": "1/4", "½": "1/2", "¾": "3/4"}
+_FRACTIONS = {"¼": "1/4", "½": "1/2", "¾": "3/4", "⅓": "1/3", "⅔": "2/3"}
+_SYMBOLS = _BRACKETS | _FRACTIONS | {"£": "#", "€": "$", "¢": "cents"}
 
 # The original ends a line at some of these, which hands every later caption to the wrong image.
 _SPACES = dict.fromkeys([*range(0x20), 0x7F, 0x85, 0x200B, 0x2028, 0x2029, 0xFEFF], " ")
@@ -89,20 +91,24 @@ def _rules() -> list[_Rule]:
         *(rule(f"(?i:{fused[:3]})", f"(?i:{fused[3:]})") for fused in _FUSED),
         rule("'[tT]", "(?i:is|was)", _straight_quotes),
         rule(r"</?[A-Za-z!?][\w:.-]*/?>"),
-        rule("(?i:&amp;)", spell=lambda _: "&"),
+        rule("&(?:amp|lt|gt);", spell=html.unescape),
+        rule(r"(?i:-[lr][rsc]b-|anti-|pro-|c\+\+|[cf]#)|&#\d+;"),
         rule("&(?:quot|nbsp|mdash|ndash|apos);", spell=_dropped),
         rule(word, clitic),
         rule("[A-Za-z]*[A-MO-Za-mo-z]", "[nN]'[tT]"),
         rule(word),
         rule("(?i:'n'|'em|'till?|'cause|'[2-9]0s|ol'|dunkin'|somethin'|[dlj]')"),
-        rule("(?i:c'mon|e'er|s'mores|ev'ry|li'l|nat'l|nor'easter|o'o)"),
+        rule("(?i:c'mon|c'est|e'er|s'mores|ev'ry|li'l|nat'l|nor'easter|o'o)"),
         rule("'[nN]", r"\s"),
         rule("[yY]'", letter),
         rule(f"[A-HJ-XZn]'{letter}{{2,}}"),
         rule(f"{letter}+[aeiouyAEIOUY]'[aeiouA-Z]{letter}*"),
         rule(rf"(?i:https?://){address}+(?<![.!?,-])"),
+        rule(
+            rf"(?:www(?:\.\w+){{2,}}|(?:[a-z]+\.)+(?:com|net|org|edu))/{address}{{2,}}(?<![.!?,-])"
+        ),
         rule(rf"[A-Za-z0-9]{address}{{0,63}}@(?:[^\s\"<>|().]+\.)*[^\s\"<>|().]+"),
-        rule(rf"#{word}|@[A-Za-z_][A-Za-z_0-9]*|[A-Z]*\$|[cC]\+\+"),
+        rule(rf"#{letter}+|@[A-Za-z_][A-Za-z_0-9]*|[A-Z]*\$"),
         rule(f"{clitic}|[nN]'[tT]", "[^A-Za-z]", _straight_quotes),
         rule(r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)"),
         rule(r"(?:\d{1,4}[- \xa0])?\d{1,4}/\d{1,4}", spell=_unbroken),
@@ -119,7 +125,7 @@ def _rules() -> list[_Rule]:
         rule("[A-Z]+(?:(?:&amp;|[&+])[A-Z]+)+", spell=lambda token: token.replace("&amp;", "&")),
         rule(r"[?!]+|\*+|_+|#+|@+|<<|>>"),
         rule(r"[<>]?[:;=](?:[-o*]|')?[()DPdpO\\{@|\[\]]", "[^A-Za-z]", _unbroken),
-        rule(r"\.+|-+|[\"`\p{Pi}\p{Pf}\u201a\u201e\u2010-\u2015\u2026]", spell=_dropped),
+        rule(r"\.+|-+|''|[\"`\p{Pi}\p{Pf}\u201a\u201e\u2010-\u2015\u2026]", spell=_dropped),
         rule(r"[\p{C}\U00010000-\U0010ffff]", spell=_dropped),  # emoji, and what has no glyph
         rule(".", spell=lambda symbol: _SYMBOLS.get(symbol, symbol)),
     ]

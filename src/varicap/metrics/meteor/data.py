@@ -3,12 +3,14 @@
 import zipfile
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
 from varicap.errors import VaricapError
 from varicap.files import StrPath
+from varicap.metrics.wordnet import WordNet
 
 _JAR = "meteor-1.5.jar"
 _PARAPHRASES = "data/paraphrase-en.gz"
@@ -44,6 +46,12 @@ class MeteorData:
     @property
     def paraphrases(self) -> Path:
         return self.folder / _PARAPHRASES
+
+    @cached_property
+    def wordnet(self) -> WordNet:
+        return WordNet(
+            self.lines("synonym/english.synsets"), self.lines("synonym/english.exceptions")
+        )
 
     def lines(self, name: str) -> list[str]:
         """The lines of a text file inside the jar."""

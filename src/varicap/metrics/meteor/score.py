@@ -13,7 +13,6 @@ from varicap.metrics.meteor.data import MeteorData
 from varicap.metrics.meteor.normalize import Normalizer
 from varicap.metrics.meteor.paraphrases import Ids, find_phrases, load_index
 from varicap.metrics.ngrams import Floats, Ints, offsets_of
-from varicap.metrics.wordnet import WordNet
 
 _MODULE_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
@@ -38,12 +37,12 @@ def meteor(counts: Floats) -> Floats:
 
 
 class Meteor:
-    def __init__(self, data: MeteorData, wordnet: WordNet) -> None:
+    def __init__(self, data: MeteorData) -> None:
         # Not `snowballstemmer.stemmer`, which prefers PyStemmer, whatever its version.
         from snowballstemmer.english_stemmer import EnglishStemmer
 
         self._stem = lru_cache(_REMEMBERED_WORDS)(EnglishStemmer().stemWord)
-        self._synsets = lru_cache(_REMEMBERED_WORDS)(wordnet.synsets)
+        self._synsets = lru_cache(_REMEMBERED_WORDS)(data.wordnet.synsets)
         self._function_words = frozenset(data.lines("function/english.words"))
         self._normalize = Normalizer(data.lines("nonbreaking/english.prefixes"))
         self._index = load_index(data.paraphrases)
