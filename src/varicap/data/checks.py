@@ -1,10 +1,11 @@
 """Everything that `prepare` can find wrong before it writes or encodes anything."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
+
+import regex
 
 from varicap.data.encoders import EncoderSpec
 from varicap.data.entries import Entry, Problems
@@ -13,7 +14,7 @@ from varicap.data.matching import match_names
 from varicap.data.photos import check_photo
 from varicap.data.regions import read_regions
 from varicap.data.threads import read_ahead
-from varicap.errors import VaricapError
+from varicap.errors import VaricapError, warn
 from varicap.progress import progress, say
 from varicap.text.readers import CaptionFile
 from varicap.text.readers.folders import files_under
@@ -22,7 +23,10 @@ from varicap.text.tokenizer import tokenize
 
 Result = TypeVar("Result")
 
-_LEAVES_FOLDER = re.compile(r"^([/\\]|\w:)|(^|[/\\])\.\.([/\\]|$)")
+_UNSPACED_PHRASE = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
+)
+_LEAVES_FOLDER = regex.compile(r"^([/\\]|\w:)|(^|[/\\])\.\.([/\\]|$)")
 
 
 def check_captions(source: CaptionFile, tokenizer: str, problems: Problems) -> list[Entry]:
@@ -54,6 +58,7 @@ def check_captions(source: CaptionFile, tokenizer: str, problems: Problems) -> l
                 problems.skip(image.id, "no captions", "Give it a caption, or remove it.")
             entries.append(entry)
             advance()
+    _warn_of_unspaced_scripts(entries)
     return entries
 
 
@@ -99,6 +104,15 @@ def check_features(
                 problems.skip(entry.id, "mixed features", f"{cause} Extract all in one way.")
 
 
+def _warn_of_unspaced_scripts(entries: Sequence[Entry]) -> None:
+    sample = [entry.words[0] for entry in entries[:1000] if entry.words]
+    if 2 * sum(bool(_UNSPACED_PHRASE.search(words)) for words in sample) > len(sample):
+        warn(
+            "These captions are in a script without spaces, so whole phrases count as words. "
+            "Pass --tokenizer characters, or put spaces between the words."
+        )
+
+
 def _describe(width: int, has_boxes: bool) -> str:
     return f"width {width} {'with' if has_boxes else 'without'} boxes"
 
@@ -107,8 +121,9 @@ def _matched(
     entries: Sequence[Entry], names: list[str], noun: str, place: Path, problems: Problems
 ) -> Iterator[tuple[Entry, str]]:
     matches = match_names(entries, names)
-    # One photo under two ids could be in two splits, so it is nobody's.
+    # One photo under two ids could be in two splits. Only the one that names it exactly keeps it.
     claims = Counter(found[0] for found in matches if len(found) == 1)
+    exact_claims = Counter(entry.file_name or entry.id for entry in entries)
     for entry, found in zip(entries, matches, strict=True):
         name = entry.file_name or entry.id
         if not found:
@@ -119,8 +134,8 @@ def _matched(
         elif len(found) > 1:
             cause = f"Both {found[0]} and {found[1]} in {place} fit. Name one in full."
             problems.skip(entry.id, f"ambiguous {noun}", cause)
-        elif claims[found[0]] > 1:
-            cause = f"{found[0]} in {place} fits another image too. Give each image one name."
+        elif claims[found[0]] > 1 and (found[0] != name or exact_claims[name] > 1):
+            cause = f"{found[0]} in {place} fits another image too. Give each image one id and one name."
             problems.skip(entry.id, f"ambiguous {noun}", cause)
         else:
             yield entry, found[0]

@@ -12,7 +12,7 @@ from varicap.data.entries import Entry
 from varicap.data.feature_files import FeatureFiles
 from varicap.data.photos import load_photo
 from varicap.data.regions import as_rows, read_regions
-from varicap.data.store import FeatureStore, StoreWriter
+from varicap.data.store import PROGRESS, FeatureStore, StoreWriter
 from varicap.data.threads import read_ahead
 from varicap.progress import progress, say
 
@@ -23,9 +23,12 @@ def encode_photos(
     path: Path, photos: Sequence[Path], spec: EncoderSpec, encoder: Encoder
 ) -> FeatureStore:
     """Encode `photos` into the store at `path`, continuing an interrupted run of the same job."""
+    interrupted = (path / PROGRESS).exists()
     with StoreWriter(path, spec, _job(photos, spec)) as writer:
         if writer.images:
             say(f"Resuming: {writer.images:,} of {len(photos):,} photos are already encoded.")
+        elif interrupted:
+            say("The photos or the encoder changed since the interruption, so it starts again.")
         loaded = read_ahead(lambda p: encoder.shrink(load_photo(p)), photos[writer.images :])
         with progress("Encoding", len(photos), done=writer.images) as advance:
             while batch := list(islice(loaded, PHOTOS_AT_ONCE)):

@@ -115,9 +115,9 @@ def _explain(name: str, error: BaseException) -> VaricapError:
     offline = any(word in kinds for word in ("Connect", "Timeout", "Offline", "LocalEntry", "HTTP"))
     if offline and not Path(name).is_dir():
         return VaricapError(
-            f"Cannot reach the Hugging Face hub to fetch {name}. On a machine that can, run "
-            f"`hf download {name} --local-dir FOLDER`, copy the folder here and pass "
-            "--encoder FOLDER."
+            f"Cannot reach the Hugging Face hub to fetch {name}. Check the name. Then, on a "
+            f"machine that can, run `hf download {name} --local-dir FOLDER`. Copy the folder "
+            "here, and pass --encoder FOLDER."
         )
     return VaricapError(
         f"Cannot load the encoder {name} ({_first_line(error)}). It needs a config.json, a "

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from varicap.data.entries import Entry
 from varicap.text.readers.records import is_photo_name
 
+_MOST_RIVALS = 100  # keeps matching linear where thousands of folders each hold a 1.jpg
 _COCO_NUMBER = re.compile(r"(?:coco_[a-z]+\d{4}_)?0*(\d+)")
 
 
@@ -48,9 +49,13 @@ class _Index:
         # The name may have fewer folders than the file, or more, as on another machine.
         shorter = (self._whole.get(parts[start:]) for start in range(1, len(parts)))
         found = self._tails.get(parts) or next(filter(None, shorter), [])
-        if len(found) > 1:
-            last = _normal(name).rpartition("/")[2]
-            return [n for n in found[:100] if _normal(n).rpartition("/")[2] == last] or found
+        if is_photo_name(name):  # a.png is another photo than a.jpg
+            suffix = name[name.rindex(".") :].lower()
+            found = [
+                n
+                for n in found[:_MOST_RIVALS]
+                if n.lower().endswith(suffix) or not is_photo_name(n)
+            ]
         return found
 
 

@@ -28,7 +28,7 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
         return
     if all(path.name == LOCK_FILE for path in folder.iterdir()):
         return
-    if not (folder / dataset.MANIFEST).exists():
+    if not all((folder / name).exists() for name in (dataset.MANIFEST, dataset.WORDS)):
         raise VaricapError(f"{folder} holds other files and no dataset. Give --out a new folder.")
     read_manifest(folder / dataset.MANIFEST, "dataset", FORMAT_VERSION)
     if not overwrite:

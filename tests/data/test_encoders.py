@@ -1,0 +1,103 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+from varicap import VaricapError
+from varicap.data.encoders import EncoderSpec, load_encoder
+from varicap.data.photos import find_photos, load_photo
+
+SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+VISION = {**SIZES, "image_size": 16, "patch_size": 4}
+MODELS = {
+    "siglip": lambda: transformers.SiglipModel(
+        transformers.SiglipConfig(vision_config=VISION, text_config=SIZES)
+    ),
+    "vit classifier": lambda: transformers.ViTForImageClassification(
+        transformers.ViTConfig(**VISION)
+    ),
+    "resnet": lambda: transformers.ResNetModel(
+        transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    ),
+}
+
+
+def save_model(folder, kind):
+    torch.manual_seed(0)
+    model = MODELS[kind]().eval()
+    model.save_pretrained(folder)
+    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 16, "width": 16}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    return model
+
+
+def test_pixels_go_row_by_row_with_their_boxes():
+    photo = Image.new("RGB", (100, 60))
+    photo.paste("white", (50, 0, 100, 30))
+    features, boxes = load_encoder(EncoderSpec("pixels", 2))([photo])
+    assert features.shape == (1, 5, 192)
+    assert features[0].mean(1).tolist() == [-0.5, -1, 1, -1, -1]
+    assert boxes[[0, 2]].tolist() == [[0, 0, 1, 1], [0.5, 0, 1, 0.5]]
+
+
+def test_specs_survive_json_and_differ_by_grid():
+    spec = EncoderSpec("some/model", 3)
+    assert EncoderSpec.from_json(json.loads(json.dumps(spec.to_json()))) == spec
+    assert spec != EncoderSpec("some/model", 4)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_model_folder_gives_its_pooled_embedding_and_cells(tmp_path, kind):
+    model = save_model(tmp_path, kind)
+    levels = np.random.default_rng(0).integers(256, size=(16, 16, 3), dtype=np.uint8)
+    features, _ = load_encoder(EncoderSpec(str(tmp_path), 2), "cpu")([Image.fromarray(levels)])
+
+    pixels = torch.from_numpy(levels).permute(2, 0, 1)[None] / 127.5 - 1
+    with torch.no_grad():
+        output = (model.vision_model if kind == "siglip" else model.base_model)(pixels)
+    hidden = output.last_hidden_state[0]
+    patches = hidden.permute(1, 2, 0) if kind == "resnet" else hidden[-16:].reshape(4, 4, 8)
+    pooled = hidden[0] if kind == "vit classifier" else output.pooler_output.flatten()
+    np.testing.assert_allclose(features[0, 0], pooled, atol=1e-5)
+    np.testing.assert_allclose(features[0, 2], patches[:2, 2:].mean((0, 1)), atol=1e-5)
+
+
+def test_pickled_weights_are_refused(tmp_path):
+    torch.save(save_model(tmp_path, "resnet").state_dict(), tmp_path / "pytorch_model.bin")
+    (tmp_path / "model.safetensors").unlink()
+    with pytest.raises(VaricapError, match="safetensors format"):
+        load_encoder(EncoderSpec(str(tmp_path)), "cpu")
+
+
+def test_a_model_with_its_own_code_is_refused(tmp_path):
+    config = {"model_type": "homemade", "auto_map": {"AutoConfig": "homemade.Config"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(VaricapError, match="needs its own code"):
+        load_encoder(EncoderSpec(str(tmp_path)), "cpu")
+
+
+def test_an_unreachable_hub_says_how_to_use_a_folder(album, tmp_path):
+    arguments = [name.replace("pixels", "some/model") for name in album.arguments()]
+    offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache")}
+    command = [sys.executable, "-m", "varicap", *arguments]
+    result = subprocess.run(command, env=offline, capture_output=True, text=True)
+    assert result.returncode == 2
+    assert "Cannot reach the Hugging Face hub" in result.stderr
+    assert "--encoder FOLDER" in result.stderr
+    assert not album.out.exists()
+
+
+@pytest.mark.hub
+def test_the_default_encoder_agrees_with_ready_made_features(real_data):
+    with np.load(sorted((real_data / "flickr8k/features").glob("*.npz"))[0]) as part:
+        names, expected = part["names"][:2], (part["codes"] * part["step"] + part["mean"])[:2]
+    paths = find_photos(real_data / "flickr8k/images" / name for name in names)
+    features, _ = load_encoder(EncoderSpec(), "cpu")([load_photo(path) for path in paths])
+    cosines = torch.cosine_similarity(torch.tensor(features), torch.tensor(expected).float(), dim=2)
+    assert cosines.min() > 0.995

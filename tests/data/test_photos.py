@@ -1,0 +1,111 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from varicap import VaricapError
+from varicap.data.photos import check_photo, find_photos, load_photo
+
+ORANGE = (230, 120, 20)
+
+
+def colour(photo, point=(4, 4)):
+    assert photo.mode == "RGB"
+    return pytest.approx(photo.getpixel(point), abs=8)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "mode"),
+    [
+        *((suffix, "RGB") for suffix in ("JPG", "png", "webp", "gif", "bmp", "tiff", "heic")),
+        ("jpg", "CMYK"),
+        ("tiff", "CMYK"),
+        ("png", "P"),
+        ("png", "RGBA"),
+    ],
+)
+def test_formats_and_modes_keep_their_colour(tmp_path, suffix, mode):
+    path = tmp_path / f"фото 1.{suffix}"
+    Image.new("RGB", (64, 32), ORANGE).convert(mode, palette=Image.Palette.ADAPTIVE).save(path)
+    assert colour(load_photo(path)) == ORANGE
+    assert check_photo(path) == (64, 32)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "level"),
+    [
+        ("jpg", np.uint8(128)),
+        ("png", np.uint16(32896)),
+        ("tiff", np.uint16(32896)),
+        ("tiff", np.float32(0.5)),
+    ],
+)
+def test_mid_grey_at_any_depth(tmp_path, suffix, level):
+    Image.fromarray(np.full((8, 8), level)).save(tmp_path / f"grey.{suffix}")
+    assert colour(load_photo(tmp_path / f"grey.{suffix}")) == (128, 128, 128)
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"), [("RGBA", {}), ("LA", {}), ("P", {"transparency": 0})]
+)
+def test_transparency_shows_white(tmp_path, mode, options):
+    Image.new(mode, (8, 8)).save(tmp_path / "clear.png", **options)
+    assert colour(load_photo(tmp_path / "clear.png")) == (255, 255, 255)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tiff", "heic"])
+def test_exif_rotation_is_applied_once(tmp_path, suffix):
+    photo, exif = Image.new("RGB", (64, 32)), Image.Exif()
+    photo.paste(ORANGE, (0, 0, 32, 32))
+    exif[0x0112] = 6  # the left edge is the top
+    photo.save(tmp_path / f"turned.{suffix}", exif=exif.tobytes())
+    upright = load_photo(tmp_path / f"turned.{suffix}")
+    assert upright.size == check_photo(tmp_path / f"turned.{suffix}") == (32, 64)
+    assert colour(upright, (28, 4)) == ORANGE
+    assert colour(upright, (4, 60)) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("read", [load_photo, check_photo])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "gif", "bmp", "tiff", "heic"])
+def test_a_cut_off_photo_is_refused(tmp_path, read, suffix):
+    path = tmp_path / f"cut.{suffix}"
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64), dtype="u1")).save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(VaricapError, match=rf"cut\.{suffix}.*damaged"):
+        read(path)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [11_000, 100_000])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
+    path = tmp_path / "huge.png"
+    Image.new("L", (1, 1)).save(path)
+    data = bytearray(path.read_bytes())
+    data[16:24] = struct.pack(">II", side, side)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    path.write_bytes(data)
+    with pytest.raises(VaricapError, match="120,000,000 pixels"):
+        load_photo(path)
+
+
+def test_only_the_listed_formats_are_opened(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg", format="PPM")
+    with pytest.raises(VaricapError, match="not a JPEG"):
+        load_photo(tmp_path / "a.jpg")
+
+
+def test_find_photos(tmp_path):
+    (tmp_path / "a" / "empty").mkdir(parents=True)
+    (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    for name in ("b.JPG", "a/z.heic", "a/._z.heic", "notes.txt"):
+        (tmp_path / name).touch()
+    assert find_photos([tmp_path, tmp_path / "b.JPG"]) == [
+        tmp_path / "a/z.heic",
+        tmp_path / "b.JPG",
+    ]
+    with pytest.raises(VaricapError, match="no photo or folder"):
+        find_photos([tmp_path / "c.jpg"])
+    with pytest.raises(VaricapError, match="empty holds no"):
+        find_photos([tmp_path / "a" / "empty"])
