@@ -51,11 +51,12 @@ def self_cider_of_vectors(vectors: Vectors, groups: Ints, kernel: str) -> Floats
         matrices = np.zeros((len(images), size, size))
         matrices[:, rows, columns] = pairs[starts[images, None] + np.arange(len(rows))]
         spectra = np.linalg.eigvalsh(matrices, UPLO="U")
-        scores[images] = _spread(np.abs(spectra) if is_clipped(kernel) else spectra)
+        scores[images] = spread(np.abs(spectra) if is_clipped(kernel) else spectra)
     return scores
 
 
-def _spread(spectra: Floats) -> Floats:
+def spread(spectra: Floats) -> Floats:
+    """Self-CIDEr from each row of eigenvalues."""
     largest = spectra.max(axis=1, keepdims=True)
     shares = spectra / np.where(largest > 0, largest, 1)
     roots = np.sqrt(np.where(shares > _NEGLIGIBLE, shares, 0)).sum(axis=1)
