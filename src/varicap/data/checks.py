@@ -135,7 +135,7 @@ def _matched(
             cause = f"Both {found[0]} and {found[1]} in {place} fit. Name one in full."
             problems.skip(entry.id, f"ambiguous {noun}", cause)
         elif claims[found[0]] > 1 and (found[0] != name or exact_claims[name] > 1):
-            cause = f"{found[0]} in {place} fits another image too. Give each image one id and one name."
+            cause = f"{found[0]} in {place} fits another image too. List each image once."
             problems.skip(entry.id, f"ambiguous {noun}", cause)
         else:
             yield entry, found[0]

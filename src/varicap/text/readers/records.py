@@ -49,6 +49,12 @@ def is_photo_name(name: str) -> bool:
     return name.lower().endswith(PHOTO_SUFFIXES)
 
 
+def without_caption_number(name: str) -> str:
+    """a.jpg for Flickr's a.jpg#0, and any other name as it is."""
+    photo, _, number = name.rpartition("#")
+    return photo if number.isdigit() and is_photo_name(photo) else name
+
+
 def split_named(name: str) -> str | None:
     """The split that a name such as "Validation", "restval" or "train2014" stands for."""
     return SPLIT_ALIASES.get(re.sub(r"20\d\d$", "", name.strip().lower()))
@@ -126,7 +132,7 @@ class Collector:
     def pass_over_title(self, line: int, cells: list[str]) -> None:
         """Account for a line that comes before the header or the first caption."""
         title = " ".join(cells).strip()
-        if any(is_photo_name(cell.strip().partition("#")[0]) for cell in cells):
+        if any(is_photo_name(without_caption_number(cell.strip())) for cell in cells):
             raise self.error(
                 f"line {line}",
                 f"{excerpt(title)} names a photo, but is not laid out like the lines below. "

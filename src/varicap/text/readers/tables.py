@@ -15,13 +15,13 @@ from varicap.text.readers.columns import (
     names_an_image,
     plain,
 )
-from varicap.text.readers.records import Collector, excerpt, is_photo_name
+from varicap.text.readers.records import Collector, excerpt, is_photo_name, without_caption_number
 from varicap.text.readers.rows import DELIMITERS, Row, first_rows, split_rows
 
 _NUMBERED_CAPTION = re.compile(r"\s*(\d+)\s+(\S.*)")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
 _STRING = r"""(?:'(?:[^'\\\n]|\\['"\\nrtxuU])*+'|"(?:[^"\\\n]|\\['"\\/nrtxuU])*+")"""
-_LIST_OF_STRINGS = re.compile(rf"\[\s*{_STRING}(?:\s*,?\s*{_STRING})*+\s*\]")
+_LIST_OF_STRINGS = re.compile(rf"\[\s*{_STRING}(?:\s*+,?\s*+{_STRING})*+\s*\]")
 
 
 def find_header(text: str, chosen: ColumnNames) -> tuple[str, Row] | None:
@@ -75,10 +75,11 @@ def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> Non
         delimiter, header = max(starts, key=lambda start: len(start[1].cells))
         read_table(text, delimiter, header, collector, chosen)  # says which name is missing
         return
+    opening = text.lstrip()[:100].partition("\n")[0]
     raise collector.error(
         "line 1",
-        f"{excerpt(text.lstrip()[:100].partition(chr(10))[0])} starts no caption file that varicap "
-        "knows. Give JSON, JSON Lines, a Flickr token file, or a table of images and captions.",
+        f"{excerpt(opening)} starts no caption file that varicap knows. Give JSON, JSON Lines, "
+        "a Flickr token file, or a table with a column of images and a column of captions.",
     )
 
 
@@ -154,12 +155,14 @@ class _Table:
 
     def _check_quotes(self, where: str, row: Row) -> None:
         """A stray quote must not swallow the rows below it, or let a cut-off file pass."""
-        for position, cell in enumerate(row.cells):
+        with_quotes = [position for position, cell in enumerate(row.cells) if '"' in cell]
+        for position in sorted({*row.quoted, *with_quotes[-1:]}):
+            cell = row.cells[position]
             if position in row.quoted:
                 faulty = "\n" in cell and any(map(self._looks_like_row, cell.split("\n")[1:]))
             else:
                 opens = self._delimiter in ",;" and cell.lstrip().startswith('"')
-                faulty = opens and "".join(row.cells[position:]).count('"') == 1
+                faulty = opens and cell.count('"') == 1
             if faulty:
                 raise self._collector.error(
                     where, f'the quote that opens {excerpt(cell)} is not closed. Add the closing ".'
@@ -170,9 +173,7 @@ class _Table:
         return len(cells) > max(self._columns.id, 1) and _names_image(cells[self._columns.id])
 
     def _image_id(self, where: str, cell: str, *, has_caption: bool) -> str:
-        stem, mark, number = cell.rpartition("#")
-        if mark and number.isdigit() and is_photo_name(stem):  # a token file made into a table
-            cell = stem
+        cell = without_caption_number(cell)  # a token file made into a table
         if re.fullmatch(r"\d+\.0+", cell):  # pandas, once a column has had a gap
             cell = cell.partition(".")[0]
         if _ROUNDED_NUMBER.fullmatch(cell):
@@ -200,7 +201,7 @@ def _repeats(row: Row, header: Row, columns: Columns) -> bool:
 
 
 def _names_image(cell: str) -> bool:
-    return cell.strip().isdigit() or is_photo_name(cell.strip().partition("#")[0])
+    return cell.strip().isdigit() or is_photo_name(without_caption_number(cell.strip()))
 
 
 def _without_blank_tail(cells: list[str]) -> list[str]:
