@@ -10,3 +10,30 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set VARICAP_TEST_DATA to a folder of real COCO and Flickr8k files")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A small dataset of generated scenes, with its pictures in the folder `scenes` beside it."""
+    import varicap
+    from varicap.data.scenes import GRID, draw_scenes
+
+    folder = tmp_path_factory.mktemp("scenes")
+    captions = draw_scenes(folder / "scenes", {"train": 96, "val": 12, "test": 12})
+    varicap.prepare(
+        captions, images=captions.parent, encoder="pixels", grid=GRID, out=folder / "dataset"
+    )
+    return folder / "dataset"
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """A run that has learned the scenes' grammar. Tests that would change it must copy it."""
+    import varicap
+
+    run = tmp_path_factory.mktemp("runs") / "xe"
+    sizes = {"width": 32, "feedforward": 32, "layers": 1, "batch_size": 8}
+    no_dropout = {"dropout": 0, "feature_dropout": 0, "word_dropout": 0}
+    pace = {"learning_rate": 0.01, "max_steps": 240, "validate_every": 120}
+    varicap.train(scenes, out=run, **sizes, **no_dropout, **pace)
+    return run

@@ -8,10 +8,12 @@ import torch
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.captioner import Captioner
 from varicap.models.layout import Memory
-from varicap.options import Options
+from varicap.options import Options, check
 
 CaptionSets = list[list[list[str]]]  # images x captions x words
 
+DEFAULT_COUNT = 5
+_MOST_CAPTIONS = 1000
 _ROWS_PER_BATCH = {"cpu": 640}
 _ROWS_PER_BATCH_ELSEWHERE = 4096
 _IMAGES_PER_BATCH = 128
@@ -27,7 +29,11 @@ class Decoder(Options, ABC):
 
     def count(self, model: Captioner, n: int | None) -> int:
         """The number of captions per image to give, or an error if `n` is out of reach."""
-        return n or 5
+        return (
+            DEFAULT_COUNT
+            if n is None
+            else int(check("n", n, int, at_least=1, at_most=_MOST_CAPTIONS))
+        )
 
     def rows(self, n: int) -> int:
         """How many captions of one image are in the making at once."""

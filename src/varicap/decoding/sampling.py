@@ -87,9 +87,10 @@ class Greedy(Decoder):
         return write(model, memory, n, likeliest).decode(model.vocabulary)
 
     def count(self, model: Captioner, n: int | None) -> int:
-        if n and n > 1 and not model.noise_width:
+        n = super().count(model, 1 if n is None else n)
+        if n > 1 and not model.noise_width:
             raise VaricapError(
                 f"Greedy decoding gives this model one caption, not {n}: it has no latents to "
                 "redraw. Pass -n 1, or choose another decoder."
             )
-        return n or 1
+        return n

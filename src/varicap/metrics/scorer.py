@@ -248,8 +248,8 @@ class Scorer:
 def _check_resampling(bootstrap: int, seed: int) -> None:
     if isinstance(bootstrap, bool) or not (bootstrap == 0 or 100 <= bootstrap <= MAX_RESAMPLES):
         raise VaricapError(
-            f"--bootstrap is the number of resamples, from 100 to {MAX_RESAMPLES}, not {bootstrap}. "
-            f"Try {DEFAULT_RESAMPLES}."
+            f"--bootstrap is the number of resamples, from 100 to {MAX_RESAMPLES}, not "
+            f"{bootstrap}. Try {DEFAULT_RESAMPLES}."
         )
     if seed < 0:
         raise VaricapError(f"--seed must be 0 or more, not {seed}.")

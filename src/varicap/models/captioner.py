@@ -112,7 +112,8 @@ class Captioner(nn.Module, ABC):
         if self.training and self.word_dropout:
             hidden = torch.rand(tokens.shape, device=tokens.device) < self.word_dropout
             tokens = tokens.masked_fill(hidden & (tokens != BOUNDARY), UNKNOWN)
-        embedded: Tensor = self.words(tokens) * self.words.embedding_dim**0.5
+        # Rotated by one place, or the tied output layer would start by repeating each input word.
+        embedded: Tensor = self.words(tokens).roll(1, -1) * self.words.embedding_dim**0.5
         return embedded
 
     @property

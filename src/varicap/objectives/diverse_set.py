@@ -39,7 +39,7 @@ class DiverseSet(PolicyGradient):
         cider, _ = self.rewards(model, samples, batch)
         sets = (vectorize(each, self.frequencies) for each in samples.decode(model.vocabulary))
         pairs = cider.new_tensor(np.stack([similarities(each, each, "cosine") for each in sets]))
-        similarity = (pairs.sum(2) - pairs.diagonal(0, 1, 2)) / (self.options.samples - 1)
+        similarity = (pairs.sum(2) - pairs.diagonal(0, 1, 2)) / (pairs.shape[1] - 1)
         rewards = cider - self.options.similarity_weight * similarity
         advantages = rewards - mean_of_others(rewards)
         log_probs = model.score(memory, samples)

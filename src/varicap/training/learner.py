@@ -58,8 +58,8 @@ class Learner:
         norm = torch.nn.utils.clip_grad_norm_(self._weights.values(), self.options.clip_norm)
         if not (loss.value + norm).isfinite():
             raise VaricapError(
-                f"The loss or its gradient is not finite at step {self.progress.step + 1}. The last "
-                "checkpoint is unharmed. Train again with a lower --learning-rate."
+                f"The loss or its gradient is not finite at step {self.progress.step + 1}. The "
+                "last checkpoint is unharmed. Train again with a lower --learning-rate."
             )
         for group in self.optimiser.param_groups:
             group["lr"] = rate

@@ -7,6 +7,8 @@ import torch
 
 from varicap.data.batches import Images
 from varicap.data.dataset import Dataset
+from varicap.decoding.decoder import DEFAULT_COUNT
+from varicap.decoding.select import Select
 from varicap.devices import choose_device
 from varicap.errors import VaricapError, warn
 from varicap.files import StrPath, locked
@@ -15,6 +17,7 @@ from varicap.objectives.policy_gradient import PolicyGradient
 from varicap.objectives.table import OBJECTIVES
 from varicap.options import read_config
 from varicap.progress import say
+from varicap.training.calibration import people_to_match, with_calibration
 from varicap.training.learner import Learner
 from varicap.training.log import read_log
 from varicap.training.loop import Loop
@@ -70,6 +73,9 @@ def train(
             f"{loop.total_steps:,} steps over {len(loop.images):,} images."
         )
         loop.train()
+        if run.training.calibration_images and people_to_match(data, DEFAULT_COUNT):
+            best, step = run.load_model("best", target)
+            with_calibration(Select(diversity="human"), DEFAULT_COUNT, run, best, step)
     return _summary(run, learner)
 
 

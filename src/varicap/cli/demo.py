@@ -1,0 +1,41 @@
+"""`varicap demo`."""
+
+from pathlib import Path
+
+from varicap.cli.caption import print_captions
+from varicap.cli.output import print_json, print_table, print_text
+from varicap.workflows import demo as workflow
+
+_COLUMNS = {"cider": "CIDEr", "self_cider": "self-CIDEr", "mbleu_4": "mBLEU-4", "unique": "Unique"}
+_NEXT_STEPS = """
+These scenes and their captions are generated. For real photos:
+  varicap prepare captions.json --images photos --out dataset
+  varicap train dataset --out runs/xe
+  varicap train dataset --init runs/xe --out runs/tuned
+  varicap evaluate runs/tuned
+  varicap caption --model runs/xe photo.jpg"""
+
+
+def demo(*, out: Path = Path("varicap-demo"), overwrite: bool = False, json: bool = False) -> None:
+    """Train, fine-tune and compare captioners on generated scenes, with no download.
+
+    Args:
+        out: The folder for the scenes, the runs and the plot.
+        overwrite: Replace an earlier demo in that folder.
+        json: Print one JSON document instead of tables.
+    """
+    result = workflow.demo(out=out, overwrite=overwrite)
+    if json:
+        print_json(result)
+        return
+    print_text(f"\nCaptions of {result['image']}\n")
+    for system, captions in result["captions"].items():
+        print_captions(system, captions)
+    print_text()
+    rows = [
+        [system, *(f"{scores[key]:.1f}" for key in _COLUMNS)]
+        for system, scores in result["scores"].items()
+    ]
+    print_table(["Five captions per scene", *_COLUMNS.values()], rows)
+    print_text(f"\nCIDEr is accuracy and self-CIDEr is diversity. Their plot: {result['plot']}")
+    print_text(_NEXT_STEPS)

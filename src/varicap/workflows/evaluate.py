@@ -1,0 +1,108 @@
+"""`varicap evaluate`."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+from varicap.decoding.batched import decode_dataset
+from varicap.decoding.beam import Beam, DiverseBeam
+from varicap.decoding.decoder import Decoder
+from varicap.decoding.table import make_decoder
+from varicap.devices import choose_device
+from varicap.errors import VaricapError
+from varicap.files import StrPath, check_output_file, write_json
+from varicap.metrics import keys
+from varicap.metrics.scorer import Scorer
+from varicap.options import check
+from varicap.text.tokenizer import detokenize
+from varicap.training.calibration import with_calibration
+from varicap.training.run import Checkpoint, Run
+
+Protocol = Literal["both", "same-captions"]
+
+SINGLE = "single_"
+DIVERSE_BEAM = "diverse_beam_"
+
+
+def evaluate(
+    model: StrPath,
+    *,
+    dataset: StrPath | None = None,
+    split: str = "test",
+    n: int | None = None,
+    decoder: str = "sample",
+    protocol: Protocol = "both",
+    metrics: str | Iterable[str] | None = None,
+    max_images: int | None = None,
+    captions_out: StrPath | None = None,
+    overwrite: bool = False,
+    checkpoint: Checkpoint = "best",
+    seed: int = 0,
+    device: str = "auto",
+    **options: Any,
+) -> dict[str, Any]:
+    """Caption a split with the run `model`, and score the captions as `varicap.score` does.
+
+    Plain keys describe the decoder's `n` captions, as in Shi et al. With `protocol="both"`, the
+    protocol of Yang et al. is added: `single_` keys for the accuracy of one beam-search caption,
+    and `diverse_beam_` keys for the diversity of five from diverse beam search. `options` are the
+    decoder's.
+    """
+    check("protocol", protocol, Protocol)
+    check("seed", seed, int, at_least=0)
+    check("max_images", max_images, int | None, at_least=1)
+    chosen = make_decoder(decoder, options)
+    metrics = None if metrics is None else keys.parse(metrics)
+    if captions_out is not None:
+        check_output_file(Path(captions_out), overwrite=overwrite)
+    run = Run.open(model)
+    data = run.open_dataset(dataset)
+    indices = data.split(split)[:max_images].tolist()
+    if not indices:
+        raise VaricapError(f"{data.path} has no {split} images. Choose another --split.")
+    captioner, step = run.load_model(checkpoint, choose_device(device))
+    n = chosen.count(captioner, n)
+    references = {data.ids[index]: data.captions(index) for index in indices}
+    training = None
+    if "novel" in (metrics or ["novel"]) and len(data.split("train")):
+        training = [each for index in data.split("train").tolist() for each in data.captions(index)]
+    scorer = Scorer(
+        references, metrics=metrics, tokenizer=run.tokenizer, training_captions=training
+    )
+    chosen = with_calibration(chosen, n, run, captioner, step, dataset)
+
+    def decode(decoder: Decoder, n: int) -> dict[str, list[str]]:
+        sets = decode_dataset(captioner, run.frequencies, decoder, n, data, indices, seed)
+        return {
+            image: [detokenize(words, run.tokenizer) for words in captions]
+            for image, captions in zip(references, sets, strict=True)
+        }
+
+    def further_scores(prefix: str, names: list[str], decoder: Decoder, n: int) -> dict[str, float]:
+        if not names:
+            return {}
+        further = Scorer(references, metrics=names, tokenizer=run.tokenizer).score(
+            decode(decoder, n)
+        )
+        return {prefix + name: value for name, value in further["scores"].items()}
+
+    started = time.perf_counter()
+    captions = decode(chosen, n)
+    seconds = time.perf_counter() - started
+    if captions_out is not None:
+        rows = [{"image": image, "captions": each} for image, each in captions.items()]
+        write_json(Path(captions_out), rows)
+    result = scorer.score(captions)
+    if protocol == "both":
+        accuracy = [name for name in result["scores"] if name in (*keys.COCO, *keys.SPICE)]
+        diversity = [name for name in metrics or keys.DIVERSITY if name in keys.DIVERSITY]
+        result["scores"] |= further_scores(SINGLE, accuracy, Beam(), 1)
+        result["scores"] |= further_scores(DIVERSE_BEAM, diversity, DiverseBeam(), 5)
+    return result | {
+        "split": split,
+        "step": step,
+        "decoder": {"name": decoder, **asdict(chosen), "seed": seed},
+        "seconds_per_image": seconds / len(indices),
+    }

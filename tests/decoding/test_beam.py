@@ -1,0 +1,105 @@
+import pytest
+import tiny
+import torch
+from torch.testing import assert_close
+
+from varicap import VaricapError
+from varicap.decoding.beam import Beam, DiverseBeam, beam_search
+from varicap.decoding.sampling import likeliest, write
+from varicap.models.layout import State
+from varicap.models.table import MODELS
+
+without_latents = pytest.mark.parametrize("name", ["transformer", "updown"])
+
+
+@without_latents
+def test_a_wide_beam_ranks_every_caption_correctly(name):
+    model = tiny.model(name, words=["dog", "cat", "runs"], max_words=3)
+    memory = model.encode(tiny.images([3]))
+    captions = tiny.every_caption(model)
+    order = model.score(memory, captions)[0].argsort(descending=True)
+    assert beam_search(model, memory, beams=len(order)).tokens[0].equal(captions.tokens[0, order])
+
+
+@without_latents
+def test_one_beam_is_greedy(name):
+    model = tiny.model(name)
+    memory = model.encode(tiny.images())
+    assert beam_search(model, memory, 1).tokens.equal(write(model, memory, 1, likeliest).tokens)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_beams_are_ranked_by_their_scores_under_their_own_latents(name):
+    model = tiny.model(name)
+    if model.noise_width:
+        model.latent.weight.data *= 10
+    memory = model.encode(tiny.images())
+    scores = model.score(memory, beam_search(model, memory, 12))
+    assert_close(scores, scores.sort(descending=True).values)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_one_group_is_beam_search(name):
+    model = tiny.model(name)
+    memory = model.encode(tiny.images())
+
+    def decode(decoder):
+        torch.manual_seed(0)
+        return decoder(model, memory, 4, tiny.FREQUENCIES)
+
+    one_group = DiverseBeam(groups=1, beams_per_group=4, hamming_penalty=5)
+    assert decode(one_group) == decode(Beam(beam_size=4))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_huge_penalty_gives_each_group_its_own_first_words(name):
+    model = tiny.model(name)
+    beams = beam_search(model, model.encode(tiny.images()), beams=2, groups=4, penalty=1e9)
+    for image in beams.tokens[..., 0].view(3, 2, 4):
+        groups = [set(words) for words in image.T.tolist()]
+        assert len(set.union(*groups)) == sum(map(len, groups))
+
+
+@torch.no_grad()
+def plain_diverse_beams(model, memory, beams, groups, penalty):
+    """The paper's algorithm, one hypothesis at a time."""
+
+    def next_log_probs(prefix):
+        state = State(memory, 1, model.max_words)
+        for token in [0, *prefix]:
+            logits = model.step(state, torch.tensor([token]), model.draw_noise(1))
+        return logits[0].log_softmax(0).tolist()
+
+    found = [[(0.0, [])] for _ in range(groups)]
+    for position in range(model.max_words):
+        used = []
+        for group, hypotheses in enumerate(found):
+            options = []
+            for score, prefix in hypotheses:
+                if prefix[-1:] == [0]:
+                    options.append((score, score, prefix))
+                    continue
+                for word, gain in enumerate(next_log_probs(prefix)):
+                    total = score + gain
+                    options.append((total - penalty * used.count(word), total, [*prefix, word]))
+            found[group] = [each[1:] for each in sorted(options, reverse=True)[:beams]]
+            used += [prefix[-1] for _, prefix in found[group] if len(prefix) > position]
+    ranked = [sorted(group, reverse=True) for group in found]
+    return [model.vocabulary.decode(group[rank][1]) for rank in range(beams) for group in ranked]
+
+
+@pytest.mark.parametrize(("beams", "groups"), [(1, 4), (2, 2), (2, 3)])
+def test_batched_diverse_beams_match_the_plain_algorithm(beams, groups):
+    model = tiny.model()
+    model.word_bias.data[0] -= 0.5
+    images = tiny.images()
+    found = beam_search(model, model.encode(images), beams, groups, penalty=0.5)
+    assert found.decode(model.vocabulary) == [
+        plain_diverse_beams(model, model.encode(images[[row]]), beams, groups, 0.5)
+        for row in range(3)
+    ]
+
+
+def test_too_few_beams_for_the_captions_is_an_error():
+    with pytest.raises(VaricapError, match="2 groups of 1 beams cannot give 5"):
+        DiverseBeam(groups=2).count(tiny.model(), None)
