@@ -1,25 +1,52 @@
 """Where tensors live, and where their randomness comes from."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 import numpy as np
 import torch
 
 from varicap.errors import VaricapError
 
+Precision = Literal["auto", "float32", "bfloat16"]
+
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The named device, or for "auto" a CUDA card if there is one and otherwise the CPU."""
+    """The named device, or for "auto" a CUDA card if there is one and otherwise the CPU.
+
+    Under torchrun, "cuda" is this process's own card.
+    """
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
-        device = torch.device(name)
+        device = torch.zeros(1, device=name).device
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:120]
         raise VaricapError(f"Cannot use device {name!r} ({cause}). Try --device cpu.") from error
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     return device
+
+
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy to a card through pinned memory, which lets the host go on meanwhile."""
+    if device.type == "cuda" and tensor.is_cpu:
+        with torch.cuda.device(device):  # a loading thread starts out on card 0
+            return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def mixed_precision(device: torch.device, precision: Precision) -> torch.autocast:
+    """Compute in bfloat16 if asked, or for "auto" on a card that has it in hardware."""
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    enabled = native if precision == "auto" else precision == "bfloat16"
+    # Cached casts made while sampling without gradients would cut the weights off from the loss.
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
 
 @contextmanager

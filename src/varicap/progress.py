@@ -1,5 +1,6 @@
 """Progress and notices on standard error: a bar on a terminal, occasional lines in a log."""
 
+import os
 import re
 import sys
 import time
@@ -20,14 +21,20 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
-def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+def speaks() -> bool:
+    """Of the processes that torchrun starts, only the first reports."""
+    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+
+
+def say(message: str, *, always: bool = False) -> None:
+    if always or speaks():
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress(description: str, total: int, *, done: int = 0) -> Iterator[Advance]:
     """Yield a function to call with each amount of work done."""
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and speaks():
         with _bar(description, total, done) as advance:
             yield advance
         return

@@ -5,12 +5,13 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
 
 from cyclopts import App, CycloptsError, Parameter
 
 from varicap import __version__
 from varicap.errors import VaricapError
-from varicap.progress import say
+from varicap.progress import say, speaks
 
 # Each verb lives in the module of its name, which is imported only when it is used.
 COMMANDS = {
@@ -42,18 +43,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a narrow locale must not lose results
     try:
-        with warnings.catch_warnings():
+        with (
+            warnings.catch_warnings(),
+            nullcontext() if speaks() else redirect_stdout(io.StringIO()),
+        ):
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             status = build_app()(arguments, exit_on_error=False, print_error=False)
-    except (VaricapError, CycloptsError) as error:
-        say(f"Error: {error}")
-        return 2
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except OSError as error:
-        say(f"Error: {error}")
+    except (VaricapError, CycloptsError, OSError) as error:
+        say(f"Error: {error}", always=True)
         return 2
     except KeyboardInterrupt:
         say("Interrupted.")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from varicap.data.dataset import Dataset
+from varicap.devices import send
 from varicap.text.vocabulary import BOUNDARY, Vocabulary
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ class Images:
         return type(self)(self.features[rows], self.boxes[rows], self.mask[rows])
 
     def to(self, device: torch.device) -> Self:
-        return type(self)(self.features.to(device), self.boxes.to(device), self.mask.to(device))
+        return type(self)(*(send(each, device) for each in (self.features, self.boxes, self.mask)))
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,8 @@ class Captions:
         return type(self)(tokens, self.mask.index_put((images,), others.mask), noise)
 
     def to(self, device: torch.device) -> Self:
-        noise = None if self.noise is None else self.noise.to(device)
-        return type(self)(self.tokens.to(device), self.mask.to(device), noise)
+        noise = None if self.noise is None else send(self.noise, device)
+        return type(self)(send(self.tokens, device), send(self.mask, device), noise)
 
 
 @dataclass(frozen=True)

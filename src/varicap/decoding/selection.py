@@ -14,6 +14,11 @@ _WEIGHT_AT_FULL_DIVERSITY = 8.0
 _LEAST_IMPROVEMENT = 1e-9
 
 
+def diversity_weight(diversity: float) -> float:
+    # Squared, since self-CIDEr climbs quickly at small weights and slowly at large ones.
+    return _WEIGHT_AT_FULL_DIVERSITY * diversity**2
+
+
 class Pool:
     """One image's distinct candidates. Samples from the model stand in for its references."""
 
@@ -35,8 +40,7 @@ class Pool:
 
         Starts from the most accurate, and swaps one at a time until no swap helps.
         """
-        # Squared, since self-CIDEr climbs quickly at small weights and slowly at large ones.
-        weight = _WEIGHT_AT_FULL_DIVERSITY * diversity**2
+        weight = diversity_weight(diversity)
         members: list[int] = np.argsort(-self.estimates, kind="stable")[:n].tolist()
         settled = 0 if weight and 1 < n < len(self.candidates) else n
         while settled < n:
@@ -56,7 +60,8 @@ class Pool:
             matrices[:, :-1, :-1] = columns[members]
             matrices[:, -1, :-1] = columns[candidates]
             matrices[:, -1, -1] = self._self_similarities[candidates]
-            return self.estimates[candidates] / n + weight * spread(np.linalg.eigvalsh(matrices))
+            diversities = spread(np.asarray(np.linalg.eigvalsh(matrices), float))
+            return np.asarray(self.estimates[candidates] / n + weight * diversities)
 
         to_beat = values([incumbent])[0] + _LEAST_IMPROVEMENT
         ceilings = self.estimates / n + weight * self._diversity_ceilings(members, columns)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear
 
 from varicap.data.batches import Captions, Images
+from varicap.models.layers import FeedForward
 from varicap.models.layout import Memory, Packing, State
 from varicap.models.regions import FeatureShape, RegionEmbedding
 from varicap.options import Options, option
@@ -18,8 +19,8 @@ from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Vocabulary
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(Options):
     width: int = option(256, "Size of the embeddings and hidden states.", at_least=1)
-    dropout: float = option(0.15, "Dropout on hidden states.", at_least=0, below=1)
-    feature_dropout: float = option(0.3, "Dropout on image features.", at_least=0, below=1)
+    dropout: float = option(0.1, "Dropout on hidden states.", at_least=0, below=1)
+    feature_dropout: float = option(0.5, "Dropout on image features.", at_least=0, below=1)
     word_dropout: float = option(
         0.1, "Share of input words hidden in cross-entropy training.", at_least=0, below=1
     )
@@ -34,12 +35,13 @@ class Loss:
 
     value: Tensor
     statistics: dict[str, Tensor] = field(default_factory=dict)
+    tokens: Tensor | int = 1  # what `value` is a mean over: its weight among a batch's pieces
 
     def __add__(self, other: "Loss") -> "Loss":
-        return Loss(self.value + other.value, self.statistics | other.statistics)
+        return Loss(self.value + other.value, self.statistics | other.statistics, self.tokens)
 
     def __rmul__(self, weight: float) -> "Loss":
-        return Loss(weight * self.value, self.statistics)
+        return Loss(weight * self.value, self.statistics, self.tokens)
 
 
 class Captioner(nn.Module, ABC):
@@ -95,7 +97,7 @@ class Captioner(nn.Module, ABC):
         hidden, extra = self.read_references(packing, references)
         targets = packing.pack(references.tokens)
         loss = cross_entropy(self._logits(hidden), targets, label_smoothing=smoothing)
-        return Loss(loss, {"cross_entropy": loss.detach()}) + extra
+        return Loss(loss, {"cross_entropy": loss.detach()}, len(targets)) + extra
 
     def read_references(self, packing: Packing, references: Captions) -> tuple[Tensor, Loss]:
         hidden = self.read(packing, *self._inputs(packing, references))
@@ -116,6 +118,12 @@ class Captioner(nn.Module, ABC):
         embedded: Tensor = self.words(tokens).roll(1, -1) * self.words.embedding_dim**0.5
         return embedded
 
+    def compile_layers(self) -> None:
+        """Compile the layers whose work doesn't depend on how captions are laid out."""
+        for layer in self.modules():
+            if isinstance(layer, FeedForward | RegionEmbedding):
+                layer.compile(dynamic=True)
+
     @property
     def device(self) -> torch.device:
         return self.word_bias.device
@@ -127,7 +135,8 @@ class Captioner(nn.Module, ABC):
         return inputs, packing.pack(captions.noise)
 
     def _logits(self, hidden: Tensor) -> Tensor:
-        return linear(hidden, self.words.weight, self.word_bias)
+        # In the weights' precision: sums of bfloat16 probabilities would skew the sampling.
+        return linear(hidden, self.words.weight, self.word_bias).to(self.word_bias.dtype)
 
     def _allowed_logits(self, hidden: Tensor, positions: Tensor) -> Tensor:
         """Logits that rule out the unknown word and the empty caption."""

@@ -18,7 +18,7 @@ class Dropout(nn.Module):
         self.rate = rate
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.rate and x.is_cpu):
+        if not (self.training and self.rate and x.is_cpu) or torch.compiler.is_compiling():
             return dropout(x, self.rate, self.training)
         bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
         draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
@@ -35,7 +35,7 @@ class FeedForward(nn.Module):
         self.dropout = Dropout(rate)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.dropout(self.out(gelu(self.expand(self.norm(x)))))
+        return x + self.dropout.forward(self.out(gelu(self.expand(self.norm(x)))))
 
 
 class Attention(nn.Module):
@@ -52,7 +52,7 @@ class Attention(nn.Module):
 
     def split(self, x: Tensor) -> Tensor:
         """[..., width] -> [..., heads, width / heads]"""
-        return x.unflatten(-1, (self.heads, -1))
+        return torch.unflatten(x, -1, (self.heads, -1))
 
     def project(self, regions: Tensor) -> tuple[Tensor, Tensor]:
         """Keys and values, each [images, heads, regions, d]."""
@@ -60,7 +60,7 @@ class Attention(nn.Module):
         return keys.contiguous(), values.contiguous()
 
     def add(self, x: Tensor, attended: Tensor) -> Tensor:
-        return x + self.dropout(self.out(attended.flatten(-2)))
+        return x + self.dropout.forward(self.out(attended.flatten(-2)))
 
 
 class RegionSelfAttention(Attention):

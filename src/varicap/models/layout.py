@@ -162,7 +162,7 @@ class State(Layout):
 
 def _scatter(x: Tensor, cells: Tensor, rows: int, columns: int) -> Tensor:
     grid = x.new_zeros(rows * columns, *x.shape[1:]).index_copy_(0, cells, x)
-    return grid.unflatten(0, (rows, columns))
+    return grid.view(rows, columns, *x.shape[1:])
 
 
 def _gather(grid: Tensor, cells: Tensor) -> Tensor:

@@ -22,9 +22,8 @@ class Mixture:
         choice, offset = noise.chunk(2, dim=1)
         weights = self.log_weights.exp()
         edges = weights.detach().cumsum(1)[:, :-1].contiguous()
-        component = torch.searchsorted(edges, torch.special.ndtr(choice).T.contiguous()).T[
-            ..., None
-        ]
+        uniform = torch.special.ndtr(choice).T.contiguous()
+        component = torch.searchsorted(edges, uniform).T[..., None]
         deviations = (self.log_variances.gather(2, component)[..., 0] / 2).exp()
         latents = self.means.gather(2, component)[..., 0] + deviations * offset
         if not weights.requires_grad:
@@ -59,7 +58,9 @@ class MixtureHead(nn.Module):
 
     def forward(self, x: Tensor) -> Mixture:
         shape = (len(x), *self.logits.shape)
-        log_variances = self.log_variance(x).clamp(-_LOG_VARIANCE_LIMIT, _LOG_VARIANCE_LIMIT)
-        return Mixture(
-            self.logits.log_softmax(1), self.mean(x).view(shape), log_variances.view(shape)
+        # In the weights' precision, since the KL is a small difference of large terms.
+        means, log_variances = (
+            layer(x).to(self.logits.dtype).view(shape) for layer in (self.mean, self.log_variance)
         )
+        limit = _LOG_VARIANCE_LIMIT
+        return Mixture(self.logits.log_softmax(1), means, log_variances.clamp(-limit, limit))

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ class TransformerOptions(ModelOptions):
     layers: int = option(2, "Layers over the caption.", at_least=1)
     encoder_layers: int = option(0, "Layers of self-attention over regions.", at_least=0)
     heads: int = option(4, "Attention heads.", at_least=1)
-    feedforward: int = option(1024, "Inner size of the feed-forward layers.", at_least=1)
+    feedforward: int = option(512, "Inner size of the feed-forward layers.", at_least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,7 +49,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor, *context: object) -> Tensor:
         for attention in self.attentions:
             x = attention(x, *context)
-        return self.feedforward.forward(x)
+        return cast(Tensor, self.feedforward(x))  # `forward` would bypass `compile_layers`
 
 
 class Stack(nn.Module):

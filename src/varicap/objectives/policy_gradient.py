@@ -78,7 +78,8 @@ class PolicyGradient(Objective):
 def reinforce(
     log_probs: Tensor, advantages: Tensor, samples: Captions, **statistics: Tensor
 ) -> Loss:
-    return Loss(-(advantages * log_probs).sum() / samples.mask.sum(), statistics)
+    tokens = samples.mask.sum()
+    return Loss(-(advantages * log_probs).sum() / tokens, statistics, tokens)
 
 
 def rewarded_words(model: Captioner, captions: Captions) -> CaptionSets:

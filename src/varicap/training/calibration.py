@@ -4,13 +4,10 @@ import json
 from dataclasses import asdict, replace
 from typing import Any
 
-import torch
-
 from varicap.data.dataset import Dataset
-from varicap.decoding.batched import encoded_batches
+from varicap.decoding.batched import Subset
 from varicap.decoding.decoder import Decoder
 from varicap.decoding.select import Select
-from varicap.devices import seeded
 from varicap.errors import VaricapError, warn
 from varicap.files import StrPath, write_json
 from varicap.metrics.diversity import self_cider
@@ -61,7 +58,6 @@ def people_to_match(dataset: Dataset, n: int) -> dict[int, list[list[str]]]:
     return several if len(several) > 1 else {}  # one image gives no document frequencies
 
 
-@torch.no_grad()
 def _calibrate(
     decoder: Select, n: int, run: Run, model: Captioner, dataset: Dataset
 ) -> dict[str, Any]:
@@ -77,12 +73,14 @@ def _calibrate(
     images = list(people)[: run.training.calibration_images or TrainingOptions.calibration_images]
     say(f"Calibrating --diversity human on {len(images):,} validation images.")
     size = decoder.batch_size(n, model.device)
-    with seeded(0):
-        pools = [
-            pool
-            for memory in encoded_batches(model, dataset, images, size, "Calibrating")
-            for pool in decoder.pools(model, memory, n, run.frequencies)
-        ]
+    batches = Subset(dataset, images).map(
+        lambda memory, _: decoder.pools(model, memory, n, run.frequencies),
+        model,
+        size,
+        0,
+        "Calibrating",
+    )
+    pools = [pool for batch in batches for pool in batch]
 
     def reached(diversity: float) -> float:
         return float(self_cider([pool.choose(n, diversity) for pool in pools], frequencies).mean())

@@ -1,18 +1,24 @@
 """Everything that a step changes: weights, optimiser, objective and progress."""
 
 import copy
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from varicap.data.batches import Batch
+from varicap.devices import mixed_precision, seeded
 from varicap.errors import VaricapError
-from varicap.models.captioner import Captioner
+from varicap.models.captioner import Captioner, Loss
 from varicap.objectives.objective import Objective
+from varicap.team import Team
 from varicap.training.checkpoints import load_checkpoint, save_checkpoint
 from varicap.training.options import TrainingOptions
+from varicap.training.pieces import Piece
 
 
 @dataclass
@@ -34,40 +40,80 @@ class Progress:
         return False
 
 
+class _Forward(nn.Module):
+    """DistributedDataParallel watches one `forward`, and objectives call several model methods."""
+
+    def __init__(self, model: Captioner) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, objective: Objective, batch: Batch) -> Loss:
+        loss: Loss = objective(self.model, batch)
+        return loss
+
+
 class Learner:
-    def __init__(self, model: Captioner, objective: Objective, options: TrainingOptions) -> None:
+    def __init__(
+        self, model: Captioner, objective: Objective, options: TrainingOptions, team: Team
+    ) -> None:
         self.objective = objective
         self.options = options
+        self.team = team
         self.progress = Progress()
         self.live = model  # what the optimiser moves
         self.model = copy.deepcopy(model) if options.averaging else model  # what users get
         self._weights = dict(model.named_parameters())
-        matrices = [each for each in model.parameters() if each.ndim > 1]
-        vectors = [each for each in model.parameters() if each.ndim <= 1]
-        self.optimiser = torch.optim.AdamW(
-            [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
-            weight_decay=options.weight_decay,
-            fused=True,
-        )
+        groups: list[dict[str, Any]] = [
+            {"params": [each for each in model.parameters() if each.ndim > 1]},
+            {"params": [each for each in model.parameters() if each.ndim <= 1], "weight_decay": 0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=options.weight_decay, fused=True)
+        if options.compile:
+            model.compile_layers()
+        self._forward: nn.Module = _Forward(model)
+        if team.size > 1:
+            self._forward = DistributedDataParallel(self._forward, broadcast_buffers=False)
 
-    def step(self, batch: Batch, rate: float) -> dict[str, Tensor]:
-        """Learn from one batch, and return its statistics."""
-        self.optimiser.zero_grad()
-        loss = self.objective(self.live, batch)
-        loss.value.backward()
-        norm = torch.nn.utils.clip_grad_norm_(self._weights.values(), self.options.clip_norm)
-        if not (loss.value + norm).isfinite():
-            raise VaricapError(
-                f"The loss or its gradient is not finite at step {self.progress.step + 1}. The "
-                "last checkpoint is unharmed. Train again with a lower --learning-rate."
-            )
+    def step(self, pieces: list[Piece], rate: float) -> list[dict[str, Tensor]]:
+        """Learn from one batch, and return statistics of it."""
+        statistics = self.compute_gradient(pieces)
         for group in self.optimiser.param_groups:
             group["lr"] = rate
         self.optimiser.step()
         self.progress.step += 1
         if self.options.averaging:
             self._average(max(1, self.options.averaging * self.progress.step))
-        return {"loss": loss.value.detach(), "gradient_norm": norm, **loss.statistics}
+        return statistics
+
+    def compute_gradient(self, pieces: list[Piece]) -> list[dict[str, Tensor]]:
+        """Leave on the weights the clipped gradient of the mean loss over everyone's tokens."""
+        self.optimiser.zero_grad()
+        device, options, statistics = self.live.device, self.options, []
+        total, tokens = sums = torch.zeros(2, device=device)
+        for piece in pieces:
+            exchange: AbstractContextManager[None] = nullcontext()
+            if isinstance(self._forward, DistributedDataParallel) and piece is not pieces[-1]:
+                exchange = self._forward.no_sync()
+            with exchange, seeded(options.seed, self.progress.step, piece.number):
+                with mixed_precision(device, options.precision):
+                    loss = self._forward(self.objective, piece.batch)
+                weight = 0 if piece.filler else loss.tokens
+                (weight * loss.value).backward()
+            total += weight * loss.value.detach()
+            tokens += weight
+            statistics += [] if piece.filler else [loss.statistics]
+        self.team.sum(sums)
+
+        gradients = [each.grad for each in self._weights.values() if each.grad is not None]
+        scale = self.team.size / tokens  # the processes' gradients were averaged, not added
+        norm = scale * torch.nn.utils.get_total_norm(gradients)
+        if not (total + norm).isfinite():
+            raise VaricapError(
+                f"The loss or its gradient is not finite at step {self.progress.step + 1}. The "
+                "last checkpoint is unharmed. Train again with a lower --learning-rate."
+            )
+        torch._foreach_mul_(gradients, scale * (options.clip_norm / norm).clamp(max=1))
+        return [{"loss": total / tokens, "gradient_norm": norm}, *statistics]
 
     @torch.no_grad()
     def _average(self, window: float) -> None:

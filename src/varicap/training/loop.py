@@ -11,17 +11,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from varicap.data.batches import Batch, chunks, prefetched
+from varicap.data.batches import prefetched
 from varicap.data.dataset import Dataset
-from varicap.devices import seeded
 from varicap.errors import warn
 from varicap.progress import progress, say
 from varicap.training.learner import Learner
 from varicap.training.log import Log
+from varicap.training.pieces import Piece, batch_indices, read_pieces
 from varicap.training.run import CHECKPOINTS, Run
 from varicap.training.validation import Validation
 
@@ -33,12 +32,13 @@ class Loop:
         self.run = run
         self.dataset = dataset
         self.learner = learner
+        self.team = learner.team
         self.options = run.training
         self.images = dataset.split("train")
         self.steps_per_epoch = self.options.steps_per_epoch(len(self.images))
         self.total_steps = self.options.total_steps(len(self.images))
-        self.validation = Validation(dataset, self.options.validation_images)
-        self.log = Log(run.path, learner.progress.step)
+        self.validation = Validation(dataset, self.options.validation_images, self.team)
+        self.log = Log(run.path, learner.progress.step) if self.team.leads else None
         self._statistics: dict[str, list[Tensor]] = defaultdict(list)
         self._saved_at = time.monotonic()
 
@@ -47,50 +47,51 @@ class Loop:
             warn(f"{self.dataset.path} has no validation images: the last checkpoint is the best.")
         state, note = self.learner.progress, ""
         validate_every = self.options.validate_every or self.steps_per_epoch
+        batches = (
+            read_pieces(self.dataset, each, self.learner.live, self.team, self.options.accumulate)
+            for each in batch_indices(self.images, self.options, state.step)
+        )
         with (
             _deferred_stop() as stopping,
             progress("Training", self.total_steps, done=state.step) as advance,
         ):
-            for batch in prefetched(self._batches(state.step)):
-                rate = self._step(batch)
+            for pieces in prefetched(batches):
+                rate = self._step(pieces)
                 milestone = state.step % validate_every == 0 or state.step == self.total_steps
                 if milestone or state.step % _STEPS_PER_RECORD == 0:
                     note = self._record_training(rate)
                 if milestone and self.validation.indices:
                     self._validate()
+                stop = bool(self.team.sum(torch.tensor(int(stopping.is_set()))))
                 overdue = time.monotonic() - self._saved_at >= self.options.checkpoint_seconds
-                if milestone or overdue or stopping.is_set():
+                if self.team.leads and (milestone or overdue or stop):
                     self.learner.save(self.run.path / CHECKPOINTS["last"])
                     self._saved_at = time.monotonic()
-                    if stopping.is_set():
-                        say(f"Saved step {state.step}. Add --resume to the command to continue.")
-                        raise KeyboardInterrupt
+                if stop:
+                    # Wait for the leader's checkpoint: torchrun ends all once one has exited.
+                    self.team.gather(None)
+                    say(f"Saved step {state.step}. Add --resume to the command to continue.")
+                    raise KeyboardInterrupt
                 advance(note=note)
 
-    def _batches(self, first_step: int) -> Iterator[Batch]:
-        model, step = self.learner.live, first_step
-        while step < self.total_steps:
-            epoch, done = divmod(step, self.steps_per_epoch)
-            order = np.random.default_rng([self.options.seed, epoch]).permutation(self.images)
-            remaining = chunks(order.tolist(), self.options.batch_size)[done:]
-            for indices in remaining[: self.total_steps - step]:
-                yield Batch.read(self.dataset, indices, model.vocabulary, model.max_words)
-            step += len(remaining)
-
-    def _step(self, batch: Batch) -> float:
+    def _step(self, pieces: list[Piece]) -> float:
         state = self.learner.progress
         rate = self.options.rate_at(state.step, len(self.images), state.plateaus)
-        with seeded(self.options.seed, state.step):
-            statistics = self.learner.step(batch.to(self.learner.live.device), rate)
-        for name, values in statistics.items():
-            if values.numel():
-                self._statistics[name].append(values.flatten())
+        for statistics in self.learner.step(pieces, rate):
+            for name, values in statistics.items():
+                if values.numel():
+                    self._statistics[name].append(values.flatten())
         return rate
 
     def _record_training(self, rate: float) -> str:
-        joined = {name: torch.cat(values) for name, values in self._statistics.items()}
+        own = {name: torch.cat(values).tolist() for name, values in self._statistics.items()}
         self._statistics.clear()
-        figures = self.learner.objective.summarise(joined)
+        joined: dict[str, list[float]] = defaultdict(list)
+        for statistics in self.team.gather(own):
+            for name, values in statistics.items():
+                joined[name] += values
+        tensors = {name: torch.tensor(values) for name, values in joined.items()}
+        figures = self.learner.objective.summarise(tensors)
         self._write("train", figures | {"learning_rate": rate})
         shown = [name for name in ("cross_entropy", "reward", "kl") if name in figures]
         return "  ".join(f"{name} {figures[name]:.3f}" for name in shown)
@@ -100,7 +101,7 @@ class Loop:
         self._write("validation", figures)
         state = self.learner.progress
         best = state.record(figures[self.learner.objective.monitor], self.options.patience)
-        if best:
+        if best and self.team.leads:
             self.learner.save_model(self.run.path / CHECKPOINTS["best"])
         say(
             f"Step {state.step}: loss {figures['loss']:.3f}, greedy CIDEr "
@@ -110,7 +111,8 @@ class Loop:
 
     def _write(self, kind: str, figures: dict[str, float]) -> None:
         step = self.learner.progress.step
-        self.log.write(kind, step, step / self.steps_per_epoch, figures)
+        if self.log:
+            self.log.write(kind, step, step / self.steps_per_epoch, figures)
 
 
 @contextmanager

@@ -4,18 +4,31 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from varicap.devices import Precision
 from varicap.options import Options, option
 
 # These change neither the data that a step sees nor its loss, so a resumed run may alter them.
-RESUMABLE_OPTIONS = ("epochs", "max_steps", "checkpoint_seconds", "calibration_images")
+RESUMABLE_OPTIONS = (
+    *("epochs", "max_steps", "checkpoint_seconds", "calibration_images"),
+    *("accumulate", "precision", "compile"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions(Options):
     epochs: int | None = option(12, "Passes over the training images.", at_least=1)
     max_steps: int | None = option(None, "Stop after this many steps.", at_least=1)
-    batch_size: int = option(24, "Images per step, each with all its captions.", at_least=1)
-    learning_rate: float = option(1.5e-3, "AdamW's peak learning rate.", above=0)
+    batch_size: int = option(
+        24, "Images per step, over all processes, each with all its captions.", at_least=1
+    )
+    accumulate: int = option(
+        1, "Pieces that a process cuts its batch into, to save memory.", at_least=1
+    )
+    precision: Precision = option(
+        "auto", "auto is bfloat16 on a card that has it, or else float32."
+    )
+    compile: bool = option(False, "Run the feed-forward and input layers through torch.compile.")
+    learning_rate: float = option(2.5e-3, "AdamW's peak learning rate.", above=0)
     schedule: Literal["linear", "constant", "step", "plateau"] = option(
         "linear", "How the learning rate falls after the warm-up."
     )
@@ -23,7 +36,7 @@ class TrainingOptions(Options):
     decay_factor: float = option(0.8, "Each fall of step and plateau.", above=0, at_most=1)
     decay_epochs: int = option(3, "Epochs between the falls of step.", at_least=1)
     patience: int = option(3, "Validations without a new best that plateau allows.", at_least=0)
-    weight_decay: float = option(0.1, "AdamW's weight decay, on matrices only.", at_least=0)
+    weight_decay: float = option(0.3, "AdamW's weight decay, on matrices only.", at_least=0)
     clip_norm: float = option(1.0, "Largest norm of the gradient.", above=0)
     averaging: float = option(
         0.0,

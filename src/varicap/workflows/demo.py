@@ -17,8 +17,8 @@ from varicap.workflows.prepare import prepare
 from varicap.workflows.train import train
 
 SPLITS = {"train": 1500, "val": 60, "test": 150}
-COMMON = {"validate_every": 1000, "calibration_images": 0}
-CROSS_ENTROPY = {
+COMMON: dict[str, Any] = {"validate_every": 1000, "calibration_images": 0}
+CROSS_ENTROPY: dict[str, Any] = {
     "width": 64,
     "feedforward": 128,
     "dropout": 0.0,
@@ -28,7 +28,7 @@ CROSS_ENTROPY = {
     "learning_rate": 6e-3,
     "max_steps": 900,
 }
-FINE_TUNING = {"learning_rate": 5e-4, "max_steps": 200}
+FINE_TUNING: dict[str, Any] = {"learning_rate": 5e-4, "max_steps": 200}
 _METRICS = ["cider", "self_cider", "mbleu_4", "unique"]
 _MARKER = ".varicap-demo"
 
@@ -78,7 +78,7 @@ def _compare(
     photo = str(data.photo(test[0]))
     scores, examples = {}, {}
     for name, (run, options) in systems.items():
-        decoding = {"decoder": "sample"} | options
+        decoding: dict[str, Any] = {"decoder": "sample"} | options
         scores[name] = evaluate(run, protocol="same-captions", metrics=_METRICS, **decoding)[
             "scores"
         ]

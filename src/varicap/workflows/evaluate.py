@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
-from varicap.decoding.batched import decode_dataset
+from varicap.decoding.batched import Subset
 from varicap.decoding.beam import Beam, DiverseBeam
 from varicap.decoding.decoder import Decoder
 from varicap.decoding.table import make_decoder
@@ -16,7 +16,7 @@ from varicap.files import StrPath, check_output_file, write_json
 from varicap.metrics import keys
 from varicap.metrics.scorer import Scorer
 from varicap.options import check
-from varicap.text.tokenizer import detokenize
+from varicap.team import join_team
 from varicap.training.calibration import with_calibration
 from varicap.training.run import Checkpoint, Run
 
@@ -55,8 +55,9 @@ def evaluate(
     check("max_images", max_images, int | None, at_least=1)
     chosen = make_decoder(decoder, options)
     metrics = None if metrics is None else keys.parse(metrics)
+    team = join_team()
     if captions_out is not None:
-        check_output_file(Path(captions_out), overwrite=overwrite)
+        team.on_leader(lambda: check_output_file(Path(captions_out), overwrite=overwrite))
     run = Run.open(model)
     data = run.open_dataset(dataset)
     indices = data.split(split)[:max_images].tolist()
@@ -64,21 +65,21 @@ def evaluate(
         raise VaricapError(f"{data.path} has no {split} images. Choose another --split.")
     captioner, step = run.load_model(checkpoint, choose_device(device))
     n = chosen.count(captioner, n)
-    references = {data.ids[index]: data.captions(index) for index in indices}
+    subset = Subset(data, indices, team)
+    references = subset.references()
     training = None
     if "novel" in (metrics or ["novel"]) and len(data.split("train")):
         training = [each for index in data.split("train").tolist() for each in data.captions(index)]
     scorer = Scorer(
         references, metrics=metrics, tokenizer=run.tokenizer, training_captions=training
     )
-    chosen = with_calibration(chosen, n, run, captioner, step, dataset)
+    calibrated = team.on_leader(
+        lambda: asdict(with_calibration(chosen, n, run, captioner, step, dataset))
+    )
+    chosen = make_decoder(decoder, calibrated)
 
     def decode(decoder: Decoder, n: int) -> dict[str, list[str]]:
-        sets = decode_dataset(captioner, run.frequencies, decoder, n, data, indices, seed)
-        return {
-            image: [detokenize(words, run.tokenizer) for words in captions]
-            for image, captions in zip(references, sets, strict=True)
-        }
+        return subset.caption(captioner, run.frequencies, decoder, n, seed)
 
     def further_scores(prefix: str, names: list[str], decoder: Decoder, n: int) -> dict[str, float]:
         if not names:
@@ -91,7 +92,7 @@ def evaluate(
     started = time.perf_counter()
     captions = decode(chosen, n)
     seconds = time.perf_counter() - started
-    if captions_out is not None:
+    if captions_out is not None and team.leads:
         rows = [{"image": image, "captions": each} for image, each in captions.items()]
         write_json(Path(captions_out), rows)
     result = scorer.score(captions)

@@ -1,6 +1,7 @@
 """`prepare`: caption files and photos or features in, a dataset folder out."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,14 @@ from varicap.data import checks, writing
 from varicap.data.dataset import PROBLEMS
 from varicap.data.encoders import DEFAULT_ENCODER, DEFAULT_GRID, PIXELS, EncoderSpec, load_encoder
 from varicap.data.entries import Entry, Problems
-from varicap.data.extraction import copy_features, encode_photos
+from varicap.data.extraction import copy_features, encode_photos, help_encode
 from varicap.data.feature_files import open_feature_files
 from varicap.data.splits import draw_splits
 from varicap.data.store import FeatureStore, store_name
 from varicap.errors import VaricapError, warn
 from varicap.files import StrPath, locked
 from varicap.progress import say
+from varicap.team import join_team
 from varicap.text.readers import read_captions
 from varicap.text.readers.detect import METADATA_FILES
 from varicap.text.readers.records import SPLITS
@@ -75,7 +77,9 @@ def prepare(
     _check_options(images, features, boxes, min_count, max_skipped)
     find_tokenizer(tokenizer)
     spec = _encoder_spec(encoder, grid, ready_made=features is not None)
-    writing.check_destination(folder, overwrite=overwrite)
+    team = join_team()
+    check_destination = partial(writing.check_destination, folder, overwrite=overwrite)
+    team.on_leader(check_destination)
 
     source = read_captions(
         captions,
@@ -106,10 +110,10 @@ def prepare(
     else:
         assert spec is not None and images is not None
         photos = [Path(images).absolute() / str(entry.photo) for entry in entries]
-        fill = partial(encode_photos, photos=photos, spec=spec, encoder=load_encoder(spec, device))
+        model = load_encoder(spec, device)
+        fill = partial(encode_photos, photos=photos, spec=spec, encoder=model, team=team)
 
-    with locked(folder):
-        writing.check_destination(folder, overwrite=overwrite)  # the checks took a while
+    def write() -> int:
         try:
             store = fill(writing.begin(folder, store_name(spec)))
         except OSError as error:
@@ -126,6 +130,15 @@ def prepare(
             photo_folder=None if images is None else Path(images),
             problems=problems,
         )
+        return store.width
+
+    with ExitStack() as held:
+        team.on_leader(lambda: held.enter_context(locked(folder)))
+        team.on_leader(check_destination)  # again, since the checks took a while
+        if feature_files is None and not team.leads:
+            help_encode(photos, model, team)
+        # Not `on_leader`: a leader that fails halfway is out of step, and must end the job.
+        width = team.gather(write() if team.leads else 0)[0]
     return {
         "dataset": str(folder),
         "images": len(entries),
@@ -134,7 +147,7 @@ def prepare(
         "vocabulary": len(vocabulary.words),
         "min_count": min_count,
         "encoder": None if spec is None else spec.to_json(),
-        "width": store.width,
+        "width": width,
         "skipped": len(problems.skipped),
     }
 

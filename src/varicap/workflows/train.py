@@ -1,5 +1,6 @@
 """`varicap train`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from varicap.objectives.policy_gradient import PolicyGradient
 from varicap.objectives.table import OBJECTIVES
 from varicap.options import read_config
 from varicap.progress import say
+from varicap.team import Team, join_team
 from varicap.training.calibration import people_to_match, with_calibration
 from varicap.training.learner import Learner
 from varicap.training.log import read_log
@@ -52,11 +54,16 @@ def train(
     if init is not None and Path(init).resolve() == folder.resolve():
         raise VaricapError(f"--init and --out both name {folder}. A new stage needs a new folder.")
 
-    with locked(folder):
-        if resume and (folder / MANIFEST).exists():
+    team = join_team()
+    with ExitStack() as held:
+        team.on_leader(lambda: held.enter_context(locked(folder)))
+        exists = team.on_leader((folder / MANIFEST).exists)
+        if resume and exists:
             run = plan_resumption(Run.open(folder), data, given)
-            learner = _resume(run, data, target)
-        elif (folder / MANIFEST).exists() and not overwrite:
+            learner = _learner(run, data, run.load_model("last", target)[0], team)
+            learner.restore(run.checkpoint("last"))
+            say(f"Resuming {run.path} after step {learner.progress.step:,}.")
+        elif exists and not overwrite:
             raise VaricapError(
                 f"{folder} already holds a run. Pass --resume to continue it, --overwrite to "
                 "replace it, or another --out."
@@ -64,8 +71,9 @@ def train(
         else:
             start = None if init is None else Run.open(init)
             run = plan_run(folder, data, given, start)
-            learner = _begin(run, data, start, target)
-        run.save()
+            learner = _learner(run, data, _first_model(run, data, start, target), team)
+            team.on_leader(lambda: _lay_out(run, data, learner))
+        team.on_leader(run.save)
         loop = Loop(run, data, learner)
         weights = sum(each.numel() for each in learner.live.parameters())
         say(
@@ -73,38 +81,37 @@ def train(
             f"{loop.total_steps:,} steps over {len(loop.images):,} images."
         )
         loop.train()
-        if run.training.calibration_images and people_to_match(data, DEFAULT_COUNT):
-            best, step = run.load_model("best", target)
-            with_calibration(Select(diversity="human"), DEFAULT_COUNT, run, best, step)
-    return _summary(run, learner)
+        team.on_leader(lambda: _calibrate(run, data, target))
+        return team.on_leader(lambda: _summary(run, learner))
 
 
-def _begin(run: Run, data: Dataset, start: Run | None, device: torch.device) -> Learner:
+def _first_model(run: Run, data: Dataset, start: Run | None, device: torch.device) -> Captioner:
     if start:
-        model, _ = start.load_model("best", device)
-    else:
-        if issubclass(OBJECTIVES[run.objective], PolicyGradient):
-            warn(f"{run.objective} learns little from random weights. Start it with --init RUN.")
-        model = run.new_model(data.vocabulary)
-        model.regions.fit(Images.read(data, training_sample(data, _IMAGES_FOR_FEATURE_STATISTICS)))
-    learner = _learner(run, data, model.to(device))
+        return start.load_model("best", device)[0]
+    if issubclass(OBJECTIVES[run.objective], PolicyGradient):
+        warn(f"{run.objective} learns little from random weights. Start it with --init RUN.")
+    model = run.new_model(data.vocabulary)
+    model.regions.fit(Images.read(data, training_sample(data, _IMAGES_FOR_FEATURE_STATISTICS)))
+    return model.to(device)
+
+
+def _learner(run: Run, data: Dataset, model: Captioner, team: Team) -> Learner:
+    objective = OBJECTIVES[run.objective](run.objective_options, model, data.frequencies)
+    return Learner(model, objective, run.training, team)
+
+
+def _lay_out(run: Run, data: Dataset, learner: Learner) -> None:
+    """Write all that a new run needs before its manifest declares it one."""
     clear_run(run.path)
-    model.vocabulary.save(run.path / VOCABULARY)
+    learner.live.vocabulary.save(run.path / VOCABULARY)
     data.frequencies.save(run.path / FREQUENCIES)
     learner.save(run.path / CHECKPOINTS["last"])
-    return learner
 
 
-def _resume(run: Run, data: Dataset, device: torch.device) -> Learner:
-    learner = _learner(run, data, run.load_model("last", device)[0])
-    learner.restore(run.checkpoint("last"))
-    say(f"Resuming {run.path} after step {learner.progress.step:,}.")
-    return learner
-
-
-def _learner(run: Run, data: Dataset, model: Captioner) -> Learner:
-    objective = OBJECTIVES[run.objective](run.objective_options, model, data.frequencies)
-    return Learner(model, objective, run.training)
+def _calibrate(run: Run, data: Dataset, device: torch.device) -> None:
+    if run.training.calibration_images and people_to_match(data, DEFAULT_COUNT):
+        best, step = run.load_model("best", device)
+        with_calibration(Select(diversity="human"), DEFAULT_COUNT, run, best, step)
 
 
 def _summary(run: Run, learner: Learner) -> dict[str, Any]:

@@ -1,0 +1,114 @@
+"""Two CPU processes under torchrun."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import gradients
+import pytest
+import runs
+import tiny
+import torch
+from safetensors.torch import load_file
+
+import varicap
+from varicap.data.dataset import Dataset
+from varicap.models.table import MODELS
+from varicap.objectives.table import OBJECTIVES
+from varicap.team import Team
+from varicap.training.pieces import read_pieces
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
+
+TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+
+
+def start_two(*arguments):
+    return runs.start(*arguments, launcher=TORCHRUN, env=LOOPBACK)
+
+
+@pytest.fixture(scope="module")
+def shared_gradients(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gradients")
+    command = [sys.executable, *TORCHRUN, gradients.__file__, folder]
+    subprocess.run(command, env=os.environ | LOOPBACK, check=True, timeout=300)
+    first, second = (load_file(folder / f"{rank}.safetensors") for rank in (0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    return first
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_two_processes_find_the_gradient_that_one_accumulates(name, objective, shared_gradients):
+    model = tiny.model(name, **tiny.NO_DROPOUT)
+    pieces = [gradients.piece(model, [0, 2], 0), gradients.piece(model, [1], 1)]
+    alone = gradients.gradient(model, objective, pieces, Team())
+    assert alone.norm() > 0
+    torch.testing.assert_close(shared_gradients[f"{name} {objective}"], alone)
+
+
+@pytest.mark.parametrize("case", ["transformer xe", "uneven"])
+def test_that_is_the_gradient_of_the_undivided_batch(case, shared_gradients):
+    model = tiny.model(**tiny.NO_DROPOUT)
+    batch = tiny.batch(model)
+    loss = model.likelihood_loss(model.encode(batch.images), batch.references)
+    torch.testing.assert_close(shared_gradients[case], tiny.gradient(model, loss.value))
+
+
+@pytest.mark.parametrize(("images", "size", "accumulate"), [(7, 2, 1), (7, 3, 2), (2, 3, 2)])
+def test_pieces_hold_each_image_once(images, size, accumulate, scenes):
+    data = Dataset.open(scenes)
+    shares = [
+        read_pieces(data, list(range(images)), tiny.model(), Team(rank, size), accumulate)
+        for rank in range(size)
+    ]
+    counted = [piece for share in shares for piece in share if not piece.filler]
+    seen = [words for piece in counted for words in piece.batch.reference_words]
+    assert sorted(seen) == sorted(map(data.words, range(images)))
+    assert all(shares) and len({piece.number for piece in counted}) == len(counted)
+
+
+def test_a_dead_process_ends_the_job_which_then_resumes_as_one_process_would(scenes, tmp_path):
+    # The last batch of an epoch has one image, so the second process has none.
+    options = runs.SMALL | {"batch_size": 19, "max_steps": 40, "validate_every": 5}
+    command = [
+        "train",
+        scenes,
+        *runs.flags(**options),
+        "--json",
+        "--resume",
+        "--out",
+        tmp_path / "2",
+    ]
+    job = start_two(*command)
+    runs.wait_for_step(job, tmp_path / "2", 10)
+    tasks = Path(f"/proc/{job.pid}/task").glob("*/children")
+    workers = [int(pid) for task in tasks for pid in task.read_text().split()]
+    os.kill(max(workers), signal.SIGKILL)
+    runs.finish(job, 1)
+
+    summary = json.loads(runs.finish(start_two(*command))[0])
+    alone = varicap.train(scenes, out=tmp_path / "1", accumulate=2, device="cpu", **options)
+    runs.assert_same_weights(tmp_path / "1", tmp_path / "2", tolerance=1e-3)
+    assert summary["validation"]["loss"] == pytest.approx(alone["validation"]["loss"], rel=1e-4)
+    assert [each["step"] for each in runs.log(tmp_path / "2", "validation")] == [*range(5, 41, 5)]
+
+
+def test_evaluation_is_exact_with_uneven_shards(trained):
+    # 100 captions an image make batches of 6, 6 and 1 images.
+    options = {"split": "train", "max_images": 13, "metrics": "cider,self_cider", "device": "cpu"}
+    job = start_two("evaluate", trained, "-n", 100, *runs.flags(**options), "--json")
+    alone = varicap.evaluate(trained, n=100, **options)
+    assert json.loads(runs.finish(job)[0])["scores"] == pytest.approx(alone["scores"])
+
+
+def test_two_processes_encode_the_same_dataset(scenes, tmp_path):
+    photos = scenes.parent / "scenes"
+    options = runs.flags(images=photos, encoder="pixels", grid=3, out=tmp_path)
+    runs.finish(start_two("prepare", photos / "captions.json", *options))
+    assert Dataset.open(tmp_path).fingerprint == Dataset.open(scenes).fingerprint

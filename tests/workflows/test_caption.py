@@ -1,0 +1,94 @@
+import json
+import shutil
+
+import pytest
+
+import varicap
+from varicap import VaricapError
+from varicap.cli.main import main
+from varicap.decoding.table import DECODERS
+
+
+@pytest.fixture
+def photos(scenes, tmp_path):
+    folder = tmp_path / "my photos"
+    (folder / "夏").mkdir(parents=True)
+    shutil.copy(scenes.parent / "scenes/test-0000.png", folder / "a.PNG")
+    shutil.copy(scenes.parent / "scenes/test-0001.png", folder / "夏/b.png")
+    return folder
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+def test_every_decoder_captions_a_folder(decoder, trained, photos):
+    results = varicap.load(trained).caption(photos, decoder=decoder)
+    assert [each["image"] for each in results] == [str(photos / "a.PNG"), str(photos / "夏/b.png")]
+    assert [len(each["captions"]) for each in results] == [1 if decoder == "greedy" else 5] * 2
+
+
+def test_a_photo_gets_the_caption_that_its_stored_features_get(trained, photos, tmp_path):
+    varicap.evaluate(trained, decoder="beam", metrics="cider", captions_out=tmp_path / "out.json")
+    stored = json.loads((tmp_path / "out.json").read_text())[:2]
+    fresh = varicap.load(trained).caption(photos, decoder="beam")
+    assert [each["captions"] for each in fresh] == [each["captions"] for each in stored]
+
+
+def test_captions_depend_on_the_seed_and_not_on_the_other_photos(trained, photos):
+    model = varicap.load(trained)
+    alone = model.caption(photos / "夏/b.png", decoder="sample")
+    assert model.caption([photos], decoder="sample")[1:] == alone
+    assert model.caption(photos / "夏/b.png", decoder="sample", seed=1) != alone
+
+
+def test_a_moved_run_captions_without_its_dataset(trained, photos, tmp_path):
+    moved = shutil.copytree(trained, tmp_path / "moved")
+    manifest = json.loads((moved / "run.json").read_text())
+    (moved / "run.json").write_text(json.dumps(manifest | {"dataset": str(tmp_path / "gone")}))
+    for diversity in (0.3, "human"):
+        expected = varicap.load(trained).caption(photos, diversity=diversity)
+        assert varicap.load(moved).caption(photos, diversity=diversity) == expected
+    with pytest.raises(VaricapError, match=r"not yet calibrated.*Pass a number"):
+        varicap.load(moved).caption(photos, n=3, diversity="human")
+    with pytest.raises(VaricapError, match=r"no longer there.*--dataset"):
+        varicap.evaluate(moved)
+
+
+def test_a_bad_photo_is_reported_and_the_rest_are_captioned(trained, photos, capsys):
+    (photos / "broken.jpg").write_bytes(b"not a photo")
+    assert main(["caption", "--model", str(trained), str(photos), "--json"]) == 1
+    out, err = capsys.readouterr()
+    assert [list(each) for each in json.loads(out)] == [["image", "captions"]] * 2
+    assert "broken.jpg" in err
+    assert main(["caption", "--model", str(trained), str(photos / "broken.jpg")]) == 2
+
+
+def test_score_reads_what_caption_prints(scenes, trained, tmp_path, capsys):
+    pictures = sorted(map(str, (scenes.parent / "scenes").glob("test-*.png")))
+    assert main(["caption", "--model", str(trained), *pictures, "-n", "3", "--json"]) == 0
+    (tmp_path / "out.json").write_text(capsys.readouterr().out)
+    result = varicap.score(
+        tmp_path / "out.json", scenes.parent / "scenes/captions.json", metrics="cider,unique"
+    )
+    assert (result["images"], result["captions_per_image"]) == (12, 3)
+    assert result["scores"]["unique"] == 100 and result["scores"]["cider"] > 0
+
+
+def test_names_stay_text_in_the_terminal(trained, photos, capsys):
+    (photos / "a.PNG").rename(photos / "[bold]\x1b[2J.png")
+    assert main(["caption", "--model", str(trained), str(photos), "--decoder", "greedy"]) == 0
+    out = capsys.readouterr().out
+    assert "[bold]\\x1b[2J.png" in out and "\x1b" not in out
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "caption"),
+    [("ptb", "μια γάτα ест café"), ("characters", "一只猫在睡觉"), ("ptb", "बिल्ली सो रही है")],
+)
+def test_other_languages_keep_their_letters(tokenizer, caption, photos, tmp_path):
+    source = tmp_path / "captions.json"
+    records = [{"image": name, "caption": caption, "split": "train"} for name in ("a", "b")]
+    source.write_text(json.dumps(records))
+    data, run = tmp_path / "data", tmp_path / "run"
+    with pytest.warns(varicap.VaricapWarning, match="val"):
+        varicap.prepare(source, images=photos, encoder="pixels", tokenizer=tokenizer, out=data)
+        varicap.train(data, out=run, width=16, layers=1, learning_rate=0.02, max_steps=40)
+    assert varicap.load(run).caption(photos, decoder="greedy")[0]["captions"] == [caption]
