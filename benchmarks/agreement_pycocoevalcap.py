@@ -4,12 +4,10 @@ python benchmarks/agreement_pycocoevalcap.py tokens
 python benchmarks/agreement_pycocoevalcap.py scores CANDIDATES REFERENCES
 """
 
-import json
-import zipfile
 from pathlib import Path
 
 import numpy as np
-import pycocoevalcap
+from coco import coco_2014_annotations
 from cyclopts import App
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
@@ -30,12 +28,8 @@ def annotations(captions):
 
 @app.command
 def tokens():
-    """Tokenise all the COCO 2014 captions, which pycocoevalcap carries inside its SPICE jar."""
-    with zipfile.ZipFile(Path(next(iter(pycocoevalcap.__path__)), "spice/spice-1.0.jar")) as jar:
-        files = [
-            jar.read(f"coco/annotations/captions_{part}2014.json") for part in ("train", "val")
-        ]
-    captions = [row["caption"] for file in files for row in json.loads(file)["annotations"]]
+    """Tokenise all the COCO 2014 captions."""
+    captions = [row["caption"] for row in coco_2014_annotations()]
     expected = PTBTokenizer().tokenize(annotations({0: captions}))[0]
     for name, found in {
         "varicap score": [" ".join(ptb.split(caption)) for caption in captions],

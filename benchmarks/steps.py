@@ -1,0 +1,81 @@
+"""Training steps and decoding at the papers' sizes, with untrained weights.
+
+python benchmarks/steps.py COCO_REFERENCES [--device cuda]
+"""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from cyclopts import App
+from measure import median_seconds
+
+from varicap.data.batches import Batch, Captions, Images
+from varicap.decoding.beam import Beam
+from varicap.decoding.sampling import Sample
+from varicap.metrics import inputs
+from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.models.regions import FeatureShape
+from varicap.models.table import MODELS
+from varicap.objectives.table import OBJECTIVES
+from varicap.team import Team
+from varicap.text.tokenizer import tokenize
+from varicap.text.vocabulary import Vocabulary
+from varicap.training.learner import Learner
+from varicap.training.options import TrainingOptions
+from varicap.training.pieces import Piece
+
+IMAGES, CAPTIONS, LONGEST, WORDS, REGIONS, FEATURES = 10, 5, 16, 9487, 36, 2048
+SIZES = {"width": 512, "feedforward": 1024, "heads": 8, "max_words": LONGEST + 1}
+SIZES |= {"layers": 4, "encoder_layers": 4, "latent_layers": 4, "latent_width": 512}
+WORKS = ("xe", "mean-baseline", "sample", "beam")
+
+
+class Workload:
+    """Real captions with random features."""
+
+    def __init__(self, references):
+        self.references = [
+            [tokenize(caption)[:LONGEST] for caption in captions[:CAPTIONS]]
+            for captions in inputs.load(references, "references").captions.values()
+        ]
+        seen = Vocabulary.build((each for image in self.references for each in image), 1).words
+        self.vocabulary = Vocabulary([*seen, *(f"w{n}" for n in range(WORDS))][:WORDS])
+        self.frequencies = DocumentFrequencies.count(self.references)
+        features = np.random.default_rng(0).random((IMAGES, REGIONS, FEATURES), np.float32)
+        words = self.references[:IMAGES]
+        captions = Captions.encode(words, self.vocabulary, SIZES["max_words"])
+        self.batch = Batch(Images.stack([(each, None) for each in features]), captions, words)
+
+    def work(self, name, work, device="cpu"):
+        torch.manual_seed(0)
+        shape = FeatureShape(FEATURES, has_boxes=False, whole_image_first=False)
+        model = MODELS[name](MODELS[name].options_type.pick(SIZES), shape, self.vocabulary)
+        model, batch = model.to(device).eval(), self.batch.to(torch.device(device))
+        if work in OBJECTIVES:
+            kind = OBJECTIVES[work]
+            objective = kind(kind.options_type(), model, self.frequencies)
+            learner = Learner(model, objective, TrainingOptions(), Team())
+
+            def step():
+                # A rate at which the model stays untrained, and its samples at full length.
+                learner.step([Piece(batch, 0)], 1e-9)
+                model.word_bias[0].item()  # waits for a card
+
+            return step
+        decoder, n = (Sample(), CAPTIONS) if work == "sample" else (Beam(beam_size=5), 1)
+        return torch.no_grad()(
+            lambda: decoder(model, model.encode(batch.images), n, self.frequencies)
+        )
+
+
+def main(references: Path, device: str = "cpu", repeats: int = 5):
+    workload = Workload(references)
+    for name in MODELS:
+        for work in WORKS:
+            seconds = median_seconds({work: workload.work(name, work, device)}, repeats)[work]
+            print(f"{name} {work}: {seconds:.3f} s")
+
+
+if __name__ == "__main__":
+    App(default_command=main)()
