@@ -17,7 +17,7 @@ from varicap.training.pieces import Piece
 
 def piece(model, images, number, **more):
     words = [tiny.REFERENCES[image] for image in images]
-    references = Captions.encode(words, model.vocabulary, model.max_words)
+    references = Captions.encode(words, model.vocabulary, model.max_length)
     batch = Batch(tiny.images()[torch.tensor(images)], references, words)
     return Piece(batch.to(model.device), number, **more)
 

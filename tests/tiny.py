@@ -50,16 +50,16 @@ def images(counts=(4, 2, 3)):
 
 def batch(captioner, count=3):
     words = REFERENCES[:count]
-    references = Captions.encode(words, captioner.vocabulary, captioner.max_words)
+    references = Captions.encode(words, captioner.vocabulary, captioner.max_length)
     return Batch(images((4, 2, 3)[:count]), references, words)
 
 
 def every_caption(captioner):
     """All that the model can write, as the captions of one image."""
-    lengths = range(1, captioner.max_words + 1)
+    lengths = range(1, captioner.max_length + 1)
     words = captioner.vocabulary.words
     captions = [list(each) for n in lengths for each in itertools.product(words, repeat=n)]
-    return Captions.encode([captions], captioner.vocabulary, captioner.max_words)
+    return Captions.encode([captions], captioner.vocabulary, captioner.max_length)
 
 
 def gradient(captioner, loss):

@@ -65,13 +65,13 @@ def plain_diverse_beams(model, memory, beams, groups, penalty):
     """The paper's algorithm, one hypothesis at a time."""
 
     def next_log_probs(prefix):
-        state = State(memory, 1, model.max_words)
+        state = State(memory, 1, model.max_length)
         for token in [0, *prefix]:
             logits = model.step(state, torch.tensor([token]), model.draw_noise(1))
         return logits[0].log_softmax(0).tolist()
 
     found = [[(0.0, [])] for _ in range(groups)]
-    for position in range(model.max_words):
+    for position in range(model.max_length):
         used = []
         for group, hypotheses in enumerate(found):
             options = []

@@ -55,7 +55,7 @@ def test_captions_are_distinct_and_whole_for_every_model(name):
     for captions in Select()(model, model.encode(tiny.images()), 5, tiny.FREQUENCIES):
         assert len(set(map(tuple, captions))) == 5
         for words in captions:
-            assert len(words) < model.max_words and words[-1] not in {*BAD_ENDINGS, "and"}
+            assert len(words) < model.max_length and words[-1] not in {*BAD_ENDINGS, "and"}
 
 
 def test_a_model_that_repeats_itself_is_heated_until_it_gives_enough():

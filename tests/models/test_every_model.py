@@ -22,7 +22,7 @@ def stepwise(model, memory, captions):
         each.flatten(0, 1)
         for each in (captions.inputs, captions.tokens, captions.mask, captions.noise)
     )
-    state = State(memory, captions.tokens.shape[1], model.max_words)
+    state = State(memory, captions.tokens.shape[1], model.max_length)
     total = torch.zeros(len(tokens), dtype=torch.double)
     for position in range(int(mask.sum(1).max())):
         state.drop(~mask[state.rows, position])

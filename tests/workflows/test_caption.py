@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 
@@ -7,6 +8,8 @@ import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
 from varicap.decoding.table import DECODERS
+from varicap.reporting.caption_files import SingleFile
+from varicap.text.readers import read_captions
 
 
 @pytest.fixture
@@ -92,3 +95,50 @@ def test_other_languages_keep_their_letters(tokenizer, caption, photos, tmp_path
         varicap.prepare(source, images=photos, encoder="pixels", tokenizer=tokenizer, out=data)
         varicap.train(data, out=run, width=16, layers=1, learning_rate=0.02, max_steps=40)
     assert varicap.load(run).caption(photos, decoder="greedy")[0]["captions"] == [caption]
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.csv"])
+def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, photos, tmp_path):
+    model, out = varicap.load(trained), tmp_path / name
+    expected, honest, calls = model.caption(photos), model._write, []
+
+    def interrupt_the_second(*arguments):
+        calls.append(arguments)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return honest(*arguments)
+
+    model._write = interrupt_the_second
+    with pytest.raises(KeyboardInterrupt):
+        model.caption(photos, out=out)
+    assert not out.exists()
+    with pytest.raises(VaricapError, match="other settings"):
+        model.caption(photos, out=out, seed=1)
+    assert model.caption(photos, out=out) == expected and len(calls) == 3
+    assert [image.captions for image in read_captions(out).images] == [
+        each["captions"] for each in expected
+    ]
+    assert sorted(tmp_path.iterdir()) == [photos, out]
+    with pytest.raises(VaricapError, match="already exists"):
+        model.caption(photos, out=out)
+
+
+def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
+    SingleFile(tmp_path / "out.csv", {}, overwrite=False).finish(
+        [{"image": "=1+1.jpg", "captions": ["@sum(a1)", "-5 degrees", "a dog"]}]
+    )
+    rows = list(csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
+    assert [row[1] for row in rows[1:]] == ["' @sum(a1)", "' -5 degrees", "a dog"]
+    assert rows[1][0] == "./=1+1.jpg"
+
+
+def test_sidecars_keep_existing_files_unless_asked(trained, photos):
+    shutil.copy(photos / "a.PNG", photos / "a.jpg")
+    (photos / "夏/b.txt").write_text("my own words\n")
+    command = ["caption", "--model", str(trained), str(photos), "--sidecars"]
+    expected = [each["captions"] for each in varicap.load(trained).caption(photos)]
+    assert main(command) == 0
+    assert (photos / "a.jpg.txt").read_text().splitlines() == expected[0]
+    assert (photos / "夏/b.txt").read_text() == "my own words\n"
+    assert main([*command, "--overwrite"]) == 0
+    assert [image.captions for image in read_captions(photos).images] == expected

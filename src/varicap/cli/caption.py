@@ -9,7 +9,7 @@ from varicap.cli.flags import with_flags
 from varicap.cli.output import print_json, print_text
 from varicap.data.photos import find_photos
 from varicap.decoding.table import DECODERS
-from varicap.errors import VaricapError
+from varicap.models.pretrained import DEFAULT_MODEL
 from varicap.training.run import Checkpoint
 from varicap.workflows.caption import load
 
@@ -24,9 +24,13 @@ def caption(
     photos: list[Path],
     /,
     *,
-    model: Path | None = None,
+    model: str = DEFAULT_MODEL,
+    prompt: str | None = None,
     n: Count = None,
     decoder: DecoderName = "select",
+    out: Path | None = None,
+    sidecars: bool = False,
+    overwrite: bool = False,
     checkpoint: Checkpoint = "best",
     seed: int = 0,
     device: str = "auto",
@@ -37,19 +41,32 @@ def caption(
 
     Args:
         photos: Photos, and folders of photos.
-        model: A run folder made by `varicap train`.
+        model: A run folder, or a pretrained model's hub id or folder.
+        prompt: Another instruction for a pretrained model.
+        out: Write this .json or .csv file. The same command continues an interrupted job.
+        sidecars: Write a .txt beside each photo that has none.
+        overwrite: Replace --out, or the .txt files.
         checkpoint: Which of the run's checkpoints to use.
         seed: The same seed gives a photo the same captions.
         device: auto, cpu, cuda or another of PyTorch's devices.
         json: Print one JSON document, which `varicap score` reads.
     """
-    if model is None:
-        raise VaricapError("Name a run with --model. `varicap train` makes one.")
     paths = find_photos(photos)
-    loaded = load(model, checkpoint=checkpoint, device=device)
-    results = loaded.caption(paths, n, decoder=decoder, seed=seed, **options)
+    loaded = load(model, prompt=prompt, checkpoint=checkpoint, device=device)
+    results = loaded.caption(
+        paths,
+        n,
+        decoder=decoder,
+        seed=seed,
+        out=out,
+        sidecars=sidecars,
+        overwrite=overwrite,
+        **options,
+    )
     if json:
         print_json(results)
+    elif out or sidecars:
+        print_text(f"The captions of {len(results):,} photos are in {out or 'their .txt files'}.")
     else:
         for result in results:
             print_captions(result["image"], result["captions"])

@@ -21,6 +21,7 @@ def evaluate(
     split: str = "test",
     n: Count = None,
     decoder: DecoderName = "sample",
+    prompt: str | None = None,
     protocol: workflow.Protocol = "both",
     metrics: str | None = None,
     max_images: int | None = None,
@@ -35,9 +36,10 @@ def evaluate(
     """Caption a dataset's split and score accuracy and diversity.
 
     Args:
-        model: A run folder made by `varicap train`.
+        model: A run folder, or a pretrained model's hub id or folder.
         dataset: By default, the one that the run trained on.
         split: train, val or test.
+        prompt: Another instruction for a pretrained model.
         protocol: same-captions scores the decoder's captions alone. both adds the accuracy of one
             beam-search caption and the diversity of diverse beam search.
         metrics: Keys with commas between them, as for `varicap score`.
@@ -55,6 +57,7 @@ def evaluate(
         split=split,
         n=n,
         decoder=decoder,
+        prompt=prompt,
         protocol=protocol,
         metrics=metrics,
         max_images=max_images,

@@ -7,15 +7,19 @@ from cyclopts import Parameter
 
 from varicap.cli.flags import with_flags
 from varicap.cli.output import print_json, print_table, print_text
+from varicap.models.pretrained import PretrainedOptions
 from varicap.models.table import MODELS
 from varicap.objectives.table import OBJECTIVES
 from varicap.training.options import TrainingOptions
 from varicap.workflows.train import train as train_run
 
-_MODEL_HELP = f"{', '.join(MODELS)}. [default: transformer]"
+_MODEL_HELP = (
+    f"{', '.join(MODELS)}, or a pretrained model's hub id or folder. [default: transformer]"
+)
 _OBJECTIVE_HELP = f"{', '.join(OBJECTIVES)}. [default: xe, or with --init partial-off-policy]"
 
 
+@with_flags("Pretrained model", {"": PretrainedOptions})
 @with_flags("Model", {name: each.options_type for name, each in MODELS.items()})
 @with_flags("Objective", {name: each.options_type for name, each in OBJECTIVES.items()})
 @with_flags("Training (defaults are those of xe)", {"": TrainingOptions})

@@ -3,19 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from varicap.data.dataset import Dataset
+from varicap.data.store import Regions
 from varicap.devices import send
-from varicap.text.vocabulary import BOUNDARY, Vocabulary
+from varicap.text.vocabulary import BOUNDARY, Spelling
 
 T = TypeVar("T")
-Regions = tuple[NDArray[Any], NDArray[Any] | None]  # an image's features and boxes
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Images:
 
     @classmethod
     def read(cls, dataset: Dataset, indices: Iterable[int]) -> Self:
-        return cls.stack([dataset.features[index] for index in indices])
+        return cls.stack([dataset.regions(index) for index in indices])
 
     def __len__(self) -> int:
         return len(self.features)
@@ -61,20 +60,20 @@ class Captions:
 
     @classmethod
     def encode(
-        cls, images: Sequence[Sequence[Sequence[str]]], vocabulary: Vocabulary, max_words: int
+        cls, images: Sequence[Sequence[Sequence[str]]], vocabulary: Spelling, max_length: int
     ) -> Self:
         """An image with fewer captions than the others gets rows that are all padding."""
-        length = min(max_words, 1 + max(len(words) for image in images for words in image))
+        encoded = [[vocabulary.encode(words)[:max_length] for words in image] for image in images]
+        length = min(max_length, 1 + max(len(ids) for image in encoded for ids in image))
         tokens = np.full((len(images), max(map(len, images)), length), BOUNDARY)
         mask = np.zeros(tokens.shape, bool)
-        for row, image in enumerate(images):
-            for slot, words in enumerate(image):
-                ids = vocabulary.encode(words[:length])
+        for row, image in enumerate(encoded):
+            for slot, ids in enumerate(image):
                 tokens[row, slot, : len(ids)] = ids
                 mask[row, slot, : len(ids) + 1] = True
         return cls(torch.from_numpy(tokens), torch.from_numpy(mask))
 
-    def decode(self, vocabulary: Vocabulary) -> list[list[list[str]]]:
+    def decode(self, vocabulary: Spelling) -> list[list[list[str]]]:
         return [[vocabulary.decode(ids) for ids in image] for image in self.tokens.tolist()]
 
     @property
@@ -108,10 +107,10 @@ class Batch:
 
     @classmethod
     def read(
-        cls, dataset: Dataset, indices: Sequence[int], vocabulary: Vocabulary, max_words: int
+        cls, dataset: Dataset, indices: Sequence[int], vocabulary: Spelling, max_length: int
     ) -> Self:
         words = [dataset.words(index) for index in indices]
-        references = Captions.encode(words, vocabulary, max_words)
+        references = Captions.encode(words, vocabulary, max_length)
         return cls(Images.read(dataset, indices), references, words)
 
     def to(self, device: torch.device) -> Self:

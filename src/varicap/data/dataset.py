@@ -1,6 +1,7 @@
 """A prepared dataset, opened for reading. docs/dataset-format.md describes the folder."""
 
 import json
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from varicap.data.store import FORMAT_VERSION, FeatureStore
+from varicap.data.store import FORMAT_VERSION, FeatureStore, Regions
 from varicap.errors import VaricapError, unknown
 from varicap.files import StrPath, read_manifest
 from varicap.text.readers.records import SPLITS
@@ -37,6 +38,7 @@ class Dataset:
         self.fingerprint: str = manifest["fingerprint"]
         self.vocabulary = Vocabulary.load(path / VOCABULARY)
         self.features = FeatureStore(path / STORES / manifest["features"])
+        self.regions: Callable[[int], Regions] = self.features.__getitem__  # what models read
         images = json.loads((path / IMAGES).read_bytes())
         self.ids: list[str] = images["id"]
         self._splits = np.array(images["split"])

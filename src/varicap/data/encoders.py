@@ -20,6 +20,8 @@ PIXELS = "pixels"
 
 # The whole photo is resized to the encoder's input, never cropped, so that boxes stay true.
 SQUASH = "squash"
+# The same, but the features are the vectors that a vision-language model puts in its prompt.
+PROMPT_VECTORS = "prompt-vectors"
 
 Floats = NDArray[np.float32]
 
@@ -35,8 +37,8 @@ class EncoderSpec:
     def __post_init__(self) -> None:
         if not isinstance(self.grid, int) or not 1 <= self.grid <= MAX_GRID:
             raise VaricapError(f"--grid must be from 1 to {MAX_GRID}, not {self.grid!r}.")
-        if self.preprocessing != SQUASH:
-            raise unknown("preprocessing", self.preprocessing, [SQUASH])
+        if self.preprocessing not in (SQUASH, PROMPT_VECTORS):
+            raise unknown("preprocessing", self.preprocessing, [SQUASH, PROMPT_VECTORS])
 
     def __str__(self) -> str:
         return f"{self.name} on a {self.grid} x {self.grid} grid"
@@ -45,8 +47,10 @@ class EncoderSpec:
     def regions(self) -> int:
         return 1 + self.grid**2
 
-    def boxes(self) -> Floats:
+    def boxes(self) -> Floats | None:
         """x1, y1, x2, y2 in 0..1: the whole photo, then the cells row by row."""
+        if self.preprocessing == PROMPT_VECTORS:
+            return None
         cells = [(x, y, x + 1, y + 1) for y in range(self.grid) for x in range(self.grid)]
         return np.array([(0, 0, self.grid, self.grid), *cells], np.float32) / np.float32(self.grid)
 
@@ -62,7 +66,7 @@ class Encoder(Protocol):
     def shrink(self, photo: Image.Image) -> Image.Image:
         """The photo at the size that is encoded, so that a batch of large ones stays small."""
 
-    def __call__(self, photos: Sequence[Image.Image]) -> tuple[Floats, Floats]:
+    def __call__(self, photos: Sequence[Image.Image]) -> tuple[Floats, Floats | None]:
         """Features [photos, regions, width] and boxes [regions, 4] of RGB photos."""
 
 
@@ -86,7 +90,7 @@ class PixelEncoder:
         side = self._CELL * self._spec.grid
         return photo.resize((side, side), Image.Resampling.BOX)
 
-    def __call__(self, photos: Sequence[Image.Image]) -> tuple[Floats, Floats]:
+    def __call__(self, photos: Sequence[Image.Image]) -> tuple[Floats, Floats | None]:
         levels = np.stack([self._regions(self.shrink(photo)) for photo in photos])
         return levels.astype(np.float32) / np.float32(127.5) - np.float32(1), self._spec.boxes()
 

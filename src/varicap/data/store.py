@@ -21,6 +21,8 @@ MANIFEST = "store.json"
 PROGRESS = "progress.json"
 CHECKPOINT_SECONDS = 5.0
 
+Regions = tuple[NDArray[Any], NDArray[Any] | None]  # an image's features and boxes
+
 _FEATURES, _BOXES, _REGIONS = "features.f16", "boxes.f32", "regions.i32"
 _TYPES = {_FEATURES: "<f2", _BOXES: "<f4", _REGIONS: "<i4"}
 
@@ -53,7 +55,7 @@ class FeatureStore:
     def __len__(self) -> int:
         return len(self.regions)
 
-    def __getitem__(self, image: int) -> tuple[NDArray[np.float16], NDArray[np.float32] | None]:
+    def __getitem__(self, image: int) -> Regions:
         rows = slice(self._offsets[image], self._offsets[image + 1])
         return self._features[rows], None if self._boxes is None else self._boxes[rows]
 

@@ -59,7 +59,7 @@ class Subset:
         seed: int,
     ) -> dict[str, list[str]]:
         """Each image's captions as text, by its id."""
-        size = decoder.batch_size(n, model.device)
+        size = decoder.batch_size(n, model)
         batches = self.map(
             lambda memory, _: decoder(model, memory, n, frequencies),
             model,

@@ -20,7 +20,7 @@ def beam_search(
     model: Captioner, memory: Memory, beams: int, groups: int = 1, penalty: float = 0
 ) -> Captions:
     """Every beam of every group: first each group's best, then each group's second, and so on."""
-    images, width, length = len(memory), groups * beams, model.max_words
+    images, width, length = len(memory), groups * beams, model.max_length
     state = State(memory, width, length)
     tokens = torch.full((images * width, 1 + length), BOUNDARY, device=model.device)
     noise = model.draw_noise(images * width, length)

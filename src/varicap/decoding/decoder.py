@@ -39,9 +39,9 @@ class Decoder(Options, ABC):
         """How many captions of one image are in the making at once."""
         return n
 
-    def batch_size(self, n: int, device: torch.device) -> int:
-        rows = _ROWS_PER_BATCH.get(device.type, _ROWS_PER_BATCH_ELSEWHERE)
-        return max(1, min(_IMAGES_PER_BATCH, rows // self.rows(n)))
+    def batch_size(self, n: int, model: Captioner) -> int:
+        rows = _ROWS_PER_BATCH.get(model.device.type, _ROWS_PER_BATCH_ELSEWHERE)
+        return max(1, min(_IMAGES_PER_BATCH, rows // self.rows(n)) // model.bulk)
 
 
 def worth_checking(position: int, device: torch.device) -> bool:

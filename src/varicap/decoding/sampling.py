@@ -19,13 +19,13 @@ from varicap.text.vocabulary import BOUNDARY
 @torch.no_grad()
 def write(model: Captioner, memory: Memory, n: int, choose: Callable[[Tensor], Tensor]) -> Captions:
     """Write `n` captions per image, with `choose` turning logits into the next tokens."""
-    shape = (len(memory), n, model.max_words)
-    state = State(memory, n, model.max_words)
-    tokens = torch.full((len(memory) * n, 1 + model.max_words), BOUNDARY, device=model.device)
+    shape = (len(memory), n, model.max_length)
+    state = State(memory, n, model.max_length)
+    tokens = torch.full((len(memory) * n, 1 + model.max_length), BOUNDARY, device=model.device)
     writing = torch.zeros_like(tokens, dtype=torch.bool)
     writing[:, 0] = True
-    noise = model.draw_noise(len(tokens), model.max_words)
-    for position in range(model.max_words):
+    noise = model.draw_noise(len(tokens), model.max_length)
+    for position in range(model.max_length):
         rows = state.rows
         chosen = choose(model.step(state, tokens[rows, position], noise[rows, position]))
         chosen = chosen.where(writing[rows, position], BOUNDARY)

@@ -75,7 +75,7 @@ class Select(Decoder):
             for image, (captions, complete) in enumerate(drawn):
                 if len(whole[image]) < n:
                     for words, ended in zip(captions, complete, strict=True):
-                        usable = ended and words[-1] not in _DANGLING
+                        usable = ended and words and words[-1] not in _DANGLING
                         (whole if usable else broken)[image][tuple(words)] = None
             if min(map(len, whole)) >= n:
                 return [list(each) for each in whole]

@@ -7,6 +7,7 @@ from varicap.decoding.beam import Beam, DiverseBeam
 from varicap.decoding.decoder import Decoder
 from varicap.decoding.sampling import Greedy, Sample
 from varicap.decoding.select import Select
+from varicap.models.captioner import Captioner
 from varicap.options import lookup, refuse_unused
 
 DECODERS: dict[str, type[Decoder]] = {
@@ -18,9 +19,11 @@ DECODERS: dict[str, type[Decoder]] = {
 }
 
 
-def make_decoder(name: str, options: Mapping[str, Any]) -> Decoder:
+def make_decoder(
+    name: str, options: Mapping[str, Any], model: type[Captioner] = Captioner
+) -> Decoder:
     decoder = lookup("decoder", name, DECODERS)
     given = {key: value for key, value in options.items() if value is not None}
     owners = {f"--decoder {other}": each for other, each in DECODERS.items()}
     refuse_unused(given, decoder.names(), owners)
-    return decoder.pick(given)
+    return decoder.pick({**model.decoding_defaults, **given})

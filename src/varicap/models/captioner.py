@@ -1,32 +1,24 @@
 """What objectives and decoders may ask of a model."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, linear
+from torch.nn.functional import cross_entropy
 
 from varicap.data.batches import Captions, Images
+from varicap.data.encoders import Encoder, EncoderSpec, load_encoder
 from varicap.models.layers import FeedForward
 from varicap.models.layout import Memory, Packing, State
-from varicap.models.regions import FeatureShape, RegionEmbedding
-from varicap.options import Options, option
-from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Vocabulary
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelOptions(Options):
-    width: int = option(256, "Size of the embeddings and hidden states.", at_least=1)
-    dropout: float = option(0.1, "Dropout on hidden states.", at_least=0, below=1)
-    feature_dropout: float = option(0.5, "Dropout on image features.", at_least=0, below=1)
-    word_dropout: float = option(
-        0.1, "Share of input words hidden in cross-entropy training.", at_least=0, below=1
-    )
-    max_words: int = option(
-        0, "Longest caption. 0 fits 99.5% of the training captions.", at_least=0, at_most=512
-    )
+from varicap.models.regions import RegionEmbedding
+from varicap.options import Options
+from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Spelling
 
 
 @dataclass(frozen=True)
@@ -52,19 +44,19 @@ class Captioner(nn.Module, ABC):
     sees the same latents, and nothing outside the model needs to know what they are.
     """
 
-    options_type: ClassVar[type[ModelOptions]]
+    options_type: ClassVar[type[Options]]
     noise_width = 0
+    bulk = 1  # decoding batches are made smaller by this factor
+    # Where this kind of model departs from the usual defaults; for training, by `Objective.stage`.
+    decoding_defaults: ClassVar[Mapping[str, Any]] = {}
+    training_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    _anchor: Tensor
 
-    def __init__(self, options: ModelOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Spelling, max_length: int) -> None:
         super().__init__()
         self.vocabulary = vocabulary
-        self.max_words = options.max_words
-        self.word_dropout = options.word_dropout
-        self.regions = RegionEmbedding(shape, options.width, options.feature_dropout)
-        # One matrix embeds the input words and scores the output words.
-        self.words = nn.Embedding(len(vocabulary), options.width)
-        self.word_bias = nn.Parameter(torch.zeros(len(vocabulary)))
-        nn.init.normal_(self.words.weight, std=options.width**-0.5)
+        self.max_length = max_length  # in tokens, the closing boundary included
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)
 
     @abstractmethod
     def encode(self, images: Images) -> Memory: ...
@@ -77,17 +69,21 @@ class Captioner(nn.Module, ABC):
     def advance(self, state: State, inputs: Tensor, noise: Tensor) -> Tensor:
         """The hidden state [captions, width] after one more token."""
 
+    @abstractmethod
+    def logits(self, hidden: Tensor) -> Tensor:
+        """[tokens, ids], in the weights' precision: sums of bfloat16 would skew the sampling."""
+
     def step(self, state: State, inputs: Tensor, noise: Tensor) -> Tensor:
         """Logits [captions, vocabulary] of the token after `inputs`."""
-        logits = self._allowed_logits(self.advance(state, inputs, noise), state.positions)
+        logits = self._allowed_logits(self.advance(state, inputs, noise), inputs, state.positions)
         state.advance()
         return logits
 
     def score(self, memory: Memory, captions: Captions) -> Tensor:
         """Log-probabilities [images, captions] under the very distribution that `step` gives."""
         packing = Packing(memory, captions.mask)
-        hidden = self.read(packing, *self._inputs(packing, captions))
-        logits = self._allowed_logits(hidden, packing.positions)
+        inputs, noise = self._inputs(packing, captions)
+        logits = self._allowed_logits(self.read(packing, inputs, noise), inputs, packing.positions)
         losses = cross_entropy(logits, packing.pack(captions.tokens), reduction="none")
         return -packing.sum_captions(losses)
 
@@ -96,7 +92,7 @@ class Captioner(nn.Module, ABC):
         packing = Packing(memory, references.mask)
         hidden, extra = self.read_references(packing, references)
         targets = packing.pack(references.tokens)
-        loss = cross_entropy(self._logits(hidden), targets, label_smoothing=smoothing)
+        loss = cross_entropy(self.logits(hidden), targets, label_smoothing=smoothing)
         return Loss(loss, {"cross_entropy": loss.detach()}, len(targets)) + extra
 
     def read_references(self, packing: Packing, references: Captions) -> tuple[Tensor, Loss]:
@@ -107,16 +103,19 @@ class Captioner(nn.Module, ABC):
         """The part of `likelihood_loss` that reinforcement learning keeps."""
         return Loss(memory.summary.new_zeros(()))
 
-    def draw_noise(self, *shape: int) -> Tensor:
-        return self.word_bias.new_empty(*shape, self.noise_width).normal_()
+    def rule_out(self, logits: Tensor, inputs: Tensor, positions: Tensor) -> None:
+        """Ban, in place, what may not follow `inputs`: the unknown word and the empty caption."""
+        logits[:, UNKNOWN] = -torch.inf
+        logits[:, BOUNDARY].masked_fill_(positions == 0, -torch.inf)
 
-    def embed(self, tokens: Tensor) -> Tensor:
-        if self.training and self.word_dropout:
-            hidden = torch.rand(tokens.shape, device=tokens.device) < self.word_dropout
-            tokens = tokens.masked_fill(hidden & (tokens != BOUNDARY), UNKNOWN)
-        # Rotated by one place, or the tied output layer would start by repeating each input word.
-        embedded: Tensor = self.words(tokens).roll(1, -1) * self.words.embedding_dim**0.5
-        return embedded
+    def frozen_copy(self) -> Self:
+        return copy.deepcopy(self).requires_grad_(False).eval()
+
+    def photo_encoder(self, spec: EncoderSpec) -> Encoder:
+        return load_encoder(spec, self.device)
+
+    def export(self, folder: Path) -> None:
+        """Write the weights in a form that other tools load, if there is one."""
 
     def compile_layers(self) -> None:
         """Compile the layers whose work doesn't depend on how captions are laid out."""
@@ -124,9 +123,19 @@ class Captioner(nn.Module, ABC):
             if isinstance(layer, FeedForward | RegionEmbedding):
                 layer.compile(dynamic=True)
 
+    def draw_noise(self, *shape: int) -> Tensor:
+        return self._anchor.new_empty(*shape, self.noise_width).normal_()
+
+    def tensor(self, values: ArrayLike) -> Tensor:
+        return self._anchor.new_tensor(values)
+
     @property
     def device(self) -> torch.device:
-        return self.word_bias.device
+        return self._anchor.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._anchor.dtype
 
     def _inputs(self, packing: Packing, captions: Captions) -> tuple[Tensor, Tensor]:
         inputs = packing.pack(captions.inputs)
@@ -134,15 +143,8 @@ class Captioner(nn.Module, ABC):
             return inputs, self.draw_noise(len(inputs))
         return inputs, packing.pack(captions.noise)
 
-    def _logits(self, hidden: Tensor) -> Tensor:
-        # In the weights' precision: sums of bfloat16 probabilities would skew the sampling.
-        return linear(hidden, self.words.weight, self.word_bias).to(self.word_bias.dtype)
-
-    def _allowed_logits(self, hidden: Tensor, positions: Tensor) -> Tensor:
-        """Logits that rule out the unknown word and the empty caption."""
-        logits = self._logits(hidden)
+    def _allowed_logits(self, hidden: Tensor, inputs: Tensor, positions: Tensor) -> Tensor:
+        logits = self.logits(hidden)
         # Hidden from autograd, which would copy the logits: their gradient here is zero anyway.
-        banned = logits.detach()
-        banned[:, UNKNOWN] = -torch.inf
-        banned[:, BOUNDARY].masked_fill_(positions == 0, -torch.inf)
+        self.rule_out(logits.detach(), inputs, positions)
         return logits

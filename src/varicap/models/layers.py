@@ -104,3 +104,32 @@ class CrossAttention(Attention):
         visible = layout.memory.mask[:, None, None]
         attended = scaled_dot_product_attention(queries, keys, values, visible)
         return self.add(x, layout.from_images(attended))
+
+
+def attend_to_image_and_caption(
+    layout: Layout, layer: nn.Module, queries: Tensor, keys_and_values: Tensor
+) -> Tensor:
+    """One softmax over the image's shared keys and the caption's own so far.
+
+    `queries` are [tokens, heads, d], already scaled. `keys_and_values` are [tokens, groups, 2 d],
+    where several heads may share a group.
+    """
+    image_keys, image_values = layout.memory.projections[layer]
+    keys, values = layout.history(layer, keys_and_values).chunk(2, -1)
+
+    on_image = _by_group(layout.by_image(queries), image_keys.mT)
+    on_image = on_image.masked_fill(~layout.memory.mask[:, None, None], -torch.inf)
+    on_caption = _by_group(layout.by_caption(queries), keys.mT)
+    if (visible := layout.causal_mask) is not None:
+        on_caption = on_caption.masked_fill(~visible, -torch.inf)
+    scores = [layout.from_images(on_image), layout.from_captions(on_caption)]
+    weights = torch.cat(scores, dim=-1).softmax(-1).split([s.shape[-1] for s in scores], -1)
+
+    from_image = layout.from_images(_by_group(layout.by_image(weights[0]), image_values))
+    return from_image + layout.from_captions(_by_group(layout.by_caption(weights[1]), values))
+
+
+def _by_group(per_head: Tensor, per_group: Tensor) -> Tensor:
+    """A matrix product that doesn't copy a group's matrix for each of its heads."""
+    product = per_head.reshape(*per_group.shape[:2], -1, per_head.shape[-1]) @ per_group
+    return product.view(*per_head.shape[:-1], -1)

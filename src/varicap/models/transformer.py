@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from varicap.data.batches import Images
 from varicap.errors import VaricapError
-from varicap.models.captioner import Captioner, ModelOptions
 from varicap.models.layers import (
     CausalAttention,
     CrossAttention,
@@ -19,6 +18,7 @@ from varicap.models.layers import (
 )
 from varicap.models.layout import Layout, Memory, State
 from varicap.models.regions import FeatureShape
+from varicap.models.word_level import ModelOptions, WordLevel
 from varicap.options import option
 from varicap.text.vocabulary import Vocabulary
 
@@ -68,7 +68,7 @@ class Stack(nn.Module):
         return self.norm.forward(x)
 
 
-class AttentionCaptioner(Captioner):
+class AttentionCaptioner(WordLevel):
     """The image encoder and input embedding of the Transformer family."""
 
     def __init__(

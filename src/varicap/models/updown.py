@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from varicap.data.batches import Images
-from varicap.models.captioner import Captioner, ModelOptions
 from varicap.models.layers import Dropout
 from varicap.models.layout import Memory, Packing, State
 from varicap.models.regions import FeatureShape
+from varicap.models.word_level import ModelOptions, WordLevel
 from varicap.text.vocabulary import Vocabulary
 
 
@@ -29,7 +29,7 @@ class AdditiveAttention(nn.Module):
         return state.from_images((weights @ regions)[:, None])[:, 0]
 
 
-class UpDown(Captioner):
+class UpDown(WordLevel):
     """The attention LSTM's gates are a sum of three parts, so that the image's part is computed
     once per image, and the words' part for all positions at once."""
 

@@ -6,12 +6,16 @@ in training only, and its posterior sees the image and the earlier words.
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from varicap.data.batches import Captions
 from varicap.models.captioner import Loss
-from varicap.models.layers import CausalAttention, CrossAttention, WholeCaptionAttention
+from varicap.models.layers import (
+    CausalAttention,
+    CrossAttention,
+    WholeCaptionAttention,
+    attend_to_image_and_caption,
+)
 from varicap.models.layout import Layout, Memory, Packing
 from varicap.models.mixture import Mixture, MixtureHead
 from varicap.models.regions import FeatureShape
@@ -34,20 +38,8 @@ class LatentCrossAttention(CrossAttention):
     def forward(self, x: Tensor, layout: Layout, latents: Tensor) -> Tensor:  # type: ignore[override]
         queries = self.split(self.query(self.norm(x)))
         queries = queries * queries.shape[-1] ** -0.5
-        region_keys, region_values = layout.memory.projections[self]
-        keys, values = layout.history(self, self.split(self.key_value(latents))).chunk(2, -1)
-
-        on_regions = layout.by_image(queries) @ region_keys.mT
-        on_regions = on_regions.masked_fill(~layout.memory.mask[:, None, None], -torch.inf)
-        on_latents = layout.by_caption(queries) @ keys.mT
-        if (visible := layout.causal_mask) is not None:
-            on_latents = on_latents.masked_fill(~visible, -torch.inf)
-        scores = [layout.from_images(on_regions), layout.from_captions(on_latents)]
-        weights = torch.cat(scores, dim=-1).softmax(-1).split([s.shape[-1] for s in scores], -1)
-
-        from_regions = layout.from_images(layout.by_image(weights[0]) @ region_values)
-        from_latents = layout.from_captions(layout.by_caption(weights[1]) @ values)
-        return self.add(x, from_regions + from_latents)
+        own = self.split(self.key_value(latents))
+        return self.add(x, attend_to_image_and_caption(layout, self, queries, own))
 
 
 class VariationalTransformer(AttentionCaptioner):

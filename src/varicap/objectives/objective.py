@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -17,6 +17,7 @@ class Objective(nn.Module, ABC):
 
     options_type: ClassVar[type[Options]]
     training_defaults: ClassVar[Mapping[str, Any]] = {}  # where it differs from `TrainingOptions`
+    stage: ClassVar[Literal["likelihood", "reward"]]
     monitor: ClassVar[str]  # the validation figure whose highest value makes the best checkpoint
 
     def __init__(self, options: Any, model: Captioner, frequencies: DocumentFrequencies) -> None:

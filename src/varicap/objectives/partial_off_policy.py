@@ -5,7 +5,6 @@ rewarded by max-CIDEr, and are weighted by p / q. The defaults depart from the p
 which docs/methods.md explains: five samples, a truncated ratio and another baseline.
 """
 
-import copy
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -65,7 +64,7 @@ class PartialOffPolicy(PolicyGradient):
         self, options: OffPolicyOptions, model: Captioner, frequencies: DocumentFrequencies
     ) -> None:
         super().__init__(options, model, frequencies)
-        self.sampler = copy.deepcopy(model).requires_grad_(False).eval()
+        self.sampler = model.frozen_copy()
 
     def policy_loss(
         self, model: Captioner, memory: Memory, samples: Captions, batch: Batch

@@ -38,6 +38,7 @@ class PolicyGradient(Objective):
 
     options_type: ClassVar[type[Options]] = ComparedRewardOptions
     options: RewardOptions
+    stage = "reward"
     monitor = "cider"
     training_defaults: ClassVar[Mapping[str, Any]] = {
         "epochs": 2,
@@ -46,7 +47,6 @@ class PolicyGradient(Objective):
         "schedule": "constant",
         "warmup": 0.0,
         "weight_decay": 0.0,
-        "averaging": 0.0,
     }
 
     def forward(self, model: Captioner, batch: Batch) -> Loss:
@@ -69,9 +69,7 @@ class PolicyGradient(Objective):
             self.frequencies,
             self.options.similarity,
         )
-        mean, best = (
-            model.word_bias.new_tensor(each).view(len(batch.images), -1) for each in scores
-        )
+        mean, best = (model.tensor(each).view(len(batch.images), -1) for each in scores)
         return mean, best
 
 

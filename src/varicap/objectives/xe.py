@@ -18,6 +18,7 @@ class CrossEntropyOptions(Options):
 class CrossEntropy(Objective):
     options_type = CrossEntropyOptions
     options: CrossEntropyOptions
+    stage = "likelihood"
     monitor = "greedy_cider"
 
     def forward(self, model: Captioner, batch: Batch) -> Loss:

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from varicap.errors import VaricapError
 from varicap.files import write_json
@@ -12,6 +12,14 @@ from varicap.files import write_json
 BOUNDARY = 0  # starts a caption, ends it and pads it
 UNKNOWN = 1  # stands for rare words in training captions, and is never generated
 FIRST_WORD = 2
+
+
+class Spelling(Protocol):
+    """How a model's ids stand for words."""
+
+    def encode(self, words: Sequence[str]) -> list[int]: ...
+
+    def decode(self, ids: Iterable[int]) -> list[str]: ...
 
 
 class Vocabulary:

@@ -14,10 +14,13 @@ from varicap.metrics.diversity import self_cider
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.captioner import Captioner
 from varicap.progress import say
+from varicap.team import Team
 from varicap.training.options import TrainingOptions
 from varicap.training.run import CALIBRATIONS, Run
+from varicap.training.untuned import Untuned
 
 _HALVINGS = 8
+_WITHOUT_A_DATASET = 0.5  # docs/pretrained.md says where this comes from
 
 
 def with_calibration(
@@ -28,6 +31,8 @@ def with_calibration(
         return decoder
     if n == 1:
         return replace(decoder, diversity=0.0)
+    if isinstance(run, Untuned) and run.data is None:
+        return replace(decoder, diversity=_WITHOUT_A_DATASET)
     settings = asdict(decoder) | {"step": step, "n": n}
     del settings["diversity"]
     stored = _read(run)
@@ -70,9 +75,13 @@ def _calibrate(
     # Both sides are measured as `evaluate` would measure them on this split.
     frequencies = DocumentFrequencies.count(dataset.words(image) for image in people)
     target = float(self_cider(list(people.values()), frequencies).mean())
-    images = list(people)[: run.training.calibration_images or TrainingOptions.calibration_images]
+    images = list(people)[: run.training.calibration_images or _usual_images(model)]
+    needed = 1 + dataset.split("val").tolist().index(images[-1])
+    dataset = run.readable(
+        dataset, model, {"val": max(needed, run.training.validation_images)}, Team()
+    )
     say(f"Calibrating --diversity human on {len(images):,} validation images.")
-    size = decoder.batch_size(n, model.device)
+    size = decoder.batch_size(n, model)
     batches = Subset(dataset, images).map(
         lambda memory, _: decoder.pools(model, memory, n, run.frequencies),
         model,
@@ -95,6 +104,10 @@ def _calibrate(
         "human_self_cider": 100 * target,
         "images": len(images),
     }
+
+
+def _usual_images(model: Captioner) -> int:
+    return TrainingOptions.pick(model.training_defaults.get("likelihood", {})).calibration_images
 
 
 def _read(run: Run) -> list[dict[str, Any]]:

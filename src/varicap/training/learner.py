@@ -1,6 +1,5 @@
 """Everything that a step changes: weights, optimiser, objective and progress."""
 
-import copy
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -60,8 +59,7 @@ class Learner:
         self.options = options
         self.team = team
         self.progress = Progress()
-        self.live = model  # what the optimiser moves
-        self.model = copy.deepcopy(model) if options.averaging else model  # what users get
+        self.model = model
         self._weights = dict(model.named_parameters())
         groups: list[dict[str, Any]] = [
             {"params": [each for each in model.parameters() if each.ndim > 1]},
@@ -81,14 +79,12 @@ class Learner:
             group["lr"] = rate
         self.optimiser.step()
         self.progress.step += 1
-        if self.options.averaging:
-            self._average(max(1, self.options.averaging * self.progress.step))
         return statistics
 
     def compute_gradient(self, pieces: list[Piece]) -> list[dict[str, Tensor]]:
         """Leave on the weights the clipped gradient of the mean loss over everyone's tokens."""
         self.optimiser.zero_grad()
-        device, options, statistics = self.live.device, self.options, []
+        device, options, statistics = self.model.device, self.options, []
         total, tokens = sums = torch.zeros(2, device=device)
         for piece in pieces:
             exchange: AbstractContextManager[None] = nullcontext()
@@ -115,11 +111,6 @@ class Learner:
         torch._foreach_mul_(gradients, scale * (options.clip_norm / norm).clamp(max=1))
         return [{"loss": total / tokens, "gradient_norm": norm}, *statistics]
 
-    @torch.no_grad()
-    def _average(self, window: float) -> None:
-        for average, weight in zip(self.model.parameters(), self.live.parameters(), strict=True):
-            average.lerp_(weight, 1 / window)
-
     def save_model(self, path: Path) -> None:
         save_checkpoint(path, {"model": self.model.state_dict()}, asdict(self.progress))
 
@@ -131,19 +122,17 @@ class Learner:
         }
         groups = {
             "model": self.model.state_dict(),
-            "live": self.live.state_dict() if self.options.averaging else {},
             "objective": self.objective.state_dict(),
             "optimiser": moments,
         }
         save_checkpoint(path, groups, asdict(self.progress))
 
     def restore(self, path: Path) -> None:
-        groups, progress = load_checkpoint(path, "model", "live", "objective", "optimiser")
-        model, live, objective, moments = groups
+        groups, progress = load_checkpoint(path, "model", "objective", "optimiser")
+        model, objective, moments = groups
         self.model.load_state_dict(model)
-        self.live.load_state_dict(live or model)
         self.objective.load_state_dict(objective)
         for key, tensor in moments.items():
             name, kind = key.split("/")
-            self.optimiser.state[self._weights[name]][kind] = tensor.to(self.live.device)
+            self.optimiser.state[self._weights[name]][kind] = tensor.to(self.model.device)
         self.progress = Progress(**progress)

@@ -48,7 +48,7 @@ class Loop:
         state, note = self.learner.progress, ""
         validate_every = self.options.validate_every or self.steps_per_epoch
         batches = (
-            read_pieces(self.dataset, each, self.learner.live, self.team, self.options.accumulate)
+            read_pieces(self.dataset, each, self.learner.model, self.team, self.options.accumulate)
             for each in batch_indices(self.images, self.options, state.step)
         )
         with (

@@ -38,12 +38,6 @@ class TrainingOptions(Options):
     patience: int = option(3, "Validations without a new best that plateau allows.", at_least=0)
     weight_decay: float = option(0.3, "AdamW's weight decay, on matrices only.", at_least=0)
     clip_norm: float = option(1.0, "Largest norm of the gradient.", above=0)
-    averaging: float = option(
-        0.0,
-        "Keep a moving average of the weights over this share of the steps; 0 for none.",
-        at_least=0,
-        at_most=1,
-    )
     seed: int = option(0, "Seed of the weights, the batches and the samples.", at_least=0)
     validation_images: int = option(1000, "Most images to validate on.", at_least=1)
     validate_every: int = option(0, "Steps between validations; 0 for each epoch.", at_least=0)

@@ -41,7 +41,7 @@ def read_pieces(
     """This process's part of the batch of `indices`."""
 
     def read(images: list[int]) -> Batch:
-        batch = Batch.read(dataset, images, model.vocabulary, model.max_words)
+        batch = Batch.read(dataset, images, model.vocabulary, model.max_length)
         return batch.to(model.device)
 
     count = team.size * accumulate

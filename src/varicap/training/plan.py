@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from varicap.data.dataset import Dataset
+from varicap.data.encoders import PROMPT_VECTORS, EncoderSpec
 from varicap.errors import VaricapError
+from varicap.models.pretrained import PretrainedOptions
 from varicap.models.regions import FeatureShape
-from varicap.models.table import MODELS
+from varicap.models.table import MODELS, find_model
+from varicap.models.word_level import ModelOptions
 from varicap.objectives.table import OBJECTIVES
 from varicap.options import Options, lookup, refuse_unused
 from varicap.training.options import RESUMABLE_OPTIONS, TrainingOptions
@@ -22,6 +25,7 @@ _MOST_WORDS = 512
 
 OPTION_OWNERS: dict[str, type[Options]] = {
     **{f"--model {name}": model.options_type for name, model in MODELS.items()},
+    "a pretrained --model": PretrainedOptions,
     **{f"--objective {name}": each.options_type for name, each in OBJECTIVES.items()},
 }
 
@@ -40,16 +44,19 @@ def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run |
     model = given.get("model", init.model if init else "transformer")
     objective = given.get("objective", "partial-off-policy" if init else "xe")
     _refuse_unused(given, model, objective)
+    kind, features = find_model(model), None
+    model_options = kind.options_type.pick(given) if init is None else init.model_options
+    encoder = dataset.features.encoder or (init.encoder if init else None)
     if init:
         init.check_features(dataset)
         _refuse_changes(given, {"model": init.model} | asdict(init.model_options), init, "--init")
-        model_options, features = init.model_options, init.features
-    else:
-        model_options = MODELS[model].options_type.pick(given)
+        features = init.features
+    elif isinstance(model_options, ModelOptions):
         if not model_options.max_words:
             model_options = replace(model_options, max_words=_fitting_length(dataset, sample))
         features = _feature_shape(dataset, sample)
-    defaults = dict(OBJECTIVES[objective].training_defaults)
+    signal = OBJECTIVES[objective]
+    defaults = {**signal.training_defaults, **kind.training_defaults.get(signal.stage, {})}
     if "max_steps" in given:
         defaults["epochs"] = None  # so that only epochs which were asked for can stop it sooner
     return Run(
@@ -57,10 +64,10 @@ def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run |
         model=model,
         model_options=model_options,
         objective=objective,
-        objective_options=OBJECTIVES[objective].options_type.pick(given),
+        objective_options=signal.options_type.pick(given),
         training=TrainingOptions.pick({**defaults, **given}),
         features=features,
-        encoder=dataset.features.encoder or (init.encoder if init else None),
+        encoder=encoder if features else EncoderSpec(model, 1, PROMPT_VECTORS),
         tokenizer=dataset.tokenizer,
         dataset=str(dataset.path.resolve()),
         dataset_fingerprint=dataset.fingerprint,
@@ -95,7 +102,7 @@ def _refuse_unused(given: Mapping[str, Any], model: str, objective: str) -> None
     used = [
         "model",
         "objective",
-        *lookup("model", model, MODELS).options_type.names(),
+        *find_model(model).options_type.names(),
         *lookup("objective", objective, OBJECTIVES).options_type.names(),
         *TrainingOptions.names(),
     ]

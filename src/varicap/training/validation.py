@@ -38,7 +38,7 @@ class Validation:
     def _loss(self, model: Captioner) -> float:
         def measure(memory: Memory, indices: Sequence[int]) -> tuple[float, int]:
             words = [self._dataset.words(index) for index in indices]
-            references = Captions.encode(words, model.vocabulary, model.max_words)
+            references = Captions.encode(words, model.vocabulary, model.max_length)
             loss = model.likelihood_loss(memory, references.to(model.device))
             return float(loss.value), int(loss.tokens)
 

@@ -1,33 +1,42 @@
 """`varicap caption`."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
 from PIL import Image
 
-from varicap.data.batches import Images, chunks
-from varicap.data.encoders import Encoder, load_encoder
+from varicap.data.batches import Images
+from varicap.data.encoders import Encoder
 from varicap.data.photos import find_photos, load_photo
 from varicap.decoding.decoder import Decoder
 from varicap.decoding.table import make_decoder
 from varicap.devices import choose_device, seeded
 from varicap.errors import VaricapError, warn
 from varicap.files import StrPath
+from varicap.models.pretrained import DEFAULT_MODEL
 from varicap.options import check
 from varicap.progress import progress
+from varicap.reporting.caption_files import Destination, Sidecars, SingleFile
 from varicap.text.tokenizer import detokenize
 from varicap.training.calibration import with_calibration
 from varicap.training.run import Checkpoint, Run
+from varicap.training.untuned import open_model
 
-_PHOTOS_PER_BATCH = 8
 
-
-def load(model: StrPath, *, checkpoint: Checkpoint = "best", device: str = "auto") -> "LoadedModel":
-    """Open a run folder for captioning."""
-    return LoadedModel(Run.open(model), checkpoint, choose_device(device))
+def load(
+    model: StrPath = DEFAULT_MODEL,
+    *,
+    prompt: str | None = None,
+    checkpoint: Checkpoint = "best",
+    device: str = "auto",
+) -> "LoadedModel":
+    """Open a run folder, or a pretrained model's hub id or folder, for captioning."""
+    return LoadedModel(open_model(model, prompt), checkpoint, choose_device(device))
 
 
 class LoadedModel:
@@ -51,57 +60,59 @@ class LoadedModel:
         *,
         decoder: str = "select",
         seed: int = 0,
+        out: StrPath | None = None,
+        sidecars: bool = False,
+        overwrite: bool = False,
         **options: Any,
     ) -> list[dict[str, Any]]:
         """`{"image": path, "captions": [...]}` for each photo, and each photo in a folder.
 
         `n` is 5 by default, or 1 for greedy decoding. `options` are the decoder's. A photo that
         can't be read gets a warning and no entry; if none can, that is an error.
+
+        `out` is a .json or .csv file to write, and `sidecars` writes a .txt beside each photo.
+        With either, the same call continues after an interruption. Unless `overwrite` is set, an
+        existing .txt is kept, and its lines are that photo's entry.
         """
         check("seed", seed, int, at_least=0)
-        chosen = make_decoder(decoder, options)
+        if out is not None and sidecars:
+            raise VaricapError("--out and --sidecars are two places for the captions. Pass one.")
+        chosen = make_decoder(decoder, options, type(self._model))
         n = chosen.count(self._model, n)
         paths = find_photos([photos] if isinstance(photos, str | os.PathLike) else photos)
         chosen = with_calibration(chosen, n, self._run, self._model, self._step)
-        results = []
-        with progress("Captioning", len(paths)) as advance:
-            for batch in chunks(paths, _PHOTOS_PER_BATCH):
-                readable = dict(self._read(batch, alone=len(paths) == 1))
-                for name, image in zip(
-                    readable, self._encode(list(readable.values())), strict=True
-                ):
-                    results.append({"image": name, "captions": self._write(image, chosen, n, seed)})
-                advance(len(batch))
+        kept = Sidecars(paths, overwrite=overwrite) if sidecars else Destination()
+        if out is not None:
+            model = [str(self._run.path), self._step, asdict(self._run.model_options)]
+            settings = {"model": model, decoder: asdict(chosen), "n": n, "seed": seed}
+            kept = SingleFile(Path(out), settings, overwrite=overwrite)
+        waiting = [path for path in paths if path not in kept.done]
+        with progress("Captioning", len(paths), done=len(paths) - len(waiting)) as advance:
+            for path in waiting:
+                if photo := _read(path, alone=len(paths) == 1):
+                    kept.add(path, self._write(self._encode(photo), chosen, n, seed))
+                advance()
+        results = [
+            {"image": str(each), "captions": kept.done[each]} for each in paths if each in kept.done
+        ]
         if paths and not results:
             raise VaricapError(f"None of the {len(paths)} photos could be read.")
+        kept.finish(results)
         return results
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return load_encoder(self._encoder_spec, self._model.device)
+        return self._model.photo_encoder(self._encoder_spec)
 
-    def _read(self, paths: Iterable[StrPath], *, alone: bool) -> Iterator[tuple[str, Image.Image]]:
-        for path in paths:
-            try:
-                photo = load_photo(path)
-            except VaricapError as error:
-                if alone:
-                    raise
-                warn(f"{error} It is skipped.")
-            else:
-                yield str(path), self._encoder.shrink(photo)
-
-    def _encode(self, photos: list[Image.Image]) -> list[Images]:
-        if not photos:
-            return []
-        features, boxes = self._encoder(photos)
-        if features.shape[-1] != self._run.features.width:
+    def _encode(self, photo: Image.Image) -> Images:
+        (features,), boxes = self._encoder([photo])
+        if self._run.features and features.shape[-1] != self._run.features.width:
             raise VaricapError(
                 f"{self._run.path} was trained on {self._run.features.width} features a region, "
                 f"but {self._encoder_spec.name} gives {features.shape[-1]}. Its dataset named the "
                 "wrong --encoder: prepare it again."
             )
-        return [Images.stack([(each, boxes)]).to(self._model.device) for each in features]
+        return Images.stack([(features, boxes)]).to(self._model.device)
 
     @torch.no_grad()
     def _write(self, image: Images, decoder: Decoder, n: int, seed: int) -> list[str]:
@@ -109,3 +120,13 @@ class LoadedModel:
         with seeded(seed):
             (captions,) = decoder(self._model, self._model.encode(image), n, self._run.frequencies)
         return [detokenize(words, self._run.tokenizer) for words in captions]
+
+
+def _read(path: Path, *, alone: bool) -> Image.Image | None:
+    try:
+        return load_photo(path)
+    except VaricapError as error:
+        if alone:
+            raise
+        warn(f"{error} It is skipped.")
+        return None

@@ -15,10 +15,12 @@ from varicap.errors import VaricapError
 from varicap.files import StrPath, check_output_file, write_json
 from varicap.metrics import keys
 from varicap.metrics.scorer import Scorer
+from varicap.models.table import find_model
 from varicap.options import check
 from varicap.team import join_team
 from varicap.training.calibration import with_calibration
-from varicap.training.run import Checkpoint, Run
+from varicap.training.run import Checkpoint
+from varicap.training.untuned import open_model
 
 Protocol = Literal["both", "same-captions"]
 
@@ -33,6 +35,7 @@ def evaluate(
     split: str = "test",
     n: int | None = None,
     decoder: str = "sample",
+    prompt: str | None = None,
     protocol: Protocol = "both",
     metrics: str | Iterable[str] | None = None,
     max_images: int | None = None,
@@ -43,7 +46,7 @@ def evaluate(
     device: str = "auto",
     **options: Any,
 ) -> dict[str, Any]:
-    """Caption a split with the run `model`, and score the captions as `varicap.score` does.
+    """Caption a split with a run or a pretrained model, and score it as `varicap.score` does.
 
     Plain keys describe the decoder's `n` captions, as in Shi et al. With `protocol="both"`, the
     protocol of Yang et al. is added: `single_` keys for the accuracy of one beam-search caption,
@@ -53,19 +56,19 @@ def evaluate(
     check("protocol", protocol, Protocol)
     check("seed", seed, int, at_least=0)
     check("max_images", max_images, int | None, at_least=1)
-    chosen = make_decoder(decoder, options)
+    run = open_model(model, prompt, dataset)
+    chosen = make_decoder(decoder, options, find_model(run.model))
     metrics = None if metrics is None else keys.parse(metrics)
     team = join_team()
     if captions_out is not None:
         team.on_leader(lambda: check_output_file(Path(captions_out), overwrite=overwrite))
-    run = Run.open(model)
     data = run.open_dataset(dataset)
     indices = data.split(split)[:max_images].tolist()
     if not indices:
         raise VaricapError(f"{data.path} has no {split} images. Choose another --split.")
     captioner, step = run.load_model(checkpoint, choose_device(device))
     n = chosen.count(captioner, n)
-    subset = Subset(data, indices, team)
+    subset = Subset(run.readable(data, captioner, {split: max_images}, team), indices, team)
     references = subset.references()
     training = None
     if "novel" in (metrics or ["novel"]) and len(data.split("train")):

@@ -1,5 +1,6 @@
 """`varicap train`."""
 
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ import torch
 from varicap.data.batches import Images
 from varicap.data.dataset import Dataset
 from varicap.decoding.decoder import DEFAULT_COUNT
-from varicap.decoding.select import Select
+from varicap.decoding.table import make_decoder
 from varicap.devices import choose_device
 from varicap.errors import VaricapError, warn
 from varicap.files import StrPath, locked
 from varicap.models.captioner import Captioner
-from varicap.objectives.policy_gradient import PolicyGradient
+from varicap.models.table import MODELS, pretrained_name
+from varicap.models.word_level import WordLevel
 from varicap.objectives.table import OBJECTIVES
 from varicap.options import read_config
 from varicap.progress import say
@@ -24,7 +26,15 @@ from varicap.training.learner import Learner
 from varicap.training.log import read_log
 from varicap.training.loop import Loop
 from varicap.training.plan import plan_resumption, plan_run, training_sample
-from varicap.training.run import CHECKPOINTS, FREQUENCIES, MANIFEST, VOCABULARY, Run, clear_run
+from varicap.training.run import (
+    ADAPTER,
+    CHECKPOINTS,
+    FREQUENCIES,
+    MANIFEST,
+    VOCABULARY,
+    Run,
+    clear_run,
+)
 
 _IMAGES_FOR_FEATURE_STATISTICS = 256
 
@@ -50,6 +60,8 @@ def train(
         raise VaricapError("--resume and --overwrite contradict each other. Pass one of them.")
     given = read_config(Path(config)) if config is not None else {}
     given |= {name: value for name, value in options.items() if value is not None}
+    if isinstance(name := given.get("model"), str | os.PathLike) and name not in MODELS:
+        given["model"] = _pretrained(name)
     data, folder, target = Dataset.open(dataset), Path(out), choose_device(device)
     if init is not None and Path(init).resolve() == folder.resolve():
         raise VaricapError(f"--init and --out both name {folder}. A new stage needs a new folder.")
@@ -74,24 +86,40 @@ def train(
             learner = _learner(run, data, _first_model(run, data, start, target), team)
             team.on_leader(lambda: _lay_out(run, data, learner))
         team.on_leader(run.save)
+        counts = {
+            "train": None,
+            "val": max(run.training.validation_images, run.training.calibration_images),
+        }
+        data = run.readable(data, learner.model, counts, team)
         loop = Loop(run, data, learner)
-        weights = sum(each.numel() for each in learner.live.parameters())
+        weights = sum(each.numel() for each in learner.model.parameters())
         say(
             f"Training {run.model} ({weights:,} weights) with {run.objective} on {target}: "
             f"{loop.total_steps:,} steps over {len(loop.images):,} images."
         )
         loop.train()
-        team.on_leader(lambda: _calibrate(run, data, target))
+        team.on_leader(lambda: _finish(run, data, learner.model))
         return team.on_leader(lambda: _summary(run, learner))
+
+
+def _pretrained(source: StrPath) -> str:
+    if (Path(source) / MANIFEST).exists():
+        raise VaricapError(f"{source} is a run. Start from it with --init, not --model.")
+    if name := pretrained_name(source):
+        return name
+    if Path(source).name != str(source):
+        raise VaricapError(f"{source} is neither a hub id nor a folder with a config.json.")
+    return str(source)  # a misspelling, for which planning suggests a name
 
 
 def _first_model(run: Run, data: Dataset, start: Run | None, device: torch.device) -> Captioner:
     if start:
         return start.load_model("best", device)[0]
-    if issubclass(OBJECTIVES[run.objective], PolicyGradient):
-        warn(f"{run.objective} learns little from random weights. Start it with --init RUN.")
     model = run.new_model(data.vocabulary)
-    model.regions.fit(Images.read(data, training_sample(data, _IMAGES_FOR_FEATURE_STATISTICS)))
+    if isinstance(model, WordLevel):
+        model.regions.fit(Images.read(data, training_sample(data, _IMAGES_FOR_FEATURE_STATISTICS)))
+        if OBJECTIVES[run.objective].stage == "reward":
+            warn(f"{run.objective} learns little from random weights. Start it with --init RUN.")
     return model.to(device)
 
 
@@ -103,15 +131,18 @@ def _learner(run: Run, data: Dataset, model: Captioner, team: Team) -> Learner:
 def _lay_out(run: Run, data: Dataset, learner: Learner) -> None:
     """Write all that a new run needs before its manifest declares it one."""
     clear_run(run.path)
-    learner.live.vocabulary.save(run.path / VOCABULARY)
+    if isinstance(learner.model, WordLevel):
+        learner.model.vocabulary.save(run.path / VOCABULARY)
     data.frequencies.save(run.path / FREQUENCIES)
     learner.save(run.path / CHECKPOINTS["last"])
 
 
-def _calibrate(run: Run, data: Dataset, device: torch.device) -> None:
+def _finish(run: Run, data: Dataset, model: Captioner) -> None:
+    step = run.load_weights(model, "best")
+    model.export(run.path / ADAPTER)
     if run.training.calibration_images and people_to_match(data, DEFAULT_COUNT):
-        best, step = run.load_model("best", device)
-        with_calibration(Select(diversity="human"), DEFAULT_COUNT, run, best, step)
+        decoder = make_decoder("select", {"diversity": "human"}, type(model))
+        with_calibration(decoder, DEFAULT_COUNT, run, model, step, data.path)
 
 
 def _summary(run: Run, learner: Learner) -> dict[str, Any]:
