@@ -33,7 +33,7 @@ def trained(scenes, tmp_path_factory):
 
     run = tmp_path_factory.mktemp("runs") / "xe"
     sizes = {"width": 32, "feedforward": 32, "layers": 1, "batch_size": 8}
-    no_dropout = {"dropout": 0, "feature_dropout": 0, "word_dropout": 0}
+    no_dropout = {"dropout": 0, "feature_dropout": 0, "region_dropout": 0, "word_dropout": 0}
     pace = {"learning_rate": 0.01, "max_steps": 240, "validate_every": 120}
     varicap.train(scenes, out=run, **sizes, **no_dropout, **pace)
     return run

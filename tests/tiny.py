@@ -26,7 +26,7 @@ SIZES = {
     "components": 4,
     "max_words": 6,
 }
-NO_DROPOUT = {"dropout": 0, "feature_dropout": 0, "word_dropout": 0}
+NO_DROPOUT = {"dropout": 0, "feature_dropout": 0, "region_dropout": 0, "word_dropout": 0}
 
 
 def model(name="transformer", words=WORDS, seed=0, whole_image_first=False, **options):

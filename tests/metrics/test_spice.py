@@ -1,9 +1,12 @@
 import importlib.util
 
 import pytest
+from spacy.tokens import Doc
+from spacy.vocab import Vocab
 
 import varicap
 from varicap import VaricapError
+from varicap.metrics.spice.rules import tuples_of
 
 TUPLES = {
     "red car on road": [["car", "road", "on"], ["car", "red"], ["car"], ["road"]],
@@ -39,13 +42,37 @@ def test_another_parser_gives_only_the_approximate_name():
         scores(["A boat."], "spice", spice_tuples=TUPLES)
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("en_core_web_sm"), reason="needs spaCy's model")
-def test_the_rules_on_spacy():
-    from varicap.metrics.spice.parsers import load_spacy_parser
+@pytest.mark.parametrize(
+    ("parse", "tuples"),
+    [
+        (
+            "two/CD/nummod/2 brown/JJ/amod/2 dog/NNS/nsubj/3 chase/VBP/ROOT/3 their/PRP$/poss/6 "
+            "tennis/NN/compound/6 ball/NN/dobj/3",
+            "dog; dog,two; dog,brown; ball,tennis; dog,ball,chase; dog,ball,have",
+        ),
+        (
+            "man/NN/ROOT/0 stand/VBG/acl/0 in/IN/prep/1 front/NN/pobj/2 of/IN/prep/3 "
+            "house/NN/pobj/4",
+            "man; front; house; man,house,stand in front of",
+        ),
+        (
+            "a/DT/det/1 couple/NN/nsubj/4 of/IN/prep/1 bird/NNS/pobj/2 fly/VBP/ROOT/4",
+            "couple; bird; bird,a; bird,fly",
+        ),
+        (
+            "cart/NN/nsubjpass/1 pull/VBN/ROOT/1 by/IN/agent/1 horse/NN/pobj/2",
+            "cart; horse; horse,cart,pull",
+        ),
+    ],
+)
+def test_the_rules_on_a_given_parse(parse, tuples):
+    """Each word is lemma/tag/relation/head."""
+    words, tags, deps, heads = map(list, zip(*(w.split("/") for w in parse.split()), strict=True))
+    document = Doc(Vocab(), words, lemmas=words, tags=tags, deps=deps, heads=list(map(int, heads)))
+    assert sorted(map(",".join, tuples_of(document))) == sorted(tuples.split("; "))
 
-    (found,) = load_spacy_parser()(["two brown dogs are chasing a ball in front of a house"])
-    expected = {("dog",), ("ball",), ("dog", "brown"), ("dog", "two"), ("dog", "ball", "chase")}
-    assert expected <= set(found)
-    assert any(
-        parts[1:] in (("house", "chase in front of"), ("house", "in front of")) for parts in found
-    )
+
+@pytest.mark.skipif(not importlib.util.find_spec("en_core_web_sm"), reason="needs spaCy's model")
+def test_the_rules_on_spacys_parse():
+    found = scores(["A large car on a road"], "spice_approx")
+    assert found["spice_approx_precision"] == 100 and found["spice_approx_recall"] == 80

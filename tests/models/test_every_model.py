@@ -117,3 +117,27 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     dropped = Dropout(0.3)(torch.ones(100_001, 3))
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([0.3] * 3, abs=0.005)
     assert dropped.mean().item() == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_region_dropout_leaves_every_image_something_to_attend_to(name):
+    model = tiny.model(name, region_dropout=0.99).train()
+    batch = tiny.batch(model)
+    assert model.likelihood_loss(model.encode(batch.images), batch.references).value.isfinite()
+
+
+def test_the_repeat_gate_changes_a_word_once_for_each_time_it_was_said():
+    model = tiny.model()
+    memory = model.encode(tiny.images([3]))
+
+    def logits_after_dog_cat_dog(change):
+        with torch.no_grad():
+            for weight in model.repeat_gate.parameters():
+                weight.zero_()
+            model.repeat_gate.of_context.bias += change
+            state = State(memory, 1, model.max_length)
+            ids = [0, *model.vocabulary.encode(["dog", "cat", "dog"])]
+            return [model.step(state, torch.tensor([i]), model.draw_noise(1)) for i in ids][-1][0]
+
+    changes = (logits_after_dog_cat_dog(-1) - logits_after_dog_cat_dog(0)).nan_to_num()
+    assert changes.tolist() == pytest.approx([0, 0, -2, -1, 0, 0, 0, 0, 0, 0])

@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy
 from varicap.data.batches import Captions, Images
 from varicap.data.encoders import Encoder, EncoderSpec, load_encoder
 from varicap.models.layers import FeedForward
-from varicap.models.layout import Memory, Packing, State
+from varicap.models.layout import Layout, Memory, Packing, State
 from varicap.models.regions import RegionEmbedding
 from varicap.options import Options
 from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Spelling
@@ -70,12 +70,12 @@ class Captioner(nn.Module, ABC):
         """The hidden state [captions, width] after one more token."""
 
     @abstractmethod
-    def logits(self, hidden: Tensor) -> Tensor:
+    def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
         """[tokens, ids], in the weights' precision: sums of bfloat16 would skew the sampling."""
 
     def step(self, state: State, inputs: Tensor, noise: Tensor) -> Tensor:
         """Logits [captions, vocabulary] of the token after `inputs`."""
-        logits = self._allowed_logits(self.advance(state, inputs, noise), inputs, state.positions)
+        logits = self._allowed_logits(state, inputs, self.advance(state, inputs, noise))
         state.advance()
         return logits
 
@@ -83,7 +83,7 @@ class Captioner(nn.Module, ABC):
         """Log-probabilities [images, captions] under the very distribution that `step` gives."""
         packing = Packing(memory, captions.mask)
         inputs, noise = self._inputs(packing, captions)
-        logits = self._allowed_logits(self.read(packing, inputs, noise), inputs, packing.positions)
+        logits = self._allowed_logits(packing, inputs, self.read(packing, inputs, noise))
         losses = cross_entropy(logits, packing.pack(captions.tokens), reduction="none")
         return -packing.sum_captions(losses)
 
@@ -92,7 +92,8 @@ class Captioner(nn.Module, ABC):
         packing = Packing(memory, references.mask)
         hidden, extra = self.read_references(packing, references)
         targets = packing.pack(references.tokens)
-        loss = cross_entropy(self.logits(hidden), targets, label_smoothing=smoothing)
+        logits = self.logits(packing, packing.pack(references.inputs), hidden)
+        loss = cross_entropy(logits, targets, label_smoothing=smoothing)
         return Loss(loss, {"cross_entropy": loss.detach()}, len(targets)) + extra
 
     def read_references(self, packing: Packing, references: Captions) -> tuple[Tensor, Loss]:
@@ -143,8 +144,8 @@ class Captioner(nn.Module, ABC):
             return inputs, self.draw_noise(len(inputs))
         return inputs, packing.pack(captions.noise)
 
-    def _allowed_logits(self, hidden: Tensor, inputs: Tensor, positions: Tensor) -> Tensor:
-        logits = self.logits(hidden)
+    def _allowed_logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
+        logits = self.logits(layout, inputs, hidden)
         # Hidden from autograd, which would copy the logits: their gradient here is zero anyway.
-        self.rule_out(logits.detach(), inputs, positions)
+        self.rule_out(logits.detach(), inputs, layout.positions)
         return logits

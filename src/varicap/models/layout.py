@@ -49,6 +49,10 @@ class Layout(ABC):
     def history(self, owner: nn.Module, x: Tensor) -> Tensor:
         """As `by_caption`, but with every position so far."""
 
+    @abstractmethod
+    def so_far(self, owner: nn.Module, x: Tensor) -> Tensor:
+        """[tokens, d] -> [tokens, positions, d]: each token's caption up to it, and then zeros."""
+
     @property
     @abstractmethod
     def causal_mask(self) -> Tensor | None:
@@ -90,6 +94,10 @@ class Packing(Layout):
 
     def history(self, owner: nn.Module, x: Tensor) -> Tensor:
         return self.by_caption(x)
+
+    def so_far(self, owner: nn.Module, x: Tensor) -> Tensor:
+        captions = self.by_caption(x[:, None])[:, 0].index_select(0, self.captions)
+        return captions * self.causal_mask[self.positions, :, None]
 
     @property
     def causal_mask(self) -> Tensor:
@@ -154,6 +162,9 @@ class State(Layout):
             self._histories[owner] = x.new_empty(*x.shape[:2], self._max_length, x.shape[2])
         self._histories[owner][:, :, self.position] = x
         return self._histories[owner][:, :, : self.position + 1]
+
+    def so_far(self, owner: nn.Module, x: Tensor) -> Tensor:
+        return self.history(owner, x[:, None])[:, 0]
 
     @property
     def causal_mask(self) -> None:

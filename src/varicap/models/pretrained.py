@@ -115,7 +115,7 @@ class Pretrained(Captioner):
     def advance(self, state: State, inputs: Tensor, noise: Tensor) -> Tensor:
         return self.read(state, inputs, noise)
 
-    def logits(self, hidden: Tensor) -> Tensor:
+    def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
         logits = self._base.network.get_output_embeddings()(hidden).to(self.dtype)
         ending = torch.stack([logits[:, token] for token in self._ends]).logsumexp(0)[:, None]
         logits = torch.cat([ending, ending, logits], dim=1)

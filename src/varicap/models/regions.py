@@ -44,9 +44,12 @@ class RegionEmbedding(nn.Module):
     It has its own statistics and weights, since a pooled embedding isn't in the patches' space.
     """
 
-    def __init__(self, shape: FeatureShape, width: int, feature_dropout: float) -> None:
+    def __init__(
+        self, shape: FeatureShape, width: int, feature_dropout: float, region_dropout: float
+    ) -> None:
         super().__init__()
         self.shape = shape
+        self.region_dropout = region_dropout
         self.standardise_summary = Standardise(shape.width)
         self.standardise_regions = Standardise(shape.width)
         self.dropout = Dropout(feature_dropout)
@@ -67,7 +70,11 @@ class RegionEmbedding(nn.Module):
         x = self.region(self.dropout(self.standardise_regions(regions.features)))
         if self.box is not None:
             x = x + self.box(4 * regions.boxes.to(x.dtype) - 2)
-        return summary, gelu(x), regions.mask
+        mask = regions.mask
+        if self.training and self.region_dropout:
+            kept = mask & (torch.rand(mask.shape, device=mask.device) >= self.region_dropout)
+            mask = kept.where(kept.any(1, keepdim=True), mask)  # attention needs a region
+        return summary, gelu(x), mask
 
     def _separate(self, images: Images) -> tuple[Tensor, Images]:
         features = images.features.to(self.region.weight.dtype)

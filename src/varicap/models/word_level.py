@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from varicap.models.captioner import Captioner
+from varicap.models.layout import Layout
 from varicap.models.regions import FeatureShape, RegionEmbedding
 from varicap.options import Options, option
 from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Vocabulary
@@ -15,11 +16,15 @@ from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Vocabulary
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(Options):
     width: int = option(256, "Size of the embeddings and hidden states.", at_least=1)
-    dropout: float = option(0.1, "Dropout on hidden states.", at_least=0, below=1)
-    feature_dropout: float = option(0.5, "Dropout on image features.", at_least=0, below=1)
+    dropout: float = option(0.15, "Dropout on hidden states.", at_least=0, below=1)
+    feature_dropout: float = option(0.3, "Dropout on image features.", at_least=0, below=1)
     word_dropout: float = option(
         0.1, "Share of input words hidden in cross-entropy training.", at_least=0, below=1
     )
+    region_dropout: float = option(
+        0.5, "Share of regions hidden in cross-entropy training.", at_least=0, below=1
+    )
+    repeat_gate: bool = option(True, "Learn a penalty for words that the caption already has.")
     max_words: int = option(
         0, "Longest caption. 0 fits 99.5% of the training captions.", at_least=0, at_most=512
     )
@@ -31,10 +36,13 @@ class WordLevel(Captioner):
     def __init__(self, options: ModelOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary, options.max_words)
         self.word_dropout = options.word_dropout
-        self.regions = RegionEmbedding(shape, options.width, options.feature_dropout)
+        self.regions = RegionEmbedding(
+            shape, options.width, options.feature_dropout, options.region_dropout
+        )
         # One matrix embeds the input words and scores the output words.
         self.words = nn.Embedding(len(vocabulary), options.width)
         self.word_bias = nn.Parameter(torch.zeros(len(vocabulary)))
+        self.repeat_gate = RepeatGate(options.width) if options.repeat_gate else None
         nn.init.normal_(self.words.weight, std=options.width**-0.5)
 
     def embed(self, tokens: Tensor) -> Tensor:
@@ -45,5 +53,31 @@ class WordLevel(Captioner):
         embedded: Tensor = self.words(tokens).roll(1, -1) * self.words.embedding_dim**0.5
         return embedded
 
-    def logits(self, hidden: Tensor) -> Tensor:
-        return linear(hidden, self.words.weight, self.word_bias).to(self.dtype)
+    def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
+        logits = linear(hidden, self.words.weight, self.word_bias).to(self.dtype)
+        if self.repeat_gate is None:
+            return logits
+        words, changes = self.repeat_gate(layout, inputs, self.words(inputs), hidden)
+        return logits.scatter_add_(1, words, changes.to(self.dtype))
+
+
+class RepeatGate(nn.Module):
+    """Learns how much likelier or less likely a word is for having been said already.
+
+    A small model otherwise has to learn word by word not to write "a helmet and a helmet".
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.of_word = nn.Linear(width, 1, bias=False)
+        self.of_context = nn.Linear(width, 1)
+
+    def forward(
+        self, layout: Layout, inputs: Tensor, embedded: Tensor, hidden: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For each token, the words so far and the change to each one's logit: [tokens, length]."""
+        of_word = self.of_word(embedded * embedded.shape[1] ** 0.5)
+        # One history for both, in a type that holds ids exactly.
+        said = torch.cat([inputs[:, None].to(embedded.dtype), of_word.to(embedded.dtype)], dim=1)
+        words, of_words = layout.so_far(self, said).unbind(2)
+        return words.long(), (of_words + self.of_context(hidden)) * (words != BOUNDARY)

@@ -16,7 +16,7 @@ RESUMABLE_OPTIONS = (
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions(Options):
-    epochs: int | None = option(12, "Passes over the training images.", at_least=1)
+    epochs: int | None = option(8, "Passes over the training images.", at_least=1)
     max_steps: int | None = option(None, "Stop after this many steps.", at_least=1)
     batch_size: int = option(
         24, "Images per step, over all processes, each with all its captions.", at_least=1
@@ -28,7 +28,7 @@ class TrainingOptions(Options):
         "auto", "auto is bfloat16 on a card that has it, or else float32."
     )
     compile: bool = option(False, "Run the feed-forward and input layers through torch.compile.")
-    learning_rate: float = option(2.5e-3, "AdamW's peak learning rate.", above=0)
+    learning_rate: float = option(2e-3, "AdamW's peak learning rate.", above=0)
     schedule: Literal["linear", "constant", "step", "plateau"] = option(
         "linear", "How the learning rate falls after the warm-up."
     )
@@ -36,7 +36,7 @@ class TrainingOptions(Options):
     decay_factor: float = option(0.8, "Each fall of step and plateau.", above=0, at_most=1)
     decay_epochs: int = option(3, "Epochs between the falls of step.", at_least=1)
     patience: int = option(3, "Validations without a new best that plateau allows.", at_least=0)
-    weight_decay: float = option(0.3, "AdamW's weight decay, on matrices only.", at_least=0)
+    weight_decay: float = option(0.1, "AdamW's weight decay, on matrices only.", at_least=0)
     clip_norm: float = option(1.0, "Largest norm of the gradient.", above=0)
     seed: int = option(0, "Seed of the weights, the batches and the samples.", at_least=0)
     validation_images: int = option(1000, "Most images to validate on.", at_least=1)

@@ -23,6 +23,7 @@ CROSS_ENTROPY: dict[str, Any] = {
     "feedforward": 128,
     "dropout": 0.0,
     "feature_dropout": 0.0,
+    "region_dropout": 0.0,
     "word_dropout": 0.0,
     "batch_size": 16,
     "learning_rate": 6e-3,

@@ -20,7 +20,7 @@ from varicap.models.word_level import WordLevel
 from varicap.objectives.table import OBJECTIVES
 from varicap.options import read_config
 from varicap.progress import say
-from varicap.team import Team, join_team
+from varicap.team import join_team
 from varicap.training.calibration import people_to_match, with_calibration
 from varicap.training.learner import Learner
 from varicap.training.log import read_log
@@ -72,9 +72,7 @@ def train(
         exists = team.on_leader((folder / MANIFEST).exists)
         if resume and exists:
             run = plan_resumption(Run.open(folder), data, given)
-            learner = _learner(run, data, run.load_model("last", target)[0], team)
-            learner.restore(run.checkpoint("last"))
-            say(f"Resuming {run.path} after step {learner.progress.step:,}.")
+            model, _ = run.load_model("last", target)
         elif exists and not overwrite:
             raise VaricapError(
                 f"{folder} already holds a run. Pass --resume to continue it, --overwrite to "
@@ -83,22 +81,25 @@ def train(
         else:
             start = None if init is None else Run.open(init)
             run = plan_run(folder, data, given, start)
-            learner = _learner(run, data, _first_model(run, data, start, target), team)
+            model = _first_model(run, data, start, target)
+        validated = max(run.training.validation_images, run.training.calibration_images)
+        data = run.readable(data, model, {"train": None, "val": validated}, team)
+        objective = OBJECTIVES[run.objective](run.objective_options, model, data.frequencies)
+        learner = Learner(model, objective, run.training, team)
+        if resume and exists:
+            learner.restore(run.checkpoint("last"))
+            say(f"Resuming {run.path} after step {learner.progress.step:,}.")
+        else:
             team.on_leader(lambda: _lay_out(run, data, learner))
         team.on_leader(run.save)
-        counts = {
-            "train": None,
-            "val": max(run.training.validation_images, run.training.calibration_images),
-        }
-        data = run.readable(data, learner.model, counts, team)
         loop = Loop(run, data, learner)
-        weights = sum(each.numel() for each in learner.model.parameters())
+        weights = sum(each.numel() for each in model.parameters())
         say(
             f"Training {run.model} ({weights:,} weights) with {run.objective} on {target}: "
             f"{loop.total_steps:,} steps over {len(loop.images):,} images."
         )
         loop.train()
-        team.on_leader(lambda: _finish(run, data, learner.model))
+        team.on_leader(lambda: _finish(run, data, model))
         return team.on_leader(lambda: _summary(run, learner))
 
 
@@ -121,11 +122,6 @@ def _first_model(run: Run, data: Dataset, start: Run | None, device: torch.devic
         if OBJECTIVES[run.objective].stage == "reward":
             warn(f"{run.objective} learns little from random weights. Start it with --init RUN.")
     return model.to(device)
-
-
-def _learner(run: Run, data: Dataset, model: Captioner, team: Team) -> Learner:
-    objective = OBJECTIVES[run.objective](run.objective_options, model, data.frequencies)
-    return Learner(model, objective, run.training, team)
 
 
 def _lay_out(run: Run, data: Dataset, learner: Learner) -> None:
