@@ -1,8 +1,8 @@
 import importlib.util
 
 import pytest
+from spacy.lang.en import English
 from spacy.tokens import Doc
-from spacy.vocab import Vocab
 
 import varicap
 from varicap import VaricapError
@@ -68,7 +68,9 @@ def test_another_parser_gives_only_the_approximate_name():
 def test_the_rules_on_a_given_parse(parse, tuples):
     """Each word is lemma/tag/relation/head."""
     words, tags, deps, heads = map(list, zip(*(w.split("/") for w in parse.split()), strict=True))
-    document = Doc(Vocab(), words, lemmas=words, tags=tags, deps=deps, heads=list(map(int, heads)))
+    document = Doc(
+        English().vocab, words, lemmas=words, tags=tags, deps=deps, heads=list(map(int, heads))
+    )
     assert sorted(map(",".join, tuples_of(document))) == sorted(tuples.split("; "))
 
 

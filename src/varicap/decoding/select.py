@@ -43,10 +43,10 @@ class Select(Decoder):
         at_least=0,
         at_most=1,
     )
-    pool: int = option(128, "Candidates drawn per image.", at_least=1, at_most=8192)
-    pool_temperature: float = option(0.8, "Temperature of the candidates.", at_least=1e-6)
-    stand_ins: int = option(96, "Samples that stand in for references.", at_least=1, at_most=8192)
-    stand_in_temperature: float = option(0.9, "Temperature of the stand-ins.", at_least=1e-6)
+    pool: int = option(256, "Candidates drawn per image.", at_least=1, at_most=8192)
+    pool_temperature: float = option(0.75, "Temperature of the candidates.", at_least=1e-6)
+    stand_ins: int = option(320, "Samples that stand in for references.", at_least=1, at_most=8192)
+    stand_in_temperature: float = option(1.0, "Temperature of the stand-ins.", at_least=1e-6)
 
     def __call__(
         self, model: Captioner, memory: Memory, n: int, frequencies: DocumentFrequencies

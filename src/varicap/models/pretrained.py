@@ -47,7 +47,7 @@ class Pretrained(Captioner):
 
     options_type = PretrainedOptions
     bulk = 8
-    decoding_defaults: ClassVar[Mapping[str, Any]] = {"pool": 32, "stand_ins": 16}
+    decoding_defaults: ClassVar[Mapping[str, Any]] = {"pool": 24, "stand_ins": 24}
     _ALWAYS: ClassVar = {"batch_size": 4, "validation_images": 100, "calibration_images": 32}
     training_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "likelihood": _ALWAYS | {"epochs": 2, "learning_rate": 1e-3, "weight_decay": 0.0},

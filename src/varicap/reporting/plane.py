@@ -27,6 +27,6 @@ def plot_plane(path: Path, systems: Mapping[str, Scores], references: Scores, ti
     axes.margins(0.12)
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     with atomic(path) as partial:
         figure.savefig(partial, format=path.suffix[1:], dpi=150)

@@ -1,5 +1,6 @@
 """`varicap demo`: the whole pipeline on generated scenes, through the public verbs."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ def _compare(
     systems: dict[str, tuple[Path, dict[str, Any]]], data: Dataset, plot: Path
 ) -> dict[str, Any]:
     test = data.split("test").tolist()
-    photo = str(data.photo(test[0]))
+    photo = os.path.normpath(str(data.photo(test[0])))
     scores, examples = {}, {}
     for name, (run, options) in systems.items():
         decoding: dict[str, Any] = {"decoder": "sample"} | options

@@ -1,0 +1,66 @@
+"""Format version 1, as its release wrote it. Never regenerate these files: migrate them in code."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import runs
+
+import varicap
+from varicap import VaricapError
+from varicap.data.dataset import Dataset
+from varicap.metrics.frequencies import DocumentFrequencies
+
+RUNS = ["transformer", "updown", "vat"]
+
+
+@pytest.fixture(autouse=True)
+def inside_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v1", tmp_path / "v1"))
+
+
+def test_the_dataset_opens_whole():
+    data = Dataset.open("dataset")
+    source = json.loads(Path("scenes/captions.json").read_text())["images"]
+    assert [len(data.split(name)) for name in ("train", "val", "test")] == [12, 3, 3]
+    for number, image in enumerate(source):
+        assert data.captions(number) == [each["raw"] for each in image["sentences"]]
+        assert data.photo(number).samefile(f"scenes/{image['filename']}")
+    varicap.prepare("scenes/captions.json", images="scenes", encoder="pixels", grid=2, out="new")
+    for stored, fresh in zip(data.features[17], Dataset.open("new").features[17], strict=True):
+        assert (stored == fresh).all()
+    counted = DocumentFrequencies.count(map(data.words, data.split("train")))
+    assert counted.keys.tolist() == data.frequencies.keys.tolist()
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_run_still_writes_its_captions(run):
+    (result,) = varicap.load(run).caption("scenes/test-0000.png", decoder="beam", n=2)
+    assert result["captions"] == json.loads(Path("captions.json").read_text())[run]
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_run_resumes_where_it_was(run):
+    before = runs.log(Path(run), "validation")[-1]
+    steps = before["step"] + 1
+    assert varicap.train("dataset", out=run, resume=True, max_steps=steps)["steps"] == steps
+    after = runs.log(Path(run), "validation")[-1]
+    assert after["step"] == steps and after["loss"] == pytest.approx(before["loss"], rel=0.02)
+
+
+def test_the_stored_calibration_is_used():
+    (stored,) = json.loads(Path("transformer/calibrations.json").read_text())
+    settings = {key: value for key, value in stored["settings"].items() if key != "step"}
+    shutil.rmtree("dataset")
+    model = varicap.load("transformer")
+    assert model.caption("scenes/test-0000.png", diversity="human", **settings) == model.caption(
+        "scenes/test-0000.png", diversity=stored["diversity"], **settings
+    )
+
+
+def test_a_newer_run_is_refused():
+    manifest = Path("vat/run.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 999}))
+    with pytest.raises(VaricapError, match=r"format version 999.*Upgrade varicap"):
+        varicap.load("vat")
