@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import utils as hub_utils
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
+from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
 
 from varicap.errors import VaricapError
 
@@ -23,11 +23,11 @@ def loading(role: str, name: str) -> Iterator[None]:
     """Load the `role` ("encoder" or "model") showing only downloads, and explain any failure."""
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    downloads = not hub_utils.are_progress_bars_disabled()
+    downloads = not are_progress_bars_disabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     if downloads:
-        hub_utils.enable_progress_bars()
+        enable_progress_bars()
     try:
         yield
     except VaricapError:

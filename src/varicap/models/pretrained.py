@@ -160,7 +160,7 @@ class Pretrained(Captioner):
         """What `to` calls. The network is outside the module tree, and must move too."""
         self._base.network._apply(fn)
         self._prompt, self._stops, self._banned = map(fn, (self._prompt, self._stops, self._banned))
-        super()._apply(fn, recurse)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         return self
 
 

@@ -12,6 +12,8 @@ from varicap.models.regions import FeatureShape, RegionEmbedding
 from varicap.options import Options, option
 from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Vocabulary
 
+_WORDS_AT_ONCE = 512  # a CPU multiplies much faster by aligned blocks than by a ragged whole
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(Options):
@@ -54,7 +56,9 @@ class WordLevel(Captioner):
         return embedded
 
     def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
-        logits = linear(hidden, self.words.weight, self.word_bias).to(self.dtype)
+        size = _WORDS_AT_ONCE if hidden.is_cpu else len(self.word_bias)
+        blocks = zip(self.words.weight.split(size), self.word_bias.split(size), strict=True)
+        logits = torch.cat([linear(hidden, *block) for block in blocks], dim=1).to(self.dtype)
         if self.repeat_gate is None:
             return logits
         words, changes = self.repeat_gate(layout, inputs, self.words(inputs), hidden)
