@@ -27,7 +27,10 @@ from varicap.text.pieces import Pieces
 from varicap.text.vocabulary import BOUNDARY, FIRST_WORD
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-DEFAULT_PROMPT = "Write a short caption for this photo."
+# Asked to describe or to caption, the default model opens with "In this image we can see".
+DEFAULT_PROMPT = (
+    "What is happening in this photo? Answer in one sentence that starts with A or Two."
+)
 
 _ATTENTION = "varicap"
 _NEVER = -100.0  # a logit that is as good as minus infinity, but survives label smoothing
@@ -50,7 +53,7 @@ class Pretrained(Captioner):
     decoding_defaults: ClassVar[Mapping[str, Any]] = {"pool": 24, "stand_ins": 24}
     _ALWAYS: ClassVar = {"batch_size": 4, "validation_images": 100, "calibration_images": 32}
     training_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "likelihood": _ALWAYS | {"epochs": 2, "learning_rate": 1e-3, "weight_decay": 0.0},
+        "likelihood": _ALWAYS | {"epochs": 1, "learning_rate": 1e-3, "weight_decay": 0.0},
         "reward": _ALWAYS | {"epochs": 1, "learning_rate": 1e-4},
     }
 
