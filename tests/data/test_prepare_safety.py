@@ -15,7 +15,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and re
 
 # The real command, except that it checkpoints after every batch and meets `fate` on the way.
 COMMAND = """
-import itertools, os, resource, sys
+import itertools, os, resource, signal, sys
 from varicap.cli.main import main
 from varicap.data import store, writing
 
@@ -28,6 +28,7 @@ def signal_at(owner, name, call, number):
         return result
     setattr(owner, name, wrapped)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 store.CHECKPOINT_SECONDS = 0
 {fate}
 sys.exit(main(sys.argv[1:]))

@@ -75,3 +75,16 @@ def test_a_mistake_is_a_short_message_and_status_2(arguments, message, trained, 
     assert main(["evaluate", str(trained), *arguments, "--json"]) == 2
     out, err = capsys.readouterr()
     assert not out and message in err and len(err) < 400
+
+
+def test_flags_of_every_type_reach_the_run(scenes, tmp_path, capsys):
+    flags = ["--repeat-gate=false", "--max-steps", "1", "--schedule", "step", "--dropout", "0"]
+    command = ["train", str(scenes), "--out", str(tmp_path), "--width=8", "--calibration-images=0"]
+    assert main([*command, *flags, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["steps"] == 1
+    stored = json.loads((tmp_path / "run.json").read_text())
+    assert (stored["model_options"]["repeat_gate"], stored["model_options"]["dropout"]) == (
+        False,
+        0,
+    )
+    assert stored["training"]["schedule"] == "step"

@@ -25,11 +25,14 @@ def with_flags(title: str, owners: Mapping[str, type[Options]]) -> Callable[[Com
             text += f" For {', '.join(users)}."
         if spec.default is not None:
             text += f" [default: {spec.default}]"
+        kind: Any = spec.type
         return inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[spec.type, Parameter(help=text, group=group, show_default=False)],
+            annotation=Annotated[
+                kind | None, Parameter(help=text, group=group, show_default=False)
+            ],
         )
 
     def decorate(command: Command) -> Command:
