@@ -45,7 +45,8 @@ def pycocoevalcap(candidates: Path, references: Path):
     def tokenize(rows):
         grouped = defaultdict(list)
         for row in rows:
-            grouped[row["image_id"]].append(row)
+            texts = row.get("captions") or [row["caption"]]
+            grouped[row["image_id"]] += [{"caption": text} for text in texts]
         return PTBTokenizer().tokenize(grouped)
 
     sets = tokenize(json.loads(candidates.read_bytes()))
@@ -59,7 +60,7 @@ def pycocoevalcap(candidates: Path, references: Path):
 
 @app.command
 def reward(references: Path, *, repeats: int = 200):
-    """CIDEr-D of five captions for each of ten images. Needs `pip install sacreeos`."""
+    """CIDEr-D of five captions for each of ten images. Needs sacreeos, nltk and scipy."""
     from sacreeos.metric.cider_d import CiderD
     from steps import Workload
 

@@ -151,7 +151,7 @@ class Hdf5File:
             import h5py
         except ImportError:
             raise VaricapError(
-                f"{path} is an HDF5 file. To read it, run `pip install 'varicap[hdf5]'`."
+                f"{path} is an HDF5 file. To read it, run `pip install h5py`."
             ) from None
         self.path = path
         self._rows: dict[str, int] = {}
