@@ -31,6 +31,7 @@ CROSS_ENTROPY: dict[str, Any] = {
     "max_steps": 900,
 }
 FINE_TUNING: dict[str, Any] = {"learning_rate": 5e-4, "max_steps": 200}
+SELECT = {"decoder": "select", "diversity": "human", "pool": 64, "stand_ins": 64}
 _METRICS = ["cider", "self_cider", "mbleu_4", "unique"]
 _MARKER = ".varicap-demo"
 
@@ -58,7 +59,7 @@ def demo(*, out: StrPath = "varicap-demo", overwrite: bool = False) -> dict[str,
                 **FINE_TUNING,
             )
             systems[objective] = (run, {})
-        systems["cross-entropy + select"] = (base, {"decoder": "select", "diversity": "human"})
+        systems["cross-entropy + select"] = (base, SELECT)
         return _compare(systems, Dataset.open(data), folder / "accuracy-diversity.png")
 
 
