@@ -60,3 +60,10 @@ def test_the_table_shows_the_comparison(files, capsys):
     out, err = capsys.readouterr()
     assert "+0.00" in out and "TPR" in out and "protocol:same-captions" in out
     assert "TCR is undefined" in err
+
+
+def test_an_image_of_an_unknown_split_is_not_left_out_in_silence(tmp_path):
+    rows = ["image,caption,split", "a,one dog,test", "b,a cat,test", "c,a car,tset"]
+    (tmp_path / "refs.csv").write_text("\n".join(rows))
+    with pytest.warns(varicap.VaricapWarning, match="unclear split: 'c'"):
+        varicap.Scorer(tmp_path / "refs.csv", split="test")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from varicap.errors import VaricapError, unknown
+from varicap.errors import VaricapError, unknown, warn
 from varicap.files import StrPath
 from varicap.text.readers import CaptionFile, read_captions
 from varicap.text.readers.records import MAX_CAPTION_CHARACTERS, MAX_CAPTIONS_PER_IMAGE, excerpt
@@ -114,6 +114,8 @@ def _from_file(file: CaptionFile, split: str | None) -> CaptionTable:
             raise VaricapError(f"{file.path} names no splits. Leave out --split.")
         if split not in splits:
             raise unknown(f"split of {file.path}:", split, splits)
+        if faults := file.split_faults:
+            warn(f"{len(faults)} images in {file.path} have an unclear split: {list_ids(faults)}.")
         images = [image for image in images if image.split == split]
     return CaptionTable(
         str(file.path),
