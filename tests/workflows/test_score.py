@@ -35,6 +35,8 @@ def test_scoring_needs_no_torch_no_java_and_no_particular_locale(files):
     command = [sys.executable, "-c", program, "score", *files, "--json"]
     out = subprocess.run(command, env=bare, capture_output=True, check=True).stdout
     assert json.loads(out) == varicap.score(CANDIDATES, REFERENCES)
+    refused = subprocess.run([*command[:3], "train"], env=bare, capture_output=True)
+    assert refused.returncode == 2 and b"torch" in refused.stderr
 
 
 def test_help_loads_nothing_heavy():

@@ -56,6 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (VaricapError, CycloptsError, OSError) as error:
         say(f"Error: {error}", always=True)
         return 2
+    except ImportError as error:  # as in an install for scoring alone
+        say(f"Error: {error.__cause__ or error}. Install varicap with its dependencies.")
+        return 2
     except KeyboardInterrupt:
         say("Interrupted.")
         return 130
