@@ -20,7 +20,7 @@ from varicap.training.run import CALIBRATIONS, Run
 from varicap.training.untuned import Untuned
 
 _HALVINGS = 8
-_WITHOUT_A_DATASET = 0.5  # a guess at "human"; docs/pretrained.md says how near it came
+_WITHOUT_A_DATASET = 0.5  # a guess at "human", which docs/pretrained.md explains
 
 
 def with_calibration(
