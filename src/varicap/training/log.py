@@ -13,6 +13,8 @@ from varicap.errors import VaricapError
 from varicap.files import atomic
 from varicap.training.run import LOG, TENSORBOARD
 
+_HEADING = ("kind", "step", "epoch", "time")
+
 
 def read_log(run: Path) -> list[dict[str, Any]]:
     if not (run / LOG).exists():
@@ -23,6 +25,10 @@ def read_log(run: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in lines]
     except ValueError as error:
         raise VaricapError(f"{run / LOG} is damaged: {error}. Mend or delete it.") from error
+
+
+def figures_of(record: dict[str, Any]) -> dict[str, float]:
+    return {name: each for name, each in record.items() if name not in _HEADING}
 
 
 class Log:
@@ -57,7 +63,6 @@ class Log:
 def _event(record: dict[str, Any]) -> Event:
     values = [
         Summary.Value(tag=f"{record['kind']}/{name}", simple_value=value)
-        for name, value in record.items()
-        if name not in ("kind", "step", "epoch", "time")
+        for name, value in figures_of(record).items()
     ]
     return Event(wall_time=record["time"], step=record["step"], summary=Summary(value=values))

@@ -23,7 +23,7 @@ from varicap.progress import say
 from varicap.team import join_team
 from varicap.training.calibration import people_to_match, with_calibration
 from varicap.training.learner import Learner
-from varicap.training.log import read_log
+from varicap.training.log import figures_of, read_log
 from varicap.training.loop import Loop
 from varicap.training.plan import plan_resumption, plan_run, training_sample
 from varicap.training.run import (
@@ -154,9 +154,5 @@ def _summary(run: Run, learner: Learner) -> dict[str, Any]:
         "objective": run.objective,
         "steps": state.step,
         "best_step": best_step,
-        "validation": {
-            name: value
-            for name, value in best.items()
-            if name not in ("kind", "step", "epoch", "time")
-        },
+        "validation": figures_of(best),
     }
