@@ -24,11 +24,14 @@ def piece(model, images, number, **more):
 
 def gradient(model, objective, pieces, team, **training):
     kind = OBJECTIVES[objective]
-    signal = kind(kind.options_type.pick({"epsilon": 0.5}), model, tiny.FREQUENCIES)
+    signal = kind(
+        kind.options_type.pick({"epsilon": 0.5, "head_start": 0}), model, tiny.FREQUENCIES
+    )
     learner = Learner(model, signal, TrainingOptions(clip_norm=1e9, **training), team)
     for _ in range(2):  # DistributedDataParallel notices an unused weight only in the next step
         learner.compute_gradient(pieces)
-    return torch.cat([weight.grad.flatten() for weight in model.parameters()])
+    weights = [each for each in (*model.parameters(), *signal.parameters()) if each.requires_grad]
+    return torch.cat([weight.grad.flatten() for weight in weights])
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def stepwise(model, memory, captions):
 def test_cached_and_parallel_log_probabilities_agree(name, whole_image_first):
     model = tiny.model(name, whole_image_first=whole_image_first)
     memory = model.encode(tiny.images())
-    samples = write(model, memory, 7, draw)
+    samples = write(model, memory, 30, draw)
     assert len(samples.mask.sum(-1).unique()) > 2
     assert_close(stepwise(model, memory, samples), model.score(memory, samples))
 

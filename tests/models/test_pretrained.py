@@ -132,7 +132,7 @@ def test_every_objective_trains_the_adapter_alone(name, folder):
     words = write(model, memory, 40, draw).decode(model.vocabulary)
     batch = Batch(images, Captions.encode(words, model.vocabulary, model.max_length), words)
     kind = OBJECTIVES[name]
-    options = kind.options_type.pick({"epsilon": 1, "label_smoothing": 0.1})
+    options = kind.options_type.pick({"epsilon": 1, "label_smoothing": 0.1, "head_start": 0})
     loss = kind(options, model, tiny.FREQUENCIES)(model, batch)
     loss.value.backward()
     everything = model._base.network.named_parameters()

@@ -18,7 +18,7 @@ from varicap.objectives.table import OBJECTIVES
 
 def objective(name, model, **options):
     kind = OBJECTIVES[name]
-    return kind(kind.options_type(**options), model, tiny.FREQUENCIES)
+    return kind(kind.options_type.pick({"head_start": 0} | options), model, tiny.FREQUENCIES)
 
 
 def gradient(name, model, start=None, **options):
@@ -78,7 +78,8 @@ def expected_off_policy_gradient(monkeypatch, model, start, noise, **options):
         q = start.score(start.encode(batch.images), sample).exp().item()
         memory = model.encode(batch.images)
         loss = signal.policy_loss(model, memory, write(model, memory, 1, draw), batch)
-        total += q * sample.mask.sum() * tiny.gradient(model, loss.value)  # a fixed normaliser
+        tokens = int(sample.mask.sum())  # undoes a normaliser that depends on the sample
+        total += q * tokens * tiny.gradient(model, loss.value)
     return total
 
 

@@ -23,8 +23,13 @@ def with_flags(title: str, owners: Mapping[str, type[Options]]) -> Callable[[Com
         text = spec.metadata["help"]
         if len(users) < len(owners):
             text += f" For {', '.join(users)}."
-        if spec.default is not None:
-            text += f" [default: {spec.default}]"
+        defaults: dict[Any, list[str]] = {}
+        for owner in users:
+            defaults.setdefault(owners[owner].__dataclass_fields__[name].default, []).append(owner)
+        usual, *others = defaults
+        if usual is not None:
+            exceptions = (f"; {value} for {', '.join(defaults[value])}" for value in others)
+            text += f" [default: {usual}{''.join(exceptions)}]"
         kind: Any = spec.type
         return inspect.Parameter(
             name,

@@ -14,6 +14,7 @@ def prepare(
     images: Path | None = None,
     features: Path | None = None,
     boxes: Path | None = None,
+    categories: list[Path] | None = None,
     encoder: str | None = None,
     grid: int | None = None,
     device: str = "auto",
@@ -38,6 +39,7 @@ def prepare(
         images: The folder that holds the photos, at any depth.
         features: Ready-made features: a folder of .npz or .npy files, bottom-up TSV, or HDF5.
         boxes: The regions' boxes, where they are not inside the features.
+        categories: A COCO instances file or JSON of each image's objects, for gmm-cvae. Repeatable.
         encoder: A hub id, a model folder or "pixels". Default: SigLIP 2. With --features, the
             encoder that made them, so that runs can caption new photos.
         grid: The encoder's patches are averaged to this many cells a side. Default: 4.
@@ -62,6 +64,7 @@ def prepare(
         images=images,
         features=features,
         boxes=boxes,
+        categories=categories or (),
         encoder=encoder,
         grid=grid,
         device=device,

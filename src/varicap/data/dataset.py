@@ -44,10 +44,18 @@ class Dataset:
         self._splits = np.array(images["split"])
         self._photos: list[str | None] = images["photo"]
         self._photo_folder = path / (manifest["photo_folder"] or "")
+        self.categories: list[list[str]] = images.get("categories") or [[]] * len(self.ids)
         # A line is parsed when it is asked for: as objects, COCO's words would take 400 MB.
         self._captions = (path / CAPTIONS).read_bytes().split(b"\n")[:-1]
         self._words = (path / WORDS).read_bytes().split(b"\n")[:-1]
-        columns = (self.ids, self._splits, self._photos, self._captions, self._words)
+        columns = (
+            self.ids,
+            self._splits,
+            self._photos,
+            self.categories,
+            self._captions,
+            self._words,
+        )
         if any(len(column) != len(self.features) for column in columns):
             raise ValueError("its files disagree on the number of images")
 
@@ -76,6 +84,16 @@ class Dataset:
         if name not in SPLITS:
             raise unknown("split", name, SPLITS)
         return np.flatnonzero(self._splits == name)
+
+    def training_sample(self, most: int) -> list[int]:
+        """Training images spread evenly over the dataset."""
+        images = self.split("train")
+        if not len(images):
+            raise VaricapError(
+                f"{self.path} has no training images. Prepare it with a train split."
+            )
+        sample: list[int] = images[:: -(-len(images) // most)].tolist()
+        return sample
 
     def captions(self, image: int) -> list[str]:
         captions: list[str] = json.loads(self._captions[image])

@@ -19,6 +19,7 @@ class Entry:
     size: tuple[int, int] | None = None  # the photo's width and height
     feature_key: str | None = None
     box_key: str | None = None
+    categories: list[str] = field(default_factory=list)
 
 
 @dataclass

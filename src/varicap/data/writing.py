@@ -67,7 +67,10 @@ def finish(
 ) -> None:
     """Write all but the features, and then declare the dataset whole."""
     ids, splits = [entry.id for entry in entries], [entry.split for entry in entries]
-    images = {"id": ids, "split": splits, "photo": [entry.photo for entry in entries]}
+    images: dict[str, object] = {"id": ids, "split": splits, "photo": [e.photo for e in entries]}
+    categories = [entry.categories for entry in entries]
+    if any(categories):
+        images["categories"] = categories
     write_json(folder / dataset.IMAGES, images, indent=None)
     write_json(folder / dataset.PROBLEMS, problems.found)
     vocabulary.save(folder / dataset.VOCABULARY)
@@ -77,6 +80,7 @@ def finish(
         _write_lines(folder / dataset.CAPTIONS, (entry.captions for entry in entries)),
         _write_lines(folder / dataset.WORDS, (entry.words for entry in entries)),
         *(ids, splits, tokenizer, vocabulary.words, store.digest),
+        *([categories] if any(categories) else []),
     ]
     manifest = {
         "format_version": FORMAT_VERSION,

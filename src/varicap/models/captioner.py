@@ -10,13 +10,13 @@ from typing import Any, ClassVar, Self
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, layer_norm
 
 from varicap.data.batches import Captions, Images
 from varicap.data.encoders import Encoder, EncoderSpec, load_encoder
 from varicap.models.layers import FeedForward
 from varicap.models.layout import Layout, Memory, Packing, State
-from varicap.models.regions import RegionEmbedding
+from varicap.models.regions import RegionEmbedding, masked_mean
 from varicap.options import Options
 from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Spelling
 
@@ -45,6 +45,7 @@ class Captioner(nn.Module, ABC):
     """
 
     options_type: ClassVar[type[Options]]
+    description_width: int
     noise_width = 0
     bulk = 1  # decoding batches are made smaller by this factor
     # Where this kind of model departs from the usual defaults; for training, by `Objective.stage`.
@@ -62,12 +63,8 @@ class Captioner(nn.Module, ABC):
     def encode(self, images: Images) -> Memory: ...
 
     @abstractmethod
-    def read(self, packing: Packing, inputs: Tensor, noise: Tensor) -> Tensor:
-        """The hidden state [tokens, width] after each input token of whole captions."""
-
-    @abstractmethod
-    def advance(self, state: State, inputs: Tensor, noise: Tensor) -> Tensor:
-        """The hidden state [captions, width] after one more token."""
+    def read(self, layout: Layout, inputs: Tensor, noise: Tensor) -> Tensor:
+        """The hidden state [tokens, width] after each input: of whole captions, or of one step."""
 
     @abstractmethod
     def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
@@ -75,7 +72,7 @@ class Captioner(nn.Module, ABC):
 
     def step(self, state: State, inputs: Tensor, noise: Tensor) -> Tensor:
         """Logits [captions, vocabulary] of the token after `inputs`."""
-        logits = self._allowed_logits(state, inputs, self.advance(state, inputs, noise))
+        logits = self._allowed_logits(state, inputs, self.read(state, inputs, noise))
         state.advance()
         return logits
 
@@ -103,6 +100,11 @@ class Captioner(nn.Module, ABC):
     def latent_loss(self, memory: Memory, references: Captions) -> Loss:
         """The part of `likelihood_loss` that reinforcement learning keeps."""
         return Loss(memory.summary.new_zeros(()))
+
+    def describe(self, images: Images) -> Tensor:
+        """[images, description_width]: a vector of each image that training doesn't change."""
+        mean = masked_mean(images.features.to(self.dtype), images.mask)
+        return layer_norm(mean, mean.shape[1:])
 
     def rule_out(self, logits: Tensor, inputs: Tensor, positions: Tensor) -> None:
         """Ban, in place, what may not follow `inputs`: the unknown word and the empty caption."""

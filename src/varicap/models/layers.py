@@ -64,11 +64,16 @@ class Attention(nn.Module):
 
 
 class RegionSelfAttention(Attention):
-    def forward(self, regions: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, regions: Tensor, mask: Tensor, *context: Tensor) -> Tensor:
         normed = self.norm(regions)
         queries = self.split(self.query(normed)).transpose(1, 2)
-        attended = scaled_dot_product_attention(queries, *self.project(normed), mask[:, None, None])
+        visible = self.visible(mask, *context)
+        attended = scaled_dot_product_attention(queries, *self.project(normed), visible)
         return self.add(regions, attended.transpose(1, 2))
+
+    def visible(self, mask: Tensor, *context: Tensor) -> Tensor:
+        """Which keys a query may see, or a number to add to each score."""
+        return mask[:, None, None]
 
 
 class CausalAttention(Attention):
@@ -100,10 +105,12 @@ class CrossAttention(Attention):
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         queries = layout.by_image(self.split(self.query(self.norm(x))))
-        keys, values = layout.memory.projections[self]
+        return self.add(x, self.attend(queries, layout, self))
+
+    def attend(self, queries: Tensor, layout: Layout, source: nn.Module) -> Tensor:
+        keys, values = layout.memory.projections[source]
         visible = layout.memory.mask[:, None, None]
-        attended = scaled_dot_product_attention(queries, keys, values, visible)
-        return self.add(x, layout.from_images(attended))
+        return layout.from_images(scaled_dot_product_attention(queries, keys, values, visible))
 
 
 def attend_to_image_and_caption(

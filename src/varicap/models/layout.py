@@ -31,6 +31,11 @@ class Layout(ABC):
     _cells: Tensor  # [tokens]: its place in the grid of images x `_cells_per_image`
     _cells_per_image: int
 
+    @property
+    def summaries(self) -> Tensor:
+        """[tokens, width]: the summary of each token's image."""
+        return self.memory.summary.index_select(0, self.images)
+
     def by_image(self, x: Tensor) -> Tensor:
         """[tokens, heads, d] -> [images, heads, tokens per image, d]"""
         return _scatter(x, self._cells, len(self.memory), self._cells_per_image).transpose(1, 2)

@@ -21,7 +21,7 @@ from varicap.data.encoders import Encoder, EncoderSpec
 from varicap.files import PARTIAL_SUFFIX
 from varicap.models.captioner import Captioner
 from varicap.models.layers import attend_to_image_and_caption
-from varicap.models.layout import Layout, Memory, State
+from varicap.models.layout import Layout, Memory
 from varicap.options import Options, option
 from varicap.text.pieces import Pieces
 from varicap.text.vocabulary import BOUNDARY, FIRST_WORD
@@ -73,6 +73,7 @@ class Pretrained(Captioner):
         AttentionInterface.register(_ATTENTION, _attention)
         network.get_decoder().config._attn_implementation = _ATTENTION
         self._note_tokens(prompt)
+        self.description_width = network.get_input_embeddings().embedding_dim
         self._lora = _Lora(network, options.lora_rank) if tuned else None
         self._adapter = _TUNED
         self.weights = self._lora.weights(_TUNED) if self._lora else nn.ParameterDict()
@@ -114,9 +115,6 @@ class Pretrained(Captioner):
         x = self._base.network.get_input_embeddings()(tokens)
         positions = len(self._prompt) - 1 + layout.positions
         return self._run(x[:, None], positions[:, None], attend)[:, 0]
-
-    def advance(self, state: State, inputs: Tensor, noise: Tensor) -> Tensor:
-        return self.read(state, inputs, noise)
 
     def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
         logits = self._base.network.get_output_embeddings()(hidden).to(self.dtype)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu
+from torch.nn.functional import gelu, pad
 
 from varicap.data.batches import Images
 from varicap.models.layers import Dropout
@@ -76,9 +76,21 @@ class RegionEmbedding(nn.Module):
             mask = kept.where(kept.any(1, keepdim=True), mask)  # attention needs a region
         return summary, gelu(x), mask
 
+    def describe(self, images: Images) -> Tensor:
+        """The standardised features of the whole image."""
+        return self.standardise_summary.forward(self._separate(images)[0])
+
     def _separate(self, images: Images) -> tuple[Tensor, Images]:
         features = images.features.to(self.region.weight.dtype)
         if self.shape.whole_image_first:
             return features[:, 0], Images(features[:, 1:], images.boxes[:, 1:], images.mask[:, 1:])
-        mean = (features * images.mask[..., None]).sum(1) / images.mask.sum(1, keepdim=True)
-        return mean, Images(features, images.boxes, images.mask)
+        return masked_mean(features, images.mask), Images(features, images.boxes, images.mask)
+
+
+def masked_mean(regions: Tensor, mask: Tensor) -> Tensor:
+    return (regions * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def with_summary(summary: Tensor, regions: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The regions and their mask, with the summary as one more region in front."""
+    return torch.cat([summary[:, None], regions], dim=1), pad(mask, (1, 0), value=True)

@@ -5,7 +5,13 @@ from pathlib import Path
 
 from varicap.errors import unknown
 from varicap.files import StrPath
+from varicap.models.adaatt import AdaptiveAttention
+from varicap.models.aoa import AttentionOnAttention
+from varicap.models.att2in import Att2in
 from varicap.models.captioner import Captioner
+from varicap.models.cvae import Cvae, GmmCvae
+from varicap.models.meshed_memory import MeshedMemoryTransformer
+from varicap.models.object_relation import ObjectRelationTransformer
 from varicap.models.pretrained import Pretrained
 from varicap.models.transformer import Transformer
 from varicap.models.updown import UpDown
@@ -16,6 +22,13 @@ MODELS: dict[str, type[WordLevel]] = {
     "transformer": Transformer,
     "updown": UpDown,
     "vat": VariationalTransformer,
+    "att2in": Att2in,
+    "adaatt": AdaptiveAttention,
+    "aoa": AttentionOnAttention,
+    "object-relation": ObjectRelationTransformer,
+    "meshed-memory": MeshedMemoryTransformer,
+    "cvae": Cvae,
+    "gmm-cvae": GmmCvae,
 }
 
 

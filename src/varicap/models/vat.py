@@ -26,9 +26,9 @@ from varicap.text.vocabulary import Vocabulary
 
 @dataclass(frozen=True, kw_only=True)
 class VatOptions(TransformerOptions):
-    latent_width: int = option(16, "Latent dimensions per position.", at_least=1)
+    latent_width: int = option(16, "Latent dimensions.", at_least=1)
     latent_layers: int = option(1, "Layers of the prior and of the posterior.", at_least=1)
-    components: int = option(32, "Gaussians per latent dimension (K).", at_least=1)
+    components: int = option(32, "Gaussians in a mixture (K).", at_least=1)
     beta: float = option(1.0, "Weight of the KL term.", at_least=0)
 
 

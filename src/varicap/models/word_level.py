@@ -6,12 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from varicap.data.batches import Images
+from varicap.data.dataset import Dataset
 from varicap.models.captioner import Captioner
 from varicap.models.layout import Layout
 from varicap.models.regions import FeatureShape, RegionEmbedding
 from varicap.options import Options, option
 from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Vocabulary
 
+_IMAGES_FOR_STATISTICS = 256
 _WORDS_AT_ONCE = 512  # a CPU multiplies much faster by aligned blocks than by a ragged whole
 
 
@@ -37,6 +40,7 @@ class WordLevel(Captioner):
 
     def __init__(self, options: ModelOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary, options.max_words)
+        self.description_width = shape.width
         self.word_dropout = options.word_dropout
         self.regions = RegionEmbedding(
             shape, options.width, options.feature_dropout, options.region_dropout
@@ -46,6 +50,13 @@ class WordLevel(Captioner):
         self.word_bias = nn.Parameter(torch.zeros(len(vocabulary)))
         self.repeat_gate = RepeatGate(options.width) if options.repeat_gate else None
         nn.init.normal_(self.words.weight, std=options.width**-0.5)
+
+    def fit(self, dataset: Dataset) -> None:
+        """Take from the training images what a new model needs before its first step."""
+        self.regions.fit(Images.read(dataset, dataset.training_sample(_IMAGES_FOR_STATISTICS)))
+
+    def describe(self, images: Images) -> Tensor:
+        return self.regions.describe(images)
 
     def embed(self, tokens: Tensor) -> Tensor:
         if self.training and self.word_dropout:

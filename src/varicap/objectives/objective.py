@@ -13,12 +13,17 @@ from varicap.options import Options
 
 
 class Objective(nn.Module, ABC):
-    """Turns a batch into a loss. Its submodules and buffers are checkpointed with the run."""
+    """Turns a batch into a loss. Its submodules and buffers are checkpointed with the run.
+
+    Weights of its own that want a gradient learn from the same loss, at `own_learning_rate`.
+    """
 
     options_type: ClassVar[type[Options]]
     training_defaults: ClassVar[Mapping[str, Any]] = {}  # where it differs from `TrainingOptions`
     stage: ClassVar[Literal["likelihood", "reward"]]
     monitor: ClassVar[str]  # the validation figure whose highest value makes the best checkpoint
+    own_learning_rate = 0.0
+    step = 0  # how many steps are done
 
     def __init__(self, options: Any, model: Captioner, frequencies: DocumentFrequencies) -> None:
         """`model` is as the stage begins; `frequencies` are those of the training split."""

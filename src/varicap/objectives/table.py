@@ -1,5 +1,6 @@
 """The objectives, by the names that `--objective` takes."""
 
+from varicap.objectives.adversarial import Adversarial
 from varicap.objectives.diverse_set import DiverseSet
 from varicap.objectives.objective import Objective
 from varicap.objectives.on_policy import MeanBaseline, RangeMedian, SelfCritical
@@ -15,4 +16,5 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "xe-rl": Mixed,
     "partial-off-policy": PartialOffPolicy,
     "diverse-set": DiverseSet,
+    "adversarial": Adversarial,
 }

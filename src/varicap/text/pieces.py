@@ -16,6 +16,9 @@ class Pieces:
         self._words = word_tokenizer
         self._opening = " " if spaced else ""
 
+    def __len__(self) -> int:
+        return FIRST_WORD + len(self._pieces)
+
     def encode(self, words: Sequence[str]) -> list[int]:
         text = self._opening + detokenize(words, self._words)
         tokens = self._pieces.encode(text, add_special_tokens=False, split_special_tokens=True)

@@ -1,5 +1,6 @@
 """Everything that a step changes: weights, optimiser, objective and progress."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -42,9 +43,10 @@ class Progress:
 class _Forward(nn.Module):
     """DistributedDataParallel watches one `forward`, and objectives call several model methods."""
 
-    def __init__(self, model: Captioner) -> None:
+    def __init__(self, model: Captioner, others: Iterable[nn.Parameter]) -> None:
         super().__init__()
         self.model = model
+        self.others = nn.ParameterList(others)
 
     def forward(self, objective: Objective, batch: Batch) -> Loss:
         loss: Loss = objective(self.model, batch)
@@ -60,22 +62,32 @@ class Learner:
         self.team = team
         self.progress = Progress()
         self.model = model
-        self._weights = dict(model.named_parameters())
+        self._own = {
+            f"objective:{name}": weight
+            for name, weight in objective.named_parameters()
+            if weight.requires_grad
+        }
+        self._weights = dict(model.named_parameters()) | self._own
         groups: list[dict[str, Any]] = [
             {"params": [each for each in model.parameters() if each.ndim > 1]},
             {"params": [each for each in model.parameters() if each.ndim <= 1], "weight_decay": 0},
+            {
+                "params": list(self._own.values()),
+                "weight_decay": 0,
+                "lr": objective.own_learning_rate,
+            },
         ]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=options.weight_decay, fused=True)
         if options.compile:
             model.compile_layers()
-        self._forward: nn.Module = _Forward(model)
+        self._forward: nn.Module = _Forward(model, self._own.values())
         if team.size > 1:
             self._forward = DistributedDataParallel(self._forward, broadcast_buffers=False)
 
     def step(self, pieces: list[Piece], rate: float) -> list[dict[str, Tensor]]:
         """Learn from one batch, and return statistics of it."""
         statistics = self.compute_gradient(pieces)
-        for group in self.optimiser.param_groups:
+        for group in self.optimiser.param_groups[:-1]:  # the last is the objective's
             group["lr"] = rate
         self.optimiser.step()
         self.progress.step += 1
@@ -84,6 +96,7 @@ class Learner:
     def compute_gradient(self, pieces: list[Piece]) -> list[dict[str, Tensor]]:
         """Leave on the weights the clipped gradient of the mean loss over everyone's tokens."""
         self.optimiser.zero_grad()
+        self.objective.step = self.progress.step
         device, options, statistics = self.model.device, self.options, []
         total, tokens = sums = torch.zeros(2, device=device)
         for piece in pieces:
@@ -100,16 +113,22 @@ class Learner:
             statistics += [] if piece.filler else [loss.statistics]
         self.team.sum(sums)
 
-        gradients = [each.grad for each in self._weights.values() if each.grad is not None]
         scale = self.team.size / tokens  # the processes' gradients were averaged, not added
-        norm = scale * torch.nn.utils.get_total_norm(gradients)
-        if not (total + norm).isfinite():
+        norm = self._clip(self.model.parameters(), scale)
+        own_norm = self._clip(self._own.values(), scale) if self._own else 0
+        if not (total + norm + own_norm).isfinite():
             raise VaricapError(
                 f"The loss or its gradient is not finite at step {self.progress.step + 1}. The "
                 "last checkpoint is unharmed. Train again with a lower --learning-rate."
             )
-        torch._foreach_mul_(gradients, scale * (options.clip_norm / norm).clamp(max=1))
         return [{"loss": total / tokens, "gradient_norm": norm}, *statistics]
+
+    def _clip(self, weights: Iterable[Tensor], scale: Tensor) -> Tensor:
+        """Scale and clip the gradient of `weights`, and return its norm before clipping."""
+        gradients = [each.grad for each in weights if each.grad is not None]
+        norm = scale * torch.nn.utils.get_total_norm(gradients)
+        torch._foreach_mul_(gradients, scale * (self.options.clip_norm / norm).clamp(max=1))
+        return norm
 
     def save_model(self, path: Path) -> None:
         save_checkpoint(path, {"model": self.model.state_dict()}, asdict(self.progress))

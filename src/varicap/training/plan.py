@@ -30,42 +30,44 @@ OPTION_OWNERS: dict[str, type[Options]] = {
 }
 
 
-def training_sample(dataset: Dataset, most: int = _SAMPLED_IMAGES) -> list[int]:
-    """Training images spread evenly over the dataset."""
-    images = dataset.split("train")
-    if not len(images):
-        raise VaricapError(f"{dataset.path} has no training images. Prepare it with a train split.")
-    sample: list[int] = images[:: -(-len(images) // most)].tolist()
-    return sample
+def choose_options(
+    given: Mapping[str, Any], model: str, objective: str
+) -> tuple[Options, Options, TrainingOptions]:
+    """Those of the model, of the objective and of training, checked and with their defaults."""
+    _refuse_unused(given, model, objective)
+    kind, signal = find_model(model), OBJECTIVES[objective]
+    defaults = {**signal.training_defaults, **kind.training_defaults.get(signal.stage, {})}
+    if "max_steps" in given:
+        defaults["epochs"] = None  # so that only epochs which were asked for can stop it sooner
+    training = TrainingOptions.pick({**defaults, **given})
+    return kind.options_type.pick(given), signal.options_type.pick(given), training
 
 
 def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run | None) -> Run:
-    sample = training_sample(dataset)
+    sample = dataset.training_sample(_SAMPLED_IMAGES)
     model = given.get("model", init.model if init else "transformer")
     objective = given.get("objective", "partial-off-policy" if init else "xe")
-    _refuse_unused(given, model, objective)
-    kind, features = find_model(model), None
-    model_options = kind.options_type.pick(given) if init is None else init.model_options
+    inherited = asdict(init.model_options) if init and init.model == model else {}
+    model_options, objective_options, training = choose_options(
+        {**inherited, **given}, model, objective
+    )
+    features = None
     encoder = dataset.features.encoder or (init.encoder if init else None)
     if init:
         init.check_features(dataset)
         _refuse_changes(given, {"model": init.model} | asdict(init.model_options), init, "--init")
-        features = init.features
+        model_options, features = init.model_options, init.features
     elif isinstance(model_options, ModelOptions):
         if not model_options.max_words:
             model_options = replace(model_options, max_words=_fitting_length(dataset, sample))
         features = _feature_shape(dataset, sample)
-    signal = OBJECTIVES[objective]
-    defaults = {**signal.training_defaults, **kind.training_defaults.get(signal.stage, {})}
-    if "max_steps" in given:
-        defaults["epochs"] = None  # so that only epochs which were asked for can stop it sooner
     return Run(
         path=path,
         model=model,
         model_options=model_options,
         objective=objective,
-        objective_options=signal.options_type.pick(given),
-        training=TrainingOptions.pick({**defaults, **given}),
+        objective_options=objective_options,
+        training=training,
         features=features,
         encoder=encoder if features else EncoderSpec(model, 1, PROMPT_VECTORS),
         tokenizer=dataset.tokenizer,
@@ -98,15 +100,18 @@ def plan_resumption(run: Run, dataset: Dataset, given: Mapping[str, Any]) -> Run
     )
 
 
-def _refuse_unused(given: Mapping[str, Any], model: str, objective: str) -> None:
-    used = [
+def usable_options(model: str, objective: str) -> list[str]:
+    return [
         "model",
         "objective",
         *find_model(model).options_type.names(),
         *lookup("objective", objective, OBJECTIVES).options_type.names(),
         *TrainingOptions.names(),
     ]
-    refuse_unused(given, used, OPTION_OWNERS)
+
+
+def _refuse_unused(given: Mapping[str, Any], model: str, objective: str) -> None:
+    refuse_unused(given, usable_options(model, objective), OPTION_OWNERS)
 
 
 def _refuse_changes(given: Mapping[str, Any], fixed: dict[str, Any], run: Run, flag: str) -> None:

@@ -105,6 +105,9 @@ class Run:
         path = self.path / lookup("checkpoint", name, CHECKPOINTS)
         return path if path.exists() else self.path / CHECKPOINTS["last"]
 
+    def step(self, name: Checkpoint) -> int:
+        return int(load_checkpoint(self.checkpoint(name))[1]["step"])
+
     def new_model(self, vocabulary: Vocabulary | None = None) -> Captioner:
         """With fresh weights, and by default the run's stored vocabulary."""
         with seeded(self.training.seed):

@@ -1,12 +1,14 @@
 """`prepare`: caption files and photos or features in, a dataset folder out."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from varicap.data import checks, writing
+from varicap.data.categories import add_categories
 from varicap.data.dataset import PROBLEMS
 from varicap.data.encoders import DEFAULT_ENCODER, DEFAULT_GRID, PIXELS, EncoderSpec, load_encoder
 from varicap.data.entries import Entry, Problems
@@ -32,6 +34,7 @@ def prepare(
     images: StrPath | None = None,
     features: StrPath | None = None,
     boxes: StrPath | None = None,
+    categories: StrPath | Iterable[StrPath] = (),
     encoder: StrPath | None = None,
     grid: int | None = None,
     device: str = "auto",
@@ -56,6 +59,7 @@ def prepare(
         images: The folder that holds the photos, at any depth.
         features: Ready-made features: a folder of .npz or .npy files, bottom-up TSV, or HDF5.
         boxes: The regions' boxes, where they are not inside the features.
+        categories: Files with the objects in each image, which `gmm-cvae` uses.
         encoder: A hub id, a model folder or "pixels". Default: SigLIP 2. With ready-made
             features, the encoder that made them, so that runs can caption new photos.
         grid: The encoder's patches are averaged to this many cells a side. Default: 4.
@@ -100,6 +104,8 @@ def prepare(
     if problems.found:
         warn(f"These are left out, and listed in {folder / PROBLEMS}:\n{problems.listing()}")
     sizes = _settle_splits(entries, seed)
+    if labels := [categories] if isinstance(categories, str | os.PathLike) else list(categories):
+        add_categories(entries, labels)
     vocabulary, min_count = _build_vocabulary(entries, min_count)
 
     fill: Callable[[Path], FeatureStore]

@@ -7,11 +7,10 @@ from typing import Any
 
 import torch
 
-from varicap.data.batches import Images
 from varicap.data.dataset import Dataset
 from varicap.decoding.decoder import DEFAULT_COUNT
 from varicap.decoding.table import make_decoder
-from varicap.devices import choose_device
+from varicap.devices import choose_device, seeded
 from varicap.errors import VaricapError, warn
 from varicap.files import StrPath, locked
 from varicap.models.captioner import Captioner
@@ -25,7 +24,7 @@ from varicap.training.calibration import people_to_match, with_calibration
 from varicap.training.learner import Learner
 from varicap.training.log import figures_of, read_log
 from varicap.training.loop import Loop
-from varicap.training.plan import plan_resumption, plan_run, training_sample
+from varicap.training.plan import plan_resumption, plan_run
 from varicap.training.run import (
     ADAPTER,
     CHECKPOINTS,
@@ -35,8 +34,6 @@ from varicap.training.run import (
     Run,
     clear_run,
 )
-
-_IMAGES_FOR_FEATURE_STATISTICS = 256
 
 
 def train(
@@ -84,7 +81,8 @@ def train(
             model = _first_model(run, data, start, target)
         validated = max(run.training.validation_images, run.training.calibration_images)
         data = run.readable(data, model, {"train": None, "val": validated}, team)
-        objective = OBJECTIVES[run.objective](run.objective_options, model, data.frequencies)
+        with seeded(run.training.seed):
+            objective = OBJECTIVES[run.objective](run.objective_options, model, data.frequencies)
         learner = Learner(model, objective, run.training, team)
         if resume and exists:
             learner.restore(run.checkpoint("last"))
@@ -118,7 +116,7 @@ def _first_model(run: Run, data: Dataset, start: Run | None, device: torch.devic
         return start.load_model("best", device)[0]
     model = run.new_model(data.vocabulary)
     if isinstance(model, WordLevel):
-        model.regions.fit(Images.read(data, training_sample(data, _IMAGES_FOR_FEATURE_STATISTICS)))
+        model.fit(data)
         if OBJECTIVES[run.objective].stage == "reward":
             warn(f"{run.objective} learns little from random weights. Start it with --init RUN.")
     return model.to(device)

@@ -1,0 +1,97 @@
+"""Adversarial training on sets of captions: CapGAN (Shetty et al., 2017).
+
+The captioner minimises -log D(set, image) plus the distances between the discriminator's mean
+features of its sets and of people's. The paper passes the gradient through Gumbel-softmax samples.
+Here it is a policy gradient, which every model supports; docs/methods.md has the other departures.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, normalize
+
+from varicap.data.batches import Batch, Captions
+from varicap.decoding.sampling import draw, write
+from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.models.captioner import Captioner, Loss
+from varicap.objectives.discriminator import Discriminator
+from varicap.objectives.objective import Objective
+from varicap.objectives.policy_gradient import PolicyGradient, reinforce
+from varicap.options import Options, option
+from varicap.text.vocabulary import UNKNOWN
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdversarialOptions(Options):
+    samples: int = option(5, "Captions drawn per image.", at_least=3, at_most=1024)
+    feature_matching: float = option(1.0, "Weight of the feature-matching loss.", at_least=0)
+    discriminator_width: int = option(128, "Size of the discriminator's LSTM.", at_least=1)
+    discriminator_learning_rate: float = option(2e-3, "The discriminator's own rate.", above=0)
+    head_start: int = option(250, "Steps in which only the discriminator learns.", at_least=0)
+
+
+class Adversarial(Objective):
+    options_type = AdversarialOptions
+    options: AdversarialOptions
+    stage = "reward"
+    monitor = "cider"
+    training_defaults = PolicyGradient.training_defaults
+
+    def __init__(
+        self, options: AdversarialOptions, model: Captioner, frequencies: DocumentFrequencies
+    ) -> None:
+        super().__init__(options, model, frequencies)
+        self.own_learning_rate = options.discriminator_learning_rate
+        self.discriminator = Discriminator(
+            len(model.vocabulary), model.description_width, options.discriminator_width
+        ).to(model.device, model.dtype)
+
+    def forward(self, model: Captioner, batch: Batch) -> Loss:
+        memory = model.eval().encode(batch.images)
+        samples = write(model, memory, self.options.samples, draw)
+        with torch.autocast(model.device.type, enabled=False):
+            judging, advantages = self.judge(model.describe(batch.images), samples, batch)
+        writing = reinforce(model.score(memory, samples), advantages, samples)
+        writing += model.latent_loss(memory, batch.references)
+        # The two losses share no weights, so one backward pass trains each side on its own.
+        return float(self.step >= self.options.head_start) * writing + judging
+
+    def judge(self, images: Tensor, samples: Captions, batch: Batch) -> tuple[Loss, Tensor]:
+        """The discriminator's loss, and what each sample adds to its set's reward."""
+        critic, references = self.discriminator, batch.references
+        # The unknown word, which no model writes, would give people away.
+        usable = references.mask[..., 0] & ~(references.tokens == UNKNOWN).any(-1)
+        people = critic.embed(references)
+        real, mismatched = (
+            critic.features(people, each, usable[:, None])[:, 0]
+            for each in (images, images.roll(1, 0))
+        )
+        # The whole set, and then the set without each sample in turn.
+        count = self.options.samples
+        sets = ~torch.eye(1 + count, dtype=torch.bool, device=images.device)[:, 1:]
+        written = critic.features(critic.embed(samples), images, sets.expand(len(images), -1, -1))
+        # With one reference there is no closeness within a set, so none is compared.
+        seen = torch.stack([usable.sum(1) > 1, usable.any(1)], 1)
+        seen = seen.repeat_interleave(real.shape[1] // 2, dim=1)
+        real, mismatched, written = real * seen, mismatched * seen, written * seen[:, None]
+
+        on_real, on_mismatched, on_written = critic(real), critic(mismatched), critic(written)
+        loss = -logsigmoid(on_real) - logsigmoid(-on_written[:, 0])
+        if len(images) > 1:
+            loss = loss - logsigmoid(-on_mismatched)
+        loss = loss * usable.any(1)
+
+        with torch.no_grad():
+            gap = (written[:, 0] - real).mean(0).view(2, -1)
+            # The gradient of the gap's length is that of the features along the gap's direction.
+            rewards = logsigmoid(on_written)
+            rewards -= self.options.feature_matching * written @ normalize(gap).flatten()
+            advantages = count * (rewards[:, :1] - rewards[:, 1:])
+        statistics = {
+            "discriminator_loss": loss.detach(),
+            "beats_samples": (on_real > on_written[:, 0]).to(loss.dtype),
+            "beats_mismatched": (on_real > on_mismatched).to(loss.dtype),
+            "feature_gap": gap.norm(dim=1).sum(),
+        }
+        return Loss(loss.mean(), statistics), advantages
