@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from varicap.workflows.demo import demo
     from varicap.workflows.evaluate import evaluate
     from varicap.workflows.prepare import prepare
+    from varicap.workflows.report import report
     from varicap.workflows.score import score
+    from varicap.workflows.study import study
     from varicap.workflows.train import train
 
 __version__ = "0.1.0"
@@ -34,7 +36,9 @@ __all__ = [
     "evaluate",
     "load",
     "prepare",
+    "report",
     "score",
+    "study",
     "tradeoff_conversion_rate",
     "tradeoff_profit_rate",
     "train",
@@ -47,7 +51,9 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "load": "workflows.caption",
     "prepare": "workflows.prepare",
+    "report": "workflows.report",
     "score": "workflows.score",
+    "study": "workflows.study",
     "tradeoff_conversion_rate": "metrics.tradeoff",
     "tradeoff_profit_rate": "metrics.tradeoff",
     "train": "workflows.train",

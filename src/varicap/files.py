@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,11 @@ def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
     with atomic(path) as partial:
         # A file name that isn't valid Unicode is kept as a JSON escape.
         partial.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+
+
+def slug(name: str) -> str:
+    """A file name that is safe everywhere, and recalls `name`."""
+    return "-".join(re.findall(r"[a-z0-9]+(?:\.[0-9]+)?", name.lower()))[:80] or "unnamed"
 
 
 def check_output_file(path: Path, *, overwrite: bool) -> None:

@@ -91,14 +91,20 @@ def refuse_unused(
         raise VaricapError(f"The option {name} applies only to {' or '.join(owners)}.")
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    """Options from a flat TOML file. Keys may be spelled with hyphens, as flags are."""
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise VaricapError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise VaricapError(f"{path} is not valid UTF-8 TOML: {error}.") from error
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Options from a flat TOML file. Keys may be spelled with hyphens, as flags are."""
+    table = read_toml(path)
+    if isinstance(table.get("runs"), dict):
+        raise VaricapError(f"{path} is a study. Run it with `varicap study`.")
     for key, value in table.items():
         if isinstance(value, dict):
             raise VaricapError(f"{path} has a [{key}] table. Put every option at the top level.")

@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 import runs
 import tiny
-import torch
 from safetensors.torch import load_file
 from torch.nn.functional import logsigmoid
 from torch.testing import assert_close

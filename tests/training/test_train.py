@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +12,6 @@ from varicap import VaricapError
 from varicap.training.learner import Progress
 from varicap.training.options import TrainingOptions
 from varicap.training.pieces import batch_indices
-
-STUDIES = Path(__file__).parents[2] / "studies"
 
 
 def manifest(run):
@@ -126,14 +123,3 @@ def test_mistakes_in_a_config_file(line, message, scenes, tmp_path):
     (tmp_path / "c.toml").write_text(line)
     with pytest.raises(VaricapError, match=message):
         varicap.train(scenes, out=tmp_path / "run", config=tmp_path / "c.toml")
-
-
-@pytest.mark.parametrize("paper", ["partial-off-policy", "vat"])
-def test_the_papers_settings_train_in_two_stages(paper, scenes, tmp_path):
-    brief = {"max_steps": 1, "validation_images": 2, "calibration_images": 0}
-    narrow = {"width": 16} | ({"latent_width": 4} if paper == "vat" else {})
-    first, second = tmp_path / "xe", tmp_path / "rl"
-    varicap.train(scenes, out=first, config=STUDIES / f"{paper}-xe.toml", **brief, **narrow)
-    varicap.train(scenes, out=second, config=STUDIES / f"{paper}-rl.toml", init=first, **brief)
-    expected = ("vat", "range-median") if paper == "vat" else ("updown", "partial-off-policy")
-    assert (manifest(second)["model"], manifest(second)["objective"]) == expected

@@ -1,5 +1,4 @@
 import pytest
-from PIL import Image
 
 import varicap
 from varicap import VaricapError
@@ -9,16 +8,17 @@ from varicap.workflows import demo
 
 def test_the_demo_at_a_small_size(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(demo, "SPLITS", {"train": 64, "val": 8, "test": 8})
-    monkeypatch.setitem(demo.CROSS_ENTROPY, "max_steps", 100)
-    monkeypatch.setitem(demo.FINE_TUNING, "max_steps", 3)
+    shorter = demo.STUDY.replace("max_steps = 900", "max_steps = 100")
+    monkeypatch.setattr(demo, "STUDY", shorter.replace("max_steps = 200", "max_steps = 3"))
     assert main(["demo", "--out", str(tmp_path)]) == 0
     out = capsys.readouterr().out
     rows = out.partition("Five captions per scene")[2].splitlines()
-    for system in ("cross-entropy", "mean-baseline", "partial-off-policy", "references"):
+    for system in ("cross-entropy", "mean-baseline", "partial-off-policy", "select", "references"):
         cider = next(row for row in rows if row.startswith(system)).split()[1]
         assert float(cider) > 0
     assert "generated" in out and "varicap prepare" in out
-    assert len(Image.open(tmp_path / "accuracy-diversity.png").getcolors(10**6)) > 100
+    page = tmp_path / "study" / "report.html"
+    assert out.rstrip().endswith(str(page)) and "data:image/jpeg" in page.read_text()
     with pytest.raises(VaricapError, match="earlier demo"):
         varicap.demo(out=tmp_path)
 

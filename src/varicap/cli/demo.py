@@ -20,7 +20,7 @@ def demo(*, out: Path = Path("varicap-demo"), overwrite: bool = False, json: boo
     """Train, fine-tune and compare captioners on generated scenes, with no download.
 
     Args:
-        out: The folder for the scenes, the runs and the plot.
+        out: The folder for the scenes, the runs and the report.
         overwrite: Replace an earlier demo in that folder.
         json: Print one JSON document instead of tables.
     """
@@ -37,5 +37,6 @@ def demo(*, out: Path = Path("varicap-demo"), overwrite: bool = False, json: boo
         for system, scores in result["scores"].items()
     ]
     print_table(["Five captions per scene", *_COLUMNS.values()], rows)
-    print_text(f"\nCIDEr is accuracy and self-CIDEr is diversity. Their plot: {result['plot']}")
+    print_text("\nCIDEr is accuracy and self-CIDEr is diversity.")
     print_text(_NEXT_STEPS)
+    print_text(f"\nOpen the report in a browser: {result['report']}")

@@ -8,6 +8,8 @@ from varicap.cli.flags import with_flags
 from varicap.cli.output import print_json, print_table, print_text
 from varicap.cli.score import print_scores
 from varicap.decoding.table import DECODERS
+from varicap.files import check_output_file, write_json
+from varicap.team import join_team
 from varicap.training.run import Checkpoint
 from varicap.workflows import evaluate as workflow
 
@@ -27,6 +29,9 @@ def evaluate(
     max_images: int | None = None,
     captions_out: Path | None = None,
     overwrite: bool = False,
+    tradeoff: bool = False,
+    per_image: Path | None = None,
+    bootstrap: int = 0,
     checkpoint: Checkpoint = "best",
     seed: int = 0,
     device: str = "auto",
@@ -45,12 +50,17 @@ def evaluate(
         metrics: Keys with commas between them, as for `varicap score`.
         max_images: Use only the first so many images.
         captions_out: Save the captions to this JSON file.
-        overwrite: Replace that file if it exists.
+        overwrite: Replace the files to write, if they exist.
+        tradeoff: Add TPR and the complex Pearson correlation with people.
+        per_image: Write the result, with every image's scores, to this JSON file.
+        bootstrap: Add 95% intervals from this many resamples.
         checkpoint: Which of the run's checkpoints to use.
         seed: Seeds the decoding.
         device: auto, cpu, cuda or another of PyTorch's devices.
         json: Print one JSON document instead of tables.
     """
+    if per_image:
+        join_team().on_leader(lambda: check_output_file(per_image, overwrite=overwrite))
     result = workflow.evaluate(
         model,
         dataset=dataset,
@@ -63,11 +73,17 @@ def evaluate(
         max_images=max_images,
         captions_out=captions_out,
         overwrite=overwrite,
+        tradeoff=tradeoff,
+        per_image=per_image is not None,
+        bootstrap=bootstrap,
         checkpoint=checkpoint,
         seed=seed,
         device=device,
         **options,
     )
+    if per_image:
+        join_team().on_leader(lambda: write_json(per_image, result))
+        del result["per_image"]
     if json:
         print_json(result)
         return

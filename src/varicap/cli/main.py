@@ -21,6 +21,8 @@ COMMANDS = {
     "caption": "Give photos several captions each.",
     "evaluate": "Caption a dataset's split and score accuracy and diversity.",
     "score": "Score a file of captions with the COCO and diversity metrics.",
+    "report": "Compare runs, scores and caption files in an HTML page, with tables and figures.",
+    "study": "Train and evaluate all that a TOML file lists, and write a report.",
 }
 
 

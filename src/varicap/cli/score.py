@@ -7,7 +7,13 @@ from typing import Any
 from varicap.cli.output import print_json, print_table, print_text
 from varicap.files import check_output_file, write_json
 
-_TRADEOFF_LABELS = {"tpr": "TPR (%)", "tcr": "TCR", "complex_pearson": "complex Pearson"}
+_TRADEOFF_LABELS = {
+    "tpr": "TPR (%)",
+    "tcr": "TCR",
+    "complex_pearson": "complex Pearson",
+    "beam_tpr": "TPR (%), beam search",
+    "beam_complex_pearson": "complex Pearson, beam search",
+}
 
 
 def score(

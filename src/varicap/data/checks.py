@@ -19,13 +19,10 @@ from varicap.progress import progress, say
 from varicap.text.readers import CaptionFile
 from varicap.text.readers.folders import files_under
 from varicap.text.readers.records import PHOTO_SUFFIXES, excerpt
-from varicap.text.tokenizer import tokenize
+from varicap.text.tokenizer import mostly_unspaced, tokenize
 
 Result = TypeVar("Result")
 
-_UNSPACED_PHRASE = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
-)
 _LEAVES_FOLDER = regex.compile(r"^([/\\]|\w:)|(^|[/\\])\.\.([/\\]|$)")
 
 
@@ -106,7 +103,7 @@ def check_features(
 
 def _warn_of_unspaced_scripts(entries: Sequence[Entry]) -> None:
     sample = [entry.words[0] for entry in entries[:1000] if entry.words]
-    if 2 * sum(bool(_UNSPACED_PHRASE.search(words)) for words in sample) > len(sample):
+    if mostly_unspaced(sample):
         warn(
             "These captions are in a script without spaces, so whole phrases count as words. "
             "Pass --tokenizer characters, or put spaces between the words."

@@ -11,13 +11,11 @@ from varicap.metrics.inputs import list_ids
 from varicap.metrics.measures import Measures
 from varicap.metrics.meteor.data import NotInstalledError
 from varicap.metrics.settings import Settings
+from varicap.text.tokenizer import mostly_unspaced
 
 _SAMPLE = 200
 _ENGLISH = frozenset(["a", "an", "and", "are", "at", "in", "is", "of", "on", "the", "to", "with"])
 _NOT_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")
-_UNSPACED = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{6}"
-)
 
 
 def _sample(captions: CaptionSets) -> list[str]:
@@ -27,8 +25,7 @@ def _sample(captions: CaptionSets) -> list[str]:
 def check_tokens(captions: CaptionSets, ids: Sequence[str], role: str) -> None:
     if empty := [image for image, texts in zip(ids, captions.sets, strict=True) if not all(texts)]:
         warn(f"Some {role} have no words, and are scored as empty. See images {list_ids(empty)}.")
-    sample = _sample(captions)
-    if sum(bool(_UNSPACED.search(text)) for text in sample) > len(sample) / 2:
+    if mostly_unspaced(_sample(captions)):
         warn(
             f"The {role} are in a script without spaces, so whole phrases count as single words. "
             "Pass --tokenizer characters."

@@ -77,22 +77,34 @@ def paired_test(
 
 
 def tradeoff_rates(system: Scores, human: Scores, baseline: Scores | None) -> dict[str, Any]:
-    """The rates that are defined for these scores. A warning explains each that is not."""
-    ours, theirs = system.per_image(), human.per_image()
-    pairs = [
-        [[scores[image][key] for key in TRADEOFF_KEYS] for image in theirs]
-        for scores in (ours, theirs)
-    ]
-    rates: dict[str, Callable[[], float]] = {
-        "tpr": lambda: tradeoff_profit_rate(system.point, human.point),
-        "complex_pearson": lambda: complex_pearson(*pairs),
-    }
+    ours, theirs = ({"scores": s.totals, "per_image": s.per_image()} for s in (system, human))
+    rates = {"human": human.totals, **rates_against_people(ours, theirs, TRADEOFF_KEYS)}
     if baseline:
-        rates["tcr"] = lambda: tradeoff_conversion_rate(baseline.point, system.point)
-    result: dict[str, Any] = {"human": human.totals}
+        rates |= _defined(tcr=lambda: tradeoff_conversion_rate(baseline.point, system.point))
+    return rates
+
+
+def rates_against_people(
+    system: dict[str, Any], people: dict[str, Any], axes: tuple[str, str]
+) -> dict[str, float]:
+    """From results with scores per image. `axes` are the system's accuracy and diversity."""
+    sides = [(system, axes), (people, TRADEOFF_KEYS)]
+    points = [(side["scores"][x], side["scores"][y]) for side, (x, y) in sides]
+    pairs = [
+        [[side["per_image"][image][key] for key in names] for image in people["per_image"]]
+        for side, names in sides
+    ]
+    return _defined(
+        tpr=lambda: tradeoff_profit_rate(*points), complex_pearson=lambda: complex_pearson(*pairs)
+    )
+
+
+def _defined(**rates: Callable[[], float]) -> dict[str, float]:
+    """The rates that are defined. A warning explains each that is not."""
+    values = {}
     for name, rate in rates.items():
         try:
-            result[name] = rate()
+            values[name] = rate()
         except VaricapError as error:
             warn(str(error))
-    return result
+    return values

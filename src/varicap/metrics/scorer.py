@@ -96,7 +96,7 @@ class Scorer:
             bootstrap: Add 95% intervals from this many resamples. A baseline implies 1,000.
             seed: Seeds the resampling.
         """
-        _check_resampling(bootstrap, seed)
+        check_resampling(bootstrap, seed)
         ids, measures = self._measure(inputs.load(candidates, "candidates"))
         chosen = self._choose(measures, oracle=True)
         scores = Scores(measures, chosen, ids)
@@ -122,7 +122,7 @@ class Scorer:
         self, *, per_image: bool = False, bootstrap: int = 0, seed: int = 0
     ) -> dict[str, Any]:
         """People's scores: each reference in turn against the other references of its image."""
-        _check_resampling(bootstrap, seed)
+        check_resampling(bootstrap, seed)
         ids, measures = self._leave_one_out(self._need_references("--human").captions)
         if merged := [key for key in self._keys or () if key.startswith("allspice")]:
             raise VaricapError(f"{merged[0]} has no leave-one-out form. Leave it out of --metrics.")
@@ -245,7 +245,7 @@ class Scorer:
         return result
 
 
-def _check_resampling(bootstrap: int, seed: int) -> None:
+def check_resampling(bootstrap: int, seed: int) -> None:
     if isinstance(bootstrap, bool) or not (bootstrap == 0 or 100 <= bootstrap <= MAX_RESAMPLES):
         raise VaricapError(
             f"--bootstrap is the number of resamples, from 100 to {MAX_RESAMPLES}, not "

@@ -1,1 +1,1 @@
-"""Plots of results."""
+"""Tables, figures and the report, and files of captions."""

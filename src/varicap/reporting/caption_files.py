@@ -99,14 +99,15 @@ class SingleFile(Destination):
         self._journal.unlink()
 
 
+def spreadsheet_text(cell: str, guard: str = "' ") -> str:
+    """`cell`, in a form that a spreadsheet won't compute."""
+    return guard + cell if cell.startswith(_FORMULA_MARKS) else cell
+
+
 def _write_csv(path: Path, results: Results) -> None:
-    """With the byte-order mark that spreadsheets need, and no cell that they would compute."""
-
-    def text(cell: str, guard: str) -> str:
-        return guard + cell if cell.startswith(_FORMULA_MARKS) else cell
-
+    """With the byte-order mark that spreadsheets need."""
     rows = [
-        (text(result["image"], "./"), text(caption, "' "))
+        (spreadsheet_text(result["image"], "./"), spreadsheet_text(caption))
         for result in results
         for caption in result["captions"]
     ]

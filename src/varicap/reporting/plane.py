@@ -1,32 +1,115 @@
-"""Systems as points in the plane of accuracy and diversity."""
+"""Systems in the plane of accuracy and diversity, as SVG."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import io
+import textwrap
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
 
+from matplotlib import rc_context
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from varicap.files import atomic
+from varicap.metrics.tradeoff import Point
+from varicap.progress import printable
+from varicap.reporting.systems import Protocol, System, curves
 
-Scores = Mapping[str, float]
+# Tableau's ten, in an order that keeps neighbours apart for colour-blind readers.
+_COLOURS = "4e79a7 f28e2b 59a14f b07aa1 e15759 76b7b2 9c755f edc948 ff9da7 79706e".split()  # noqa: SIM905
+_MARKERS = "os^DvPX<>h"
+# Narrow, so that the text is still legible across a phone.
+_WIDTH, _HEIGHT, _LEGEND_LINE = 5.6, 4.2, 0.2
+_STYLE: Any = {"font.size": 9.5, "text.parse_math": False, "svg.hashsalt": "varicap"}
+
+Legend = dict[str, Artist]
 
 
-def plot_plane(path: Path, systems: Mapping[str, Scores], references: Scores, title: str) -> None:
-    figure = Figure(figsize=(6.4, 4.6), layout="constrained")
-    axes = figure.subplots()
-    for (name, scores), marker in zip(systems.items(), "os^Dv<>ph", strict=False):
-        axes.scatter(scores["cider"], scores["self_cider"], s=70, marker=marker, label=name)
-    axes.scatter(
-        references["cider"],
-        references["self_cider"],
-        s=200,
-        marker="*",
-        c="black",
-        label="references",
-    )
-    axes.set(xlabel="Accuracy (CIDEr)", ylabel="Diversity (self-CIDEr)", title=title)
-    axes.margins(0.12)
-    axes.grid(alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    with atomic(path) as partial:
-        figure.savefig(partial, format=path.suffix[1:], dpi=150)
+def draw_plane(systems: Sequence[System], people: System | None, protocol: Protocol) -> str:
+    """`systems` must each have a point under `protocol`."""
+
+    def draw(axes: Axes) -> Legend:
+        legend: Legend = {}
+        lines = curves(systems)
+        for (name, members), style in zip(lines.items(), _styles(lines), strict=True):
+            points = [point for each in members if (point := each.point(protocol))]
+            if len(members) > 1:
+                (legend[name],) = axes.plot(*zip(*points, strict=True), markersize=4, **style)
+                for member, point in zip(members, points, strict=True):
+                    _note(axes, member.name.rpartition(" ")[2], point, style["color"])
+            else:
+                across, up = map(members[0].margin, protocol.axes)
+                axes.errorbar(*points[0], up, across, color=style["color"], alpha=0.35, lw=1)
+                (legend[members[0].name],) = axes.plot(*points[0], ls="", ms=7, zorder=3, **style)
+        if people and (point := people.point()):
+            legend |= _people(axes, point)
+        return legend
+
+    return _svg(draw, "")
+
+
+def draw_trajectories(systems: Sequence[System]) -> str:
+    def draw(axes: Axes) -> Legend:
+        legend: Legend = {}
+        styles = _styles({system.name: [system] for system in systems})
+        for system, style in zip(systems, styles, strict=True):
+            steps = system.trajectory()
+            (legend[system.name],) = axes.plot(*zip(*steps.values(), strict=True), ms=4, **style)
+            for step in (min(steps), max(steps)):
+                _note(axes, f"step {step:,}", steps[step], style["color"] if step else "0.3")
+        return legend
+
+    return _svg(draw, ", on validation images")
+
+
+def _styles(lines: dict[str, list[System]]) -> list[dict[str, Any]]:
+    """With more lines than colours, a model and what it was tuned into share a colour."""
+    crowded = len(lines) > len(_COLOURS)
+    families = [(crowded and each[0].labels.start) or name for name, each in lines.items()]
+    order, seen, styles = list(dict.fromkeys(families)), Counter[str](), []
+    for family in families:
+        laps, colour = divmod(order.index(family), len(_COLOURS))
+        marker = 3 * laps + seen[family] if crowded else colour
+        seen[family] += 1
+        styles.append({"color": f"#{_COLOURS[colour]}", "marker": _MARKERS[marker % len(_MARKERS)]})
+    return styles
+
+
+def _people(axes: Axes, point: Point) -> Legend:
+    (star,) = axes.plot(*point, marker="*", ms=14, color="black", ls="", zorder=4)
+    if not all(point):
+        return {"People": star}
+    # Where the relative gain in one score is the relative loss in the other.
+    line = axes.axline(point, slope=-point[1] / point[0], color="black", ls="--", lw=0.8)
+    return {"People": star, "TPR = 0": line}
+
+
+def _note(axes: Axes, text: str, point: Point, colour: str) -> None:
+    axes.annotate(text, point, (4, 3), textcoords="offset points", fontsize=7.5, color=colour)
+
+
+def _svg(draw: Callable[[Axes], Legend], where: str) -> str:
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables still have the name
+        figure = Figure(layout="constrained")
+        axes = figure.subplots()
+        legend = draw(axes)
+        axes.set(xlabel=f"Accuracy (CIDEr){where}", ylabel="Diversity (self-CIDEr)")
+        axes.margins(0.1)
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        labels = [textwrap.fill(printable(name), 36, max_lines=3) for name in legend]
+        figure.legend(
+            legend.values(),
+            labels,
+            loc="outside lower center",
+            ncols=2,
+            frameon=False,
+            fontsize=8.5,
+        )
+        lines = sum(1 + label.count("\n") for label in labels)
+        figure.set_size_inches(_WIDTH, _HEIGHT + _LEGEND_LINE * (lines + 1) / 2)
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()

@@ -13,6 +13,10 @@ Words = Sequence[str]
 
 _LATIN_WORD = regex.compile(r"(?:[\p{Latin}0-9]\p{M}*)+")
 _CHARACTER = regex.compile(rf"{_LATIN_WORD.pattern}|[\p{{L}}\p{{N}}]\p{{M}}*")
+# Longer than any word. Thai and its neighbours spell with more letters than Chinese does.
+_UNSPACED_PHRASE = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
+)
 
 
 class Tokenizer(NamedTuple):
@@ -37,6 +41,11 @@ TOKENIZERS = {
     "ptb": Tokenizer(ptb.split, ptb.join),
     "characters": Tokenizer(_split_characters, _join_characters),
 }
+
+
+def mostly_unspaced(tokenised: Sequence[str]) -> bool:
+    """Whether most of these captions still hold whole phrases as single words."""
+    return 2 * sum(bool(_UNSPACED_PHRASE.search(text)) for text in tokenised) > len(tokenised)
 
 
 def find_tokenizer(name: str) -> Tokenizer:

@@ -1,6 +1,7 @@
-"""`varicap demo`: the whole pipeline on generated scenes, through the public verbs."""
+"""`varicap demo`: a small study on generated scenes, through the public verbs."""
 
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,58 +10,72 @@ from varicap.data.encoders import PIXELS
 from varicap.data.scenes import GRID, draw_scenes
 from varicap.errors import VaricapError
 from varicap.files import LOCK_FILE, StrPath, locked
-from varicap.metrics.scorer import Scorer
 from varicap.progress import say
-from varicap.reporting.plane import plot_plane
-from varicap.workflows.caption import load
-from varicap.workflows.evaluate import evaluate
+from varicap.reporting.results import StoredStudy
 from varicap.workflows.prepare import prepare
-from varicap.workflows.train import train
+from varicap.workflows.study import study
 
 SPLITS = {"train": 1500, "val": 60, "test": 150}
-COMMON: dict[str, Any] = {"validate_every": 1000, "calibration_images": 0}
-CROSS_ENTROPY: dict[str, Any] = {
-    "width": 64,
-    "feedforward": 128,
-    "dropout": 0.0,
-    "feature_dropout": 0.0,
-    "region_dropout": 0.0,
-    "word_dropout": 0.0,
-    "batch_size": 16,
-    "learning_rate": 6e-3,
-    "max_steps": 900,
-}
-FINE_TUNING: dict[str, Any] = {"learning_rate": 5e-4, "max_steps": 200}
-SELECT = {"decoder": "select", "diversity": "human", "pool": 64, "stand_ins": 64}
-_METRICS = ["cider", "self_cider", "mbleu_4", "unique"]
+STUDY = """\
+title = "Generated scenes, whose scores say nothing about real photos"
+dataset = "dataset"
+
+[train]
+width = 64
+feedforward = 128
+dropout = 0.0
+feature_dropout = 0.0
+region_dropout = 0.0
+word_dropout = 0.0
+batch_size = 16
+learning_rate = 6e-3
+max_steps = 900
+validate_every = 900
+calibration_images = 0
+
+[fine_tune]
+learning_rate = 5e-4
+max_steps = 200
+validate_every = 50
+calibration_images = 0
+
+[evaluate]
+checkpoint = "last"
+protocol = "same-captions"
+metrics = ["cider", "self_cider", "mbleu_4", "unique"]
+
+[runs.cross-entropy]
+decode = [
+    {},
+    { temperature = [0.2, 0.4, 0.6, 0.8] },
+    { name = "select", decoder = "select", diversity = "human", pool = 64, stand_ins = 64 },
+]
+
+[runs.mean-baseline]
+init = "cross-entropy"
+objective = "mean-baseline"
+
+[runs.partial-off-policy]
+init = "cross-entropy"
+objective = "partial-off-policy"
+against = "mean-baseline"
+"""
 _MARKER = ".varicap-demo"
 
 
 def demo(*, out: StrPath = "varicap-demo", overwrite: bool = False) -> dict[str, Any]:
-    """Draw scenes, train and fine-tune on them, and compare the results. Downloads nothing."""
+    """Draw scenes, train and fine-tune on them, and write a report. Downloads nothing."""
     folder = Path(out)
     with locked(folder):
         _claim(folder, overwrite=overwrite)
         say("Drawing scenes. This data is generated: its scores say nothing about real photos.")
-        scenes, data, base = folder / "scenes", folder / "dataset", folder / "xe"
+        scenes, data = folder / "scenes", folder / "dataset"
         captions = draw_scenes(scenes, SPLITS)
         prepare(captions, images=scenes, encoder=PIXELS, grid=GRID, out=data, overwrite=True)
-        train(data, out=base, overwrite=True, **COMMON, **CROSS_ENTROPY)
-        systems: dict[str, tuple[Path, dict[str, Any]]] = {"cross-entropy": (base, {})}
-        for objective in ("mean-baseline", "partial-off-policy"):
-            run = folder / objective
-            train(
-                data,
-                out=run,
-                init=base,
-                objective=objective,
-                overwrite=True,
-                **COMMON,
-                **FINE_TUNING,
-            )
-            systems[objective] = (run, {})
-        systems["cross-entropy + select"] = (base, SELECT)
-        return _compare(systems, Dataset.open(data), folder / "accuracy-diversity.png")
+        (folder / "study.toml").write_text(STUDY)
+        shutil.rmtree(folder / "study", ignore_errors=True)
+        page = study(folder / "study.toml", out=folder / "study")["report"]
+        return _summary(StoredStudy.open(folder / "study"), Dataset.open(data)) | {"report": page}
 
 
 def _claim(folder: Path, *, overwrite: bool) -> None:
@@ -74,24 +89,14 @@ def _claim(folder: Path, *, overwrite: bool) -> None:
     (folder / _MARKER).touch()
 
 
-def _compare(
-    systems: dict[str, tuple[Path, dict[str, Any]]], data: Dataset, plot: Path
-) -> dict[str, Any]:
-    test = data.split("test").tolist()
-    photo = os.path.normpath(str(data.photo(test[0])))
-    scores, examples = {}, {}
-    for name, (run, options) in systems.items():
-        decoding: dict[str, Any] = {"decoder": "sample"} | options
-        scores[name] = evaluate(run, protocol="same-captions", metrics=_METRICS, **decoding)[
-            "scores"
-        ]
-        examples[name] = load(run).caption(photo, **decoding)[0]["captions"]
-    references = {data.ids[image]: data.captions(image) for image in test}
-    people = Scorer(references, metrics=_METRICS).human()["scores"]
-    plot_plane(plot, scores, people, "Five captions per generated scene")
+def _summary(stored: StoredStudy, data: Dataset) -> dict[str, Any]:
+    assert stored.people, "every scene has five captions"
+    image = int(data.split("test")[0])
+    systems = {labels.name: result for labels, result in stored.results if not labels.curve}
+    scores = {name: result.summary["scores"] for name, result in systems.items()}
+    examples = {name: result.captions[data.ids[image]] for name, result in systems.items()}
     return {
-        "scores": scores | {"references": people},
-        "image": photo,
-        "captions": examples | {"references": data.captions(test[0])},
-        "plot": str(plot),
+        "scores": scores | {"references": stored.people.summary["scores"]},
+        "image": os.path.normpath(str(data.photo(image))),
+        "captions": examples | {"references": data.captions(image)},
     }

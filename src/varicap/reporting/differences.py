@@ -1,0 +1,64 @@
+"""How far one system leads another, or a curve, by a bootstrap over images and seeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from varicap.metrics.ngrams import Floats
+from varicap.metrics.scorer import DEFAULT_RESAMPLES
+from varicap.metrics.significance import interval
+from varicap.reporting.systems import Protocol, System
+
+
+@dataclass(frozen=True)
+class Lead:
+    value: float
+    low: float
+    high: float
+
+
+def leads(system: System, other: System, protocol: Protocol) -> list[Lead] | None:
+    """In accuracy and in diversity."""
+    if (scores := _resample([system, other], protocol)) is None:
+        return None
+    return [_lead(each) for each in (scores[0] - scores[1]).T]
+
+
+def lead_over_curve(system: System, curve: Sequence[System], protocol: Protocol) -> Lead | None:
+    """In accuracy, where the curve is as diverse as the system. None beyond the curve's ends."""
+    if (scores := _resample([system, *curve], protocol)) is None:
+        return None
+    own, points = scores[0], scores[1:].transpose(1, 0, 2)
+    if not points[0, :, 1].min() <= own[0, 1] <= points[0, :, 1].max():
+        return None
+    ordered = np.take_along_axis(points, points[..., 1:].argsort(1), axis=1)
+    on_curve = [np.interp(y, *line.T[::-1]) for y, line in zip(own[:, 1], ordered, strict=True)]
+    return _lead(own[:, 0] - np.array(on_curve))
+
+
+def _lead(differences: Floats) -> Lead:
+    return Lead(float(differences[0]), *interval(differences[1:]))
+
+
+def _resample(systems: Sequence[System], protocol: Protocol) -> Floats | None:
+    """[systems, 1 + resamples, 2]: the scores as measured, and then on the same redrawn images."""
+    images = list(systems[0].seeds[0].per_image)
+    for seed in (seed for system in systems for seed in system.seeds):
+        if not images or seed.per_image.keys() != set(images):
+            return None
+        if not all(key in scores for scores in seed.per_image.values() for key in protocol.axes):
+            return None
+    random = np.random.default_rng(0)
+
+    def weights(count: int) -> Floats:
+        drawn = random.multinomial(count, np.full(count, 1 / count), DEFAULT_RESAMPLES)
+        return np.vstack([np.full(count, 1 / count), drawn / count])
+
+    of_images, resampled = weights(len(images)), []
+    for system in systems:
+        scores = np.array(
+            [[[s.per_image[i][key] for key in protocol.axes] for i in images] for s in system.seeds]
+        )
+        resampled.append(np.einsum("rs,srk->rk", weights(len(scores)), of_images @ scores))
+    return np.stack(resampled)

@@ -1,0 +1,69 @@
+"""Photos with each system's captions beside people's."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from varicap.data.photos import load_photo
+from varicap.errors import VaricapError, warn
+from varicap.reporting.systems import Comparison, curves
+from varicap.text.tokenizer import tokenize
+
+_THUMBNAIL = (448, 448)
+_SYSTEMS_IN_VIEW = 7
+
+
+@dataclass(frozen=True)
+class CaptionSet:
+    system: str
+    captions: list[tuple[str, bool]]  # each with whether it repeats an earlier one
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    image: str
+    jpeg: bytes | None
+    in_view: list[CaptionSet]
+    folded: list[CaptionSet]
+
+
+def build_gallery(comparison: Comparison, count: int) -> list[Exhibit]:
+    """Images spread evenly over those that were captioned, so that none is picked for its looks."""
+    written = {name: s.seeds[0].captions for name, s in comparison.systems.items()}
+    images = list(next(filter(None, written.values()), {}))
+    # The first figure's systems, with the last point standing for each curve.
+    lines = curves(next(iter(comparison.figures().values())))
+    featured = [members[-1].name for members in lines.values()][:_SYSTEMS_IN_VIEW]
+    exhibits = []
+    for place in np.linspace(0, len(images), min(count, len(images)), endpoint=False):
+        image = images[int(place)]
+        sets = [_marked(name, each[image]) for name, each in written.items() if image in each]
+        people = comparison.references.get(image)
+        in_view = [_marked("People", people)] if people else []
+        in_view += [each for each in sets if each.system in featured]
+        folded = [each for each in sets if each.system not in featured]
+        exhibits.append(Exhibit(image, _thumbnail(comparison.photos.get(image)), in_view, folded))
+    return exhibits
+
+
+def _marked(system: str, captions: Sequence[str]) -> CaptionSet:
+    words = [tokenize(caption, "ptb") for caption in captions]
+    return CaptionSet(system, [(text, words[i] in words[:i]) for i, text in enumerate(captions)])
+
+
+def _thumbnail(path: Path | None) -> bytes | None:
+    if path is None:
+        return None
+    try:
+        photo = load_photo(path)
+    except VaricapError as error:
+        warn(f"The gallery shows captions without their photo. {error}")
+        return None
+    photo.thumbnail(_THUMBNAIL)
+    photo.info = {}  # a page that is passed on must not carry a photo's comments
+    jpeg = io.BytesIO()
+    photo.save(jpeg, "JPEG", quality=82)
+    return jpeg.getvalue()

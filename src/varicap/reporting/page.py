@@ -1,0 +1,105 @@
+"""One self-contained HTML page, with its tables and figures as files in a folder beside it."""
+
+import base64
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from varicap import __version__
+from varicap.errors import VaricapError
+from varicap.files import atomic, check_output_file, slug
+from varicap.progress import printable
+from varicap.reporting.gallery import build_gallery
+from varicap.reporting.plane import draw_plane, draw_trajectories
+from varicap.reporting.systems import PROTOCOLS, SAME_CAPTIONS, Comparison, System, curves
+from varicap.reporting.table_formats import FORMATS, margin_text, value_text
+from varicap.reporting.tables import build_tables
+
+_LISTING = ".varicap-report"  # names the files that a later report may replace or remove
+
+
+@dataclass(frozen=True)
+class Plot:
+    file: str
+    title: str
+    svg: str
+
+
+def files_folder(page: Path) -> Path:
+    return page.with_name(f"{page.stem}-files")
+
+
+def check_destination(page: Path, *, overwrite: bool) -> None:
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise VaricapError(f"--out must end in .html, and {page} doesn't.")
+    check_output_file(page, overwrite=overwrite)
+    folder = files_folder(page)
+    if folder.is_file() or (any(folder.glob("*")) and not (folder / _LISTING).exists()):
+        raise VaricapError(f"{folder} is in the way of the report's files. Choose another --out.")
+
+
+def write_report(comparison: Comparison, page: Path, gallery: int) -> list[Path]:
+    """Returns the files beside the page."""
+    tables, (planes, trajectories) = build_tables(comparison), _plots(comparison)
+    texts = {plot.file: plot.svg for plot in (*planes, *trajectories)}
+    texts |= {f"{t.name}.{kind}": write(t) for t in tables for kind, write in FORMATS.items()}
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"value": value_text, "margin": margin_text, "base64": _base64}
+    html = environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
+        comparison=comparison,
+        planes=planes,
+        trajectories=trajectories,
+        tables=tables,
+        gallery=build_gallery(comparison, gallery),
+        version=__version__,
+    )
+
+    folder = files_folder(page)
+    folder.mkdir(exist_ok=True)
+    listing = folder / _LISTING
+    earlier = set(listing.read_text("utf-8").split()) if listing.exists() else set()
+    for path in folder.iterdir():
+        if path.name in earlier - texts.keys():
+            path.unlink()
+    _write(listing, "\n".join(texts) + "\n")
+    for name, text in texts.items():
+        _write(folder / name, text)
+    _write(page, html)
+    return [folder / name for name in texts]
+
+
+def _plots(comparison: Comparison) -> tuple[list[Plot], list[Plot]]:
+    planes, trajectories, names = [], [], set()
+    for title, systems in comparison.figures().items():
+        name = slug(title)
+        while name in names:
+            name += "-"
+        names.add(name)
+        for protocol in PROTOCOLS:
+            placed = [system for system in systems if system.point(protocol)]
+            if placed and (protocol is SAME_CAPTIONS or 2 * len(placed) >= len(curves(systems))):
+                svg = draw_plane(placed, comparison.people, protocol)
+                heading = f"{title}: {protocol.title.lower()}"
+                planes.append(Plot(f"{name}-{protocol.name}.svg", heading, svg))
+        # Systems that decode one run in several ways share its trajectory.
+        distinct: dict[object, System] = {}
+        for system in systems:
+            if len(steps := system.trajectory()) > 1:
+                distinct.setdefault(tuple(steps.items()), system)
+        if distinct:
+            svg = draw_trajectories(list(distinct.values()))
+            trajectories.append(Plot(f"{name}-training.svg", title, svg))
+    return planes, trajectories
+
+
+def _base64(data: bytes | str) -> str:
+    return base64.b64encode(data.encode() if isinstance(data, str) else data).decode()
+
+
+def _write(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(printable(text), encoding="utf-8")

@@ -1,0 +1,164 @@
+"""The report's tables, before they take a format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import stdev
+
+from varicap.errors import VaricapError
+from varicap.metrics import keys
+from varicap.metrics.tradeoff import Point, tradeoff_conversion_rate, tradeoff_profit_rate
+from varicap.reporting.differences import Lead, lead_over_curve, leads
+from varicap.reporting.systems import (
+    PROTOCOLS,
+    SAME_CAPTIONS,
+    Comparison,
+    Protocol,
+    System,
+    curves,
+)
+
+_METRICS = {
+    "cider": "CIDEr",
+    "self_cider": "self-CIDEr",
+    "bleu_4": "BLEU-4",
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "spice": "SPICE",
+    "spice_approx": "SPICE (approx.)",
+    "allspice": "AllSPICE",
+    "allspice_approx": "AllSPICE (approx.)",
+    "mbleu_4": "mBLEU-4",
+    "div_1": "Div-1",
+    "div_2": "Div-2",
+    "unique": "Unique",
+}
+_SCORES_NOTE = (
+    "± is half a 95% bootstrap interval over images. Lower mBLEU-4 is more diverse. TPR is the "
+    "mean relative gain over people in CIDEr and self-CIDEr, in percent. TCR is the relative "
+    "change in self-CIDEr that fine-tuning paid per relative change in CIDEr. Pearson is the "
+    "complex correlation of both with people's, image by image."
+)
+_SEEDS_NOTE = "Each system's mean over its seeds, ± their standard deviation."
+_LEADS_NOTE = (
+    "The system's lead, ± half a 95% paired bootstrap interval over images and over any seeds. "
+    "A star marks an interval that excludes zero. Against a curve, the lead is in CIDEr where the "
+    "curve has the same self-CIDEr. With one seed, the luck of training is not in the interval."
+)
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    margin: float | None = None
+    digits: int = 1
+    signed: bool = False
+    starred: bool = False
+
+
+Cell = str | Figure | None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[Cell]]
+
+    def is_text(self, column: int) -> bool:
+        return any(isinstance(row[column], str) for row in self.rows)
+
+
+def build_tables(comparison: Comparison) -> list[Table]:
+    tables = [_scores(comparison, protocol) for protocol in PROTOCOLS]
+    return [each for each in (*tables, _leads(comparison), _seeds(comparison)) if each]
+
+
+def _table(name: str, title: str, note: str, rows: list[dict[str, Cell]]) -> Table | None:
+    """Without the columns that no row fills."""
+    if not rows:
+        return None
+    header = [column for column in rows[0] if any(row[column] is not None for row in rows)]
+    return Table(name, title, note, header, [[row[column] for column in header] for row in rows])
+
+
+def _measured(system: System, protocol: Protocol) -> dict[str, Cell]:
+    def figure(key: str) -> Figure | None:
+        key = (protocol.diversity if key in keys.DIVERSITY else protocol.accuracy) + key
+        return None if (mean := system.mean(key)) is None else Figure(mean, system.margin(key))
+
+    return {title: figure(key) for key, title in _METRICS.items()}
+
+
+def _scores(comparison: Comparison, protocol: Protocol) -> Table | None:
+    people, rows = comparison.people, []
+    for system in comparison.systems.values():
+        measured = _measured(system, protocol)
+        if protocol is not SAME_CAPTIONS and not any(measured.values()):
+            continue
+        point, start = system.point(protocol), comparison.systems.get(system.labels.start or "")
+        pearson = system.mean(f"{protocol.rates}complex_pearson", "tradeoff")
+        rates: dict[str, Cell] = {
+            "TPR": _rate(tradeoff_profit_rate, point, people.point() if people else None, digits=1),
+            "TCR": _rate(
+                tradeoff_conversion_rate, start.point(protocol) if start else None, point, digits=2
+            ),
+            "Pearson": None if pearson is None else Figure(pearson, digits=3),
+        }
+        rows.append({"System": system.name, **measured, **rates})
+    if people and rows:
+        shown = _measured(people, SAME_CAPTIONS) | {"System": people.name}
+        rows.insert(0, {key: shown.get(key) for key in rows[0]})
+    return _table(protocol.name, protocol.title, f"{protocol.meaning} {_SCORES_NOTE}", rows)
+
+
+def _rate(
+    rate: Callable[[Point, Point], float], first: Point | None, second: Point | None, digits: int
+) -> Figure | None:
+    try:
+        return Figure(rate(first, second), digits=digits) if first and second else None
+    except VaricapError:  # undefined for these scores
+        return None
+
+
+def _leads(comparison: Comparison) -> Table | None:
+    def figure(lead: Lead | None) -> Figure | None:
+        if lead is None:
+            return None
+        clear = not lead.low <= 0 <= lead.high
+        return Figure(lead.value, (lead.high - lead.low) / 2, signed=True, starred=clear)
+
+    lines, rows = curves(comparison.systems.values()), []
+    for system in comparison.systems.values():
+        for name in system.labels.against:
+            cells: dict[str, Cell] = {}
+            for protocol, prefix in zip(PROTOCOLS, ("", "Beam "), strict=True):
+                found: list[Lead | None] = [None, None]
+                if name in comparison.systems:
+                    found = [*(leads(system, comparison.systems[name], protocol) or found)]
+                elif name in lines:
+                    found[0] = lead_over_curve(system, lines[name], protocol)
+                cells[f"{prefix}CIDEr"], cells[f"{prefix}self-CIDEr"] = map(figure, found)
+            if any(cells.values()):
+                rows.append({"System": system.name, "Against": name, **cells})
+    return _table("differences", "Differences", _LEADS_NOTE, rows)
+
+
+def _seeds(comparison: Comparison) -> Table | None:
+    def spread(system: System, key: str) -> Figure | None:
+        mean = system.mean(key)
+        return None if mean is None else Figure(mean, stdev(system.values(key)))
+
+    titles = ("CIDEr", "self-CIDEr", "Beam CIDEr", "Beam self-CIDEr")
+    axes = dict(zip(titles, (key for each in PROTOCOLS for key in each.axes), strict=True))
+    rows: list[dict[str, Cell]] = [
+        {
+            "System": system.name,
+            "Seeds": Figure(len(system.seeds), digits=0),
+            **{title: spread(system, key) for title, key in axes.items()},
+        }
+        for system in comparison.systems.values()
+        if len(system.seeds) > 1
+    ]
+    return _table("seeds", "Seeds", _SEEDS_NOTE, rows)

@@ -1,0 +1,190 @@
+"""`varicap report`."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from varicap.data.dataset import Dataset
+from varicap.errors import VaricapError, warn
+from varicap.files import StrPath
+from varicap.options import check
+from varicap.progress import say
+from varicap.reporting.page import check_destination, write_report
+from varicap.reporting.results import MANIFEST, Labels, Result, StoredStudy, check_summary
+from varicap.reporting.systems import Comparison, System
+from varicap.text.readers.plain_text import read_text
+from varicap.training.run import MANIFEST as RUN_MANIFEST
+from varicap.training.run import Run
+from varicap.workflows.measure import measure_run
+from varicap.workflows.references import References
+
+_PEOPLE = "People"
+
+
+def report(
+    sources: StrPath | Iterable[StrPath],
+    *,
+    out: StrPath,
+    dataset: StrPath | None = None,
+    references: StrPath | None = None,
+    images: StrPath | None = None,
+    split: str | None = None,
+    title: str | None = None,
+    gallery: int = 12,
+    overwrite: bool = False,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Compare systems in one HTML page, with its tables and figures in a folder beside it.
+
+    Args:
+        sources: Study folders, run folders, the JSON of `score` or `evaluate`, or files of
+            captions from any toolkit. Runs are evaluated, and captions are scored.
+        out: The page to write.
+        dataset: Has the references and the photos. By default, that of the first study or run.
+        references: A caption file in place of the dataset's references.
+        images: The folder with the photos of `references`.
+        split: The split that runs are evaluated on, and that has the references. Default: test.
+        title: The page's heading.
+        gallery: How many photos to show.
+        overwrite: Replace an earlier report.
+        device: Where to evaluate runs.
+    """
+    check("gallery", gallery, int, at_least=0)
+    paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)]
+    if not paths:
+        raise VaricapError("Name the studies, runs, score files or caption files to report on.")
+    if images is not None and references is None:
+        raise VaricapError("--images holds the photos of --references. Pass that too.")
+    check_destination(Path(out), overwrite=overwrite)
+    opened = {name: _open(path) for name, path in _named(paths).items()}
+    studies = [each for each in opened.values() if isinstance(each, StoredStudy)]
+    runs = {name: each for name, each in opened.items() if isinstance(each, Run)}
+    data = _dataset(dataset, studies, list(runs.values()))
+    chosen_split = split or (studies[0].split if studies else "test")
+    people = None
+    if references is not None:
+        people = References.of_file(references, images, split)
+    elif data:
+        people = References.of_split(data, chosen_split)
+
+    comparison = Comparison(title or (studies[0].title if studies else "Captions compared"))
+    for name, source in opened.items():
+        if isinstance(source, StoredStudy):
+            _add_study(comparison, source, f"{name}: " if len(studies) > 1 else "")
+        elif isinstance(source, Path):  # before the runs, so that a mistake costs no time
+            opened[name] = _score_captions(source, people)
+    names = {str(run.path.resolve()): name for name, run in runs.items()}
+    for name, source in opened.items():
+        if isinstance(source, Result):
+            _add(comparison, Labels(name=name), source)
+        elif isinstance(source, Run):
+            say(f"Evaluating {source.path}.")
+            own = source.open_dataset(dataset)
+            result = measure_run(source.path, own, device, split=chosen_split)
+            _add(comparison, Labels(name=name, start=names.get(source.init or "")), result)
+    if not comparison.systems:
+        raise VaricapError("There is no system to report on yet, only people or unfinished work.")
+    _add_people(comparison, people)
+    _note_unlike(comparison)
+    files = write_report(comparison, Path(out), gallery)
+    return {"report": str(out), "systems": list(comparison.systems), "files": [*map(str, files)]}
+
+
+def _named(paths: list[Path]) -> dict[str, Path]:
+    """Each by its own name, or where that is shared, by its path."""
+    paths = list({path.resolve(): path for path in paths}.values())
+    short = [path.resolve().name if path.is_dir() else path.stem for path in paths]
+    uses = Counter(short)
+    return {n if uses[n] == 1 else str(path): path for n, path in zip(short, paths, strict=True)}
+
+
+def _open(path: Path) -> StoredStudy | Run | Result | Path:
+    """The path itself stands for captions."""
+    if not path.exists():
+        raise VaricapError(f"There is no study, run or file {path}. Check the path.")
+    if (path / MANIFEST).exists():
+        return StoredStudy.open(path)
+    if (path / RUN_MANIFEST).exists():
+        return Run.open(path)
+    if path.is_file():
+        try:
+            content = json.loads(read_text(path))
+        except (ValueError, RecursionError):
+            return path
+        if isinstance(content, dict) and isinstance(content.get("scores"), dict):
+            return Result(check_summary(content, path))
+    return path
+
+
+def _dataset(given: StrPath | None, studies: list[StoredStudy], runs: list[Run]) -> Dataset | None:
+    if given is not None:
+        return Dataset.open(given)
+    for study in studies:
+        if study.dataset.is_dir():
+            return Dataset.open(study.dataset)
+    return runs[0].open_dataset() if runs else None
+
+
+def _score_captions(path: Path, people: References | None) -> Result:
+    if people is None:
+        raise VaricapError(
+            f"{path} is not a study, a run or scores. To score it as captions, pass --references "
+            "or --dataset."
+        )
+    return people.score(path)
+
+
+def _add(comparison: Comparison, labels: Labels, result: Result) -> None:
+    if result.of_people:
+        comparison.people = System(Labels(name=_PEOPLE), [result])
+        return
+    while labels.name in comparison.systems:  # a study may have a system of this name
+        labels = replace(labels, name=f"{labels.name}'")
+    if any(system.labels.figures for system in comparison.systems.values()):
+        labels = replace(labels, figures=[next(iter(comparison.figures()))])
+    comparison.systems[labels.name] = System(labels, [result])
+
+
+def _add_study(comparison: Comparison, study: StoredStudy, prefix: str) -> None:
+    for labels, result in study.results:
+        labels = labels.prefixed(prefix)
+        comparison.systems.setdefault(labels.name, System(labels, [])).seeds.append(result)
+    if study.people and not comparison.people:
+        _add(comparison, Labels(name=_PEOPLE), study.people)
+    if study.unfinished:
+        comparison.notes.append(
+            f"{prefix}Evaluations that are not finished yet: {study.unfinished}."
+        )
+
+
+def _add_people(comparison: Comparison, people: References | None) -> None:
+    """On the first system's images, from the references or else from a score file's rates."""
+    first = next(iter(comparison.systems.values())).seeds[0]
+    if people:
+        comparison.references, comparison.photos = people.captions, people.photos
+        same = {
+            image: people.captions[image] for image in first.captions if image in people.captions
+        }
+        people = replace(people, captions=same or people.captions)
+    if comparison.people:
+        return
+    if people and people.several:
+        _add(comparison, Labels(name=_PEOPLE), people.people())
+    elif human := first.summary.get("tradeoff", {}).get("human"):
+        comparison.people = System(Labels(name=_PEOPLE), [Result({"scores": human})])
+
+
+def _note_unlike(comparison: Comparison) -> None:
+    """CIDEr's weights come from the images that are scored, so only equal sets compare."""
+    by_count: dict[int, str] = {}
+    for system in filter(None, (*comparison.systems.values(), comparison.people)):
+        if count := system.seeds[0].summary.get("images"):
+            by_count.setdefault(count, system.name)
+    if len(by_count) > 1:
+        examples = ", ".join(f"{name} on {count:,}" for count, name in by_count.items())
+        comparison.notes.append(f"These were not all scored on the same images: {examples}.")
+        warn(comparison.notes[-1])

@@ -1,0 +1,194 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import runs
+
+import varicap
+from varicap import VaricapError
+from varicap.cli.main import main
+from varicap.workflows import study as workflow
+from varicap.workflows.study_file import StudyFile
+
+pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
+
+STUDIES = Path(__file__).parents[2] / "studies"
+SHARED = """
+[train]
+width = 16
+feedforward = 16
+max-steps = 2
+calibration_images = 0
+validation_images = 2
+[fine_tune]
+max_steps = 1
+calibration_images = 0
+validation_images = 2
+[evaluate]
+protocol = "same-captions"
+metrics = ["cider", "self_cider"]
+"""
+RUNS = """
+[runs.base]
+[runs.tuned]
+init = "base"
+epsilon = [0.1, 0.5]
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text=RUNS, shared=SHARED):
+        (tmp_path / "study.toml").write_text(shared + text)
+        return tmp_path / "study.toml"
+
+    return write
+
+
+@pytest.fixture
+def run(file, scenes, tmp_path, monkeypatch):
+    """Runs a study without its report, and returns the names of the tasks that it worked on."""
+    worked, do = [], workflow._Work._do
+    monkeypatch.setattr(workflow, "report", lambda *_, **__: None)
+
+    def noting(self, task, count):
+        worked.append(("evaluate " if hasattr(task, "stage") else "train ") + workflow._name(task))
+        do(self, task, count)
+
+    def start(*text):
+        worked.clear()
+        varicap.study(file(*text), dataset=scenes, out=tmp_path / "out", device="cpu")
+        return worked
+
+    monkeypatch.setattr(workflow._Work, "_do", noting)
+    return start
+
+
+def test_a_study_shares_skips_and_reruns(run, tmp_path):
+    tuned = [f"{verb} tuned, epsilon {e}" for e in (0.1, 0.5) for verb in ("train", "evaluate")]
+    assert run() == ["train base", "evaluate base", *tuned]
+    assert run() == []
+    assert run(RUNS.replace("tuned", "renamed").replace("[runs.base]", "[runs.base]\nseed=0")) == []
+    assert run(RUNS.replace("0.5", "0.9")) == [each.replace("0.5", "0.9") for each in tuned[2:]]
+    assert run(RUNS.replace("[runs.base]", "[runs.base]\ndropout = 0"))[2:] == tuned
+    assert run() == []  # the earlier work is still there
+
+    shutil.rmtree(tmp_path / "out" / "runs")
+    assert run() == []
+    cooled = RUNS.replace("[runs.base]", "[runs.base]\ndecode = [{}, {temperature = 0.5}]")
+    assert run(cooled) == ["train base", "evaluate base, temperature 0.5"]
+
+
+def test_an_interrupted_run_resumes_and_scores_as_the_commands_do(
+    run, file, scenes, tmp_path, monkeypatch, capsys
+):
+    from varicap.training.loop import Loop
+
+    step = Loop._step
+
+    def interrupted(loop, pieces):
+        if loop.learner.progress.step == 1:
+            raise KeyboardInterrupt
+        return step(loop, pieces)
+
+    text = "[runs.base]\ncheckpoint_seconds = 0"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Loop, "_step", interrupted)
+        run(text)
+    command = ["study", file(text), "--dataset", scenes, "--out", tmp_path / "out", "--plan"]
+    assert main([*map(str, command)]) == 0
+    assert "1 of 2 steps" in capsys.readouterr().out
+    run(text)
+
+    options = {"width": 16, "feedforward": 16, "max_steps": 2, "calibration_images": 0}
+    varicap.train(scenes, out=tmp_path / "alone", device="cpu", **options)
+    alone = varicap.evaluate(tmp_path / "alone", metrics="cider,self_cider", device="cpu")
+    (result,) = (tmp_path / "out" / "results").iterdir()
+    assert json.loads(result.read_text())["scores"].items() <= alone["scores"].items()
+
+
+def test_a_failure_stops_only_what_needs_it(run, tmp_path):
+    text = RUNS.replace("[runs.base]", "[runs.base]\nlearning_rate = 1e30") + "[runs.other]"
+    with pytest.raises(VaricapError, match=r"these failed.*\n  base: The loss"):
+        run(text)
+    assert [path.name[:6] for path in (tmp_path / "out" / "results").iterdir()] == ["other-"]
+
+
+def test_two_processes_do_each_task_once(file, scenes, tmp_path):
+    command = ["study", file(), "--dataset", scenes, "--out", tmp_path / "out", "--json"]
+    outputs = [runs.finish(job) for job in [runs.start(*command) for _ in range(2)]]
+    started = [line for _, err in outputs for line in err.splitlines() if line.startswith("[")]
+    assert len(started) == len({line.partition("]")[2] for line in started}) == 6
+    assert all(task["done"] for out, _ in outputs for task in json.loads(out)["tasks"])
+    assert "tuned, epsilon 0.5" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_lists_become_curves_and_seeds(file):
+    text = """
+    [runs.base]
+    seed = [0, 1]
+    decode = [{}, { decoder = "beam", beam-size = [2, 3] }]
+    [runs.tuned]
+    init = "base"
+    seed = [0, 1]
+    objective = ["scst", "range-median"]
+    against = "base, beam, by beam size"
+    """
+    trials = StudyFile(file(text)).expand("data")
+    assert [(t.labels.name, t.labels.curve) for t in trials[:2]] == [
+        ("base", None),
+        ("base, beam, beam size 2", "base, beam, by beam size"),
+    ]
+    assert [(t.labels.name, t.labels.start, t.stage.init.training.seed) for t in trials[6:]] == [
+        (f"tuned, {name}", "base", seed) for seed in (0, 1) for name in ("scst", "range-median")
+    ]
+    assert not {t.key for t in trials} & {t.key for t in StudyFile(file(text)).expand("other")}
+
+
+def test_keys_stay_as_they_are_from_release_to_release(file):
+    trial = StudyFile(file()).expand("data")[-1]
+    assert (trial.stage.key, trial.key) == ("c637efde2f", "1689f38eea")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no run"),
+        ("[runs.a", "not valid"),
+        ("[rnus.a]", "Did you mean 'runs'"),
+        ("[runs]\na = 1", "in run 'a': Expected a table"),
+        ("[runs.a]\nmodel = 'updwon'", "in run 'a': .*Did you mean 'updown'"),
+        ("[runs.a]\nepsilon = 0.1", "applies only to --objective partial-off-policy"),
+        ("[runs.a]\ndropout = []", "empty list"),
+        ("[runs.a]\ninit = 'a'", "further up the file"),
+        ("[runs.a]\n[runs.b]\ninit = 'a'\nwidth = 8", "takes its width from that run"),
+        ("[runs.a]\nwidth = [8, 16]\n[runs.b]\ninit = 'a'", "must stand for one run"),
+        ("[runs.a]\ndecode = {decoder = 'beam', temperature = 0.5}", "only to --decoder sample"),
+        ("[runs.a]\ndecode = {metrics = ['cidre']}", "Did you mean 'cider'"),
+        ("[runs.a]\ndecode = {metrics = ['self_cider'], n = 1}", "one caption has no diversity"),
+        ("[runs.a]\ndecode = [{}, {}]", "Two systems are named 'a'"),
+        ("[runs.a]\nagainst = 'b'", "against: 'b'"),
+        ("[runs.a]\nfigures = 1", "figures must be text"),
+    ],
+)
+def test_mistakes_are_found_before_any_work(text, cause, file, scenes, tmp_path):
+    with pytest.raises(VaricapError, match=f"study.toml.*{cause}"):
+        varicap.study(file(text), dataset=scenes, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_misspelt_default_is_not_ignored(file):
+    with pytest.raises(VaricapError, match=r"in \[train\]: .*Did you mean 'width'"):
+        StudyFile(file(shared="[train]\nwdith = 8")).expand("data")
+
+
+def test_a_study_keeps_out_of_other_files(file, scenes, tmp_path):
+    with pytest.raises(VaricapError, match="is not a study"):
+        varicap.study(file(), dataset=scenes, out=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["flickr8k", "coco-partial-off-policy", "coco-vat"])
+def test_the_shipped_studies_are_valid(name):
+    trials = StudyFile(STUDIES / f"{name}.toml").expand("data")
+    assert any(trial.labels.start for trial in trials)
