@@ -93,3 +93,9 @@ def test_the_discriminator_and_its_optimiser_resume_exactly(scenes, trained, tmp
     runs.assert_same_weights(tmp_path / "whole", tmp_path / "parts")
     stored = load_file(tmp_path / "parts" / "last.safetensors")
     assert stored["optimiser/objective:discriminator.judge.weight/step"] == 6
+
+
+def test_a_run_that_ends_within_the_head_start_is_warned_of(scenes, trained, tmp_path):
+    options = {"objective": "adversarial", "max_steps": 1, "calibration_images": 0}
+    with pytest.warns(varicap.VaricapWarning, match="head start takes all 1 steps"):
+        varicap.train(scenes, out=tmp_path, init=trained, **options)

@@ -18,7 +18,8 @@ from varicap.objectives.table import OBJECTIVES
 
 def objective(name, model, **options):
     kind = OBJECTIVES[name]
-    return kind(kind.options_type.pick({"head_start": 0} | options), model, tiny.FREQUENCIES)
+    options |= {"head_start": 0} if name == "adversarial" else {}
+    return kind(kind.options_type(**options), model, tiny.FREQUENCIES)
 
 
 def gradient(name, model, start=None, **options):

@@ -146,6 +146,12 @@ def test_lists_become_curves_and_seeds(file):
     assert not {t.key for t in trials} & {t.key for t in StudyFile(file(text)).expand("other")}
 
 
+@pytest.mark.parametrize(("most", "steps"), [(3, 3), (1000, 8)])
+def test_max_steps_only_ever_shortens_a_run(file, most, steps):
+    (trial,) = StudyFile(file("[runs.a]", shared="")).expand("data", most)
+    assert trial.stage.training.total_steps(images=24) == steps
+
+
 def test_keys_stay_as_they_are_from_release_to_release(file):
     trial = StudyFile(file()).expand("data")[-1]
     assert (trial.stage.key, trial.key) == ("c637efde2f", "1689f38eea")
@@ -168,6 +174,7 @@ def test_keys_stay_as_they_are_from_release_to_release(file):
         ("[runs.a]\ndecode = {metrics = ['cidre']}", "Did you mean 'cider'"),
         ("[runs.a]\ndecode = {metrics = ['self_cider'], n = 1}", "one caption has no diversity"),
         ("[runs.a]\ndecode = [{}, {}]", "Two systems are named 'a'"),
+        ("[runs.a]\ndecode = []", "Nothing is evaluated"),
         ("[runs.a]\nagainst = 'b'", "against: 'b'"),
         ("[runs.a]\nfigures = 1", "figures must be text"),
     ],

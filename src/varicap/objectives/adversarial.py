@@ -5,7 +5,9 @@ features of its sets and of people's. The paper passes the gradient through Gumb
 Here it is a policy gradient, which every model supports; docs/methods.md has the other departures.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -13,6 +15,7 @@ from torch.nn.functional import logsigmoid, normalize
 
 from varicap.data.batches import Batch, Captions
 from varicap.decoding.sampling import draw, write
+from varicap.errors import warn
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.captioner import Captioner, Loss
 from varicap.objectives.discriminator import Discriminator
@@ -28,7 +31,7 @@ class AdversarialOptions(Options):
     feature_matching: float = option(1.0, "Weight of the feature-matching loss.", at_least=0)
     discriminator_width: int = option(128, "Size of the discriminator's LSTM.", at_least=1)
     discriminator_learning_rate: float = option(2e-3, "The discriminator's own rate.", above=0)
-    head_start: int = option(250, "Steps in which only the discriminator learns.", at_least=0)
+    head_start: int = option(750, "Steps in which only the discriminator learns.", at_least=0)
 
 
 class Adversarial(Objective):
@@ -36,7 +39,10 @@ class Adversarial(Objective):
     options: AdversarialOptions
     stage = "reward"
     monitor = "cider"
-    training_defaults = PolicyGradient.training_defaults
+    training_defaults: ClassVar[Mapping[str, Any]] = {
+        **PolicyGradient.training_defaults,
+        "epochs": 4,
+    }
 
     def __init__(
         self, options: AdversarialOptions, model: Captioner, frequencies: DocumentFrequencies
@@ -47,15 +53,25 @@ class Adversarial(Objective):
             len(model.vocabulary), model.description_width, options.discriminator_width
         ).to(model.device, model.dtype)
 
+    def check_length(self, steps: int) -> None:
+        if steps <= self.options.head_start:
+            warn(
+                f"The discriminator's head start takes all {steps:,} steps, so the model won't "
+                "change. Train for longer, or lower --head-start."
+            )
+
     def forward(self, model: Captioner, batch: Batch) -> Loss:
         memory = model.eval().encode(batch.images)
         samples = write(model, memory, self.options.samples, draw)
         with torch.autocast(model.device.type, enabled=False):
             judging, advantages = self.judge(model.describe(batch.images), samples, batch)
+        if self.step < self.options.head_start:
+            # Several processes expect a gradient for every weight, so they get one of zero.
+            idle = torch.stack([weight.sum() for weight in model.parameters()]).sum()
+            return Loss(0 * idle, tokens=samples.mask.sum()) + judging
+        # The two sides' losses share no weights, so one backward pass trains each on its own.
         writing = reinforce(model.score(memory, samples), advantages, samples)
-        writing += model.latent_loss(memory, batch.references)
-        # The two losses share no weights, so one backward pass trains each side on its own.
-        return float(self.step >= self.options.head_start) * writing + judging
+        return writing + model.latent_loss(memory, batch.references) + judging
 
     def judge(self, images: Tensor, samples: Captions, batch: Batch) -> tuple[Loss, Tensor]:
         """The discriminator's loss, and what each sample adds to its set's reward."""

@@ -34,6 +34,9 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def forward(self, model: Captioner, batch: Batch) -> Loss: ...
 
+    def check_length(self, steps: int) -> None:
+        """Warn if a run of so many steps can't do what it is meant to."""
+
     def summarise(self, statistics: dict[str, Tensor]) -> dict[str, float]:
         """Figures to log, from the statistics of several steps joined end to end."""
         return {name: float(values.mean()) for name, values in statistics.items()}

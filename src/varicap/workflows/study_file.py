@@ -189,7 +189,8 @@ def _stage(
     given |= {"model": model, "objective": objective}
     chosen = choose_options(given, model, objective)
     if max_steps:
-        given["max_steps"] = min(max_steps, chosen[-1].max_steps or max_steps)
+        whole = chosen[-1]
+        given |= {"epochs": whole.epochs, "max_steps": min(max_steps, whole.max_steps or max_steps)}
         chosen = choose_options(given, model, objective)
     key = _key(init.key if init else data, model, objective, *map(_departures, chosen))
     return Stage(name, key, model, given, chosen[-1], init)
@@ -225,6 +226,8 @@ def _names(key: str, value: object) -> list[str]:
 
 def _linked(trials: list[Trial]) -> list[Trial]:
     """Check the names, and give each fine-tuned system the one that it started as."""
+    if not trials:
+        raise VaricapError("Nothing is evaluated: every decode is an empty list.")
     names = {name for each in trials for name in (each.labels.name, each.labels.curve) if name}
     seen = set()
     for trial in trials:

@@ -91,6 +91,7 @@ def train(
             team.on_leader(lambda: _lay_out(run, data, learner))
         team.on_leader(run.save)
         loop = Loop(run, data, learner)
+        objective.check_length(loop.total_steps)
         weights = sum(each.numel() for each in model.parameters())
         say(
             f"Training {run.model} ({weights:,} weights) with {run.objective} on {target}: "
