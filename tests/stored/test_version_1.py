@@ -1,5 +1,6 @@
 """Format version 1, as its release wrote it. Never regenerate these files: migrate them in code."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -12,12 +13,17 @@ from varicap import VaricapError
 from varicap.data.dataset import Dataset
 from varicap.metrics.frequencies import DocumentFrequencies
 
-RUNS = ["transformer", "updown", "vat"]
+STORED = Path(__file__).parent / "v1"
+RUNS = {
+    run: captions
+    for name in ("captions.json", "study-captions.json")
+    for run, captions in json.loads((STORED / name).read_text()).items()
+}
 
 
 @pytest.fixture(autouse=True)
 def inside_a_copy(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v1", tmp_path / "v1"))
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "v1"))
 
 
 def test_the_dataset_opens_whole():
@@ -37,7 +43,7 @@ def test_the_dataset_opens_whole():
 @pytest.mark.parametrize("run", RUNS)
 def test_a_run_still_writes_its_captions(run):
     (result,) = varicap.load(run).caption("scenes/test-0000.png", decoder="beam", n=2)
-    assert result["captions"] == json.loads(Path("captions.json").read_text())[run]
+    assert result["captions"] == RUNS[run]
 
 
 @pytest.mark.parametrize("run", RUNS)
@@ -57,6 +63,18 @@ def test_the_stored_calibration_is_used():
     assert model.caption("scenes/test-0000.png", diversity="human", **settings) == model.caption(
         "scenes/test-0000.png", diversity=stored["diversity"], **settings
     )
+
+
+def test_the_study_is_still_done_and_gives_its_table():
+    assert all(
+        task["done"] for task in varicap.study("study.toml", out="study", plan=True)["tasks"]
+    )
+    assert len(varicap.report("study", out="r.html")["systems"]) == 9
+    stored, fresh = (
+        list(csv.DictReader(Path(name).read_text().splitlines()))
+        for name in ("study-table.csv", "r-files/same-captions.csv")
+    )
+    assert all(old.items() <= new.items() for old, new in zip(stored, fresh, strict=True))
 
 
 def test_a_newer_run_is_refused():
