@@ -108,6 +108,12 @@ def test_an_interrupted_run_resumes_and_scores_as_the_commands_do(
     assert json.loads(result.read_text())["scores"].items() <= alone["scores"].items()
 
 
+def test_people_get_every_score_that_some_system_has(run, tmp_path):
+    run("[runs.base]\ndecode = [{decoder = 'greedy'}, {}]")
+    manifest = json.loads((tmp_path / "out" / "study.json").read_text())
+    assert list(manifest["people"]["scores"]) == ["cider", "self_cider"]
+
+
 def test_a_failure_stops_only_what_needs_it(run, tmp_path):
     text = RUNS.replace("[runs.base]", "[runs.base]\nlearning_rate = 1e30") + "[runs.other]"
     with pytest.raises(VaricapError, match=r"these failed.*\n  base: The loss"):

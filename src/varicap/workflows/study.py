@@ -105,14 +105,15 @@ class _Work:
     def write_manifest(self, title: str) -> None:
         first = self.trials[0].options
         references = References.of_split(self.data, first["split"], first["max_images"])
+        asked = [trial.options["metrics"] for trial in self.trials]
+        metrics = None if None in asked else ",".join(asked)
+        dataset = os.path.relpath(self.data.path.resolve(), self.folder.resolve())
         manifest = {
             "format_version": FORMAT_VERSION,
             "title": title,
-            "dataset": Path(
-                os.path.relpath(self.data.path.resolve(), self.folder.resolve())
-            ).as_posix(),
+            "dataset": Path(dataset).as_posix(),
             "split": first["split"],
-            "people": references.people(first["metrics"]).summary if references.several else None,
+            "people": references.people(metrics).summary if references.several else None,
             "systems": [asdict(trial.labels) | {"key": trial.key} for trial in self.trials],
         }
         write_json(self.folder / MANIFEST, manifest)
