@@ -41,9 +41,9 @@ def test_a_curve_is_read_at_equal_diversity_and_never_beyond_its_ends():
 
 def test_unpaired_systems_have_no_lead():
     other = system(50)
-    assert leads(system(51), other, BEAM) is None
+    assert leads(system(51), other, BEAM) == []
     del other.seeds[0].per_image["7"]
-    assert leads(system(51), other, SAME_CAPTIONS) is None
+    assert leads(system(51), other, SAME_CAPTIONS) == []
 
 
 def test_formats_keep_a_name_as_text():

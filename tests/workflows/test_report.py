@@ -96,6 +96,25 @@ def test_tables_hold_the_means_of_the_seeds_and_the_papers_rates(study, name, ax
     )
 
 
+def test_the_lead_in_correlation_is_the_difference_of_the_correlations(study):
+    rows = table(study / "report.html")
+    lead = table(study / "report.html", "differences")["tuned", "base"]
+    difference = float(rows["tuned"]["Pearson"]) - float(rows["base"]["Pearson"])
+    assert float(lead["Pearson"]) == pytest.approx(difference, abs=1e-3)
+    assert float(lead["Pearson margin"]) > 0
+
+
+def test_equally_many_other_images_are_flagged(references, tmp_path):
+    images = list(references)
+    (tmp_path / "references.txt").write_text(json.dumps(references))
+    for name, chosen in (("a", images[:4]), ("b", images[4:8])):
+        (tmp_path / f"{name}.json").write_text(json.dumps(dict.fromkeys(chosen, "a red circle")))
+    with pytest.warns(varicap.VaricapWarning, match="not all scored on the same images"):
+        varicap.report(
+            tmp_path.glob("*.json"), references=tmp_path / "references.txt", out=tmp_path / "r.html"
+        )
+
+
 def test_runs_score_files_and_other_toolkits_results(trained, scenes, references, tmp_path, capsys):
     coco = [{"image_id": image, "caption": each[0]} for image, each in references.items()]
     (tmp_path / "theirs.json").write_text(json.dumps(coco))

@@ -26,7 +26,7 @@ def report(
         sources: Studies, runs, the JSON of score or evaluate, or any toolkit's caption files.
         out: The .html file to write.
         dataset: Has the references and the photos. By default, that of the first study or run.
-        references: A caption file in place of the dataset's references.
+        references: What caption files are scored against, in place of the dataset's.
         images: The folder with the photos of --references.
         split: The split that runs are evaluated on, and that has the references. [default: test]
         title: The page's heading.

@@ -1,7 +1,7 @@
 """How a system trades accuracy (CIDEr) for diversity (self-CIDEr), after Yang et al. (2022)."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from varicap.errors import VaricapError
 
@@ -39,5 +39,19 @@ def complex_pearson(system: ArrayLike, human: ArrayLike) -> float:
         )
     if len(ours) < 2 or not np.ptp(theirs, axis=0).all() or not np.ptp(ours, axis=0).any():
         raise VaricapError("The complex Pearson correlation is undefined: the scores do not vary.")
-    z, w = ((part - part.mean(axis=0)) / theirs.std(axis=0) @ [1, 1j] for part in (ours, theirs))
-    return float(abs(np.vdot(w, z)) / (np.linalg.norm(z) * np.linalg.norm(w)))
+    return float(weighted_pearson(ours, theirs, np.full((1, len(ours)), 1 / len(ours)))[0])
+
+
+def weighted_pearson(
+    system: NDArray[np.float64], human: NDArray[np.float64], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """`complex_pearson` under each row of `weights`, which adds up to 1. NaN where undefined."""
+    with np.errstate(all="ignore"):
+        z, w = (
+            (part - part.mean(axis=0)) / human.std(axis=0) @ [1, 1j] for part in (system, human)
+        )
+
+        def covariance(a: NDArray[np.complex128], b: NDArray[np.complex128]) -> NDArray[np.float64]:
+            return np.asarray(abs(weights @ (a.conj() * b) - (weights @ a).conj() * (weights @ b)))
+
+        return np.asarray(covariance(w, z) / np.sqrt(covariance(z, z) * covariance(w, w)))

@@ -87,6 +87,7 @@ class Comparison:
     title: str
     systems: dict[str, System] = field(default_factory=dict)
     people: System | None = None
+    people_per_image: dict[str, dict[str, float]] = field(default_factory=dict)
     references: dict[str, list[str]] = field(default_factory=dict)
     photos: dict[str, Path] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

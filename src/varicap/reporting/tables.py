@@ -1,7 +1,8 @@
 """The report's tables, before they take a format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from statistics import stdev
 
 from varicap.errors import VaricapError
@@ -9,6 +10,7 @@ from varicap.metrics import keys
 from varicap.metrics.tradeoff import Point, tradeoff_conversion_rate, tradeoff_profit_rate
 from varicap.reporting.differences import Lead, lead_over_curve, leads
 from varicap.reporting.systems import (
+    BEAM,
     PROTOCOLS,
     SAME_CAPTIONS,
     Comparison,
@@ -42,7 +44,8 @@ _SEEDS_NOTE = "Each system's mean over its seeds, ± their standard deviation."
 _LEADS_NOTE = (
     "The system's lead, ± half a 95% paired bootstrap interval over images and over any seeds. "
     "A star marks an interval that excludes zero. Against a curve, the lead is in CIDEr where the "
-    "curve has the same self-CIDEr. With one seed, the luck of training is not in the interval."
+    "curve has the same self-CIDEr, if it has. With one seed, the luck of training is not in the "
+    "interval."
 )
 
 
@@ -123,23 +126,28 @@ def _rate(
 
 
 def _leads(comparison: Comparison) -> Table | None:
-    def figure(lead: Lead | None) -> Figure | None:
+    def figure(title: str, lead: Lead | None) -> Figure | None:
         if lead is None:
             return None
-        clear = not lead.low <= 0 <= lead.high
-        return Figure(lead.value, (lead.high - lead.low) / 2, signed=True, starred=clear)
+        margin, digits = (lead.high - lead.low) / 2, 3 if title == "Pearson" else 1
+        return Figure(lead.value, margin, digits, True, starred=not lead.low <= 0 <= lead.high)
 
+    columns = {
+        SAME_CAPTIONS: ("CIDEr", "self-CIDEr", "Pearson"),
+        BEAM: ("Beam CIDEr", "Beam self-CIDEr"),
+    }
     lines, rows = curves(comparison.systems.values()), []
     for system in comparison.systems.values():
         for name in system.labels.against:
             cells: dict[str, Cell] = {}
-            for protocol, prefix in zip(PROTOCOLS, ("", "Beam "), strict=True):
-                found: list[Lead | None] = [None, None]
-                if name in comparison.systems:
-                    found = [*(leads(system, comparison.systems[name], protocol) or found)]
+            for protocol, titles in columns.items():
+                found: Sequence[Lead | None] = []
+                if other := comparison.systems.get(name):
+                    people = comparison.people_per_image if "Pearson" in titles else None
+                    found = leads(system, other, protocol, people)
                 elif name in lines:
-                    found[0] = lead_over_curve(system, lines[name], protocol)
-                cells[f"{prefix}CIDEr"], cells[f"{prefix}self-CIDEr"] = map(figure, found)
+                    found = [lead_over_curve(system, lines[name], protocol)]
+                cells |= {title: figure(title, lead) for title, lead in zip_longest(titles, found)}
             if any(cells.values()):
                 rows.append({"System": system.name, "Against": name, **cells})
     return _table("differences", "Differences", _LEADS_NOTE, rows)

@@ -1,5 +1,6 @@
 """Scoring runs, caption files and people with all that a report shows."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,6 @@ from varicap.metrics.scorer import DEFAULT_RESAMPLES
 from varicap.models.captioner import Captioner
 from varicap.options import Options, lookup, option
 from varicap.reporting.results import Result, Split
-from varicap.text.readers import read_captions
 from varicap.training.log import read_log
 from varicap.training.run import Checkpoint, Run
 from varicap.workflows.evaluate import Protocol, evaluate
@@ -75,7 +75,7 @@ def measure_run(run: Path, dataset: Dataset, device: str, **options: Any) -> Res
             device=device,
             **options,
         )
-        captions = {image.id: image.captions for image in read_captions(written).images}
+        captions = {row["image"]: row["captions"] for row in json.loads(written.read_bytes())}
     return Result.of_scores(summary | {"trajectory": _trajectory(Run.open(run))}, captions)
 
 

@@ -75,4 +75,4 @@ class References:
         unfit = ("allspice", keys.ORACLE, "novel")
         names = [key for key in keys.parse(metrics) if not key.startswith(unfit)] if metrics else []
         scorer = Scorer(self.captions, metrics=names or None, tokenizer=self.tokenizer)
-        return Result.of_scores(scorer.human(bootstrap=DEFAULT_RESAMPLES), {})
+        return Result.of_scores(scorer.human(per_image=True, bootstrap=DEFAULT_RESAMPLES), {})

@@ -45,7 +45,7 @@ def report(
             captions from any toolkit. Runs are evaluated, and captions are scored.
         out: The page to write.
         dataset: Has the references and the photos. By default, that of the first study or run.
-        references: A caption file in place of the dataset's references.
+        references: What caption files are scored against, in place of the dataset's.
         images: The folder with the photos of `references`.
         split: The split that runs are evaluated on, and that has the references. Default: test.
         title: The page's heading.
@@ -170,21 +170,25 @@ def _add_people(comparison: Comparison, people: References | None) -> None:
             image: people.captions[image] for image in first.captions if image in people.captions
         }
         people = replace(people, captions=same or people.captions)
-    if comparison.people:
-        return
-    if people and people.several:
-        _add(comparison, Labels(name=_PEOPLE), people.people())
-    elif human := first.summary.get("tradeoff", {}).get("human"):
+        if people.several:
+            scored = people.people("cider,self_cider" if comparison.people else None)
+            comparison.people_per_image = scored.per_image
+            comparison.people = comparison.people or System(Labels(name=_PEOPLE), [scored])
+    if not comparison.people and (human := first.summary.get("tradeoff", {}).get("human")):
         comparison.people = System(Labels(name=_PEOPLE), [Result({"scores": human})])
 
 
 def _note_unlike(comparison: Comparison) -> None:
     """CIDEr's weights come from the images that are scored, so only equal sets compare."""
-    by_count: dict[int, str] = {}
+    counts: dict[object, str] = {}
+    ids: dict[object, str] = {}
     for system in filter(None, (*comparison.systems.values(), comparison.people)):
-        if count := system.seeds[0].summary.get("images"):
-            by_count.setdefault(count, system.name)
-    if len(by_count) > 1:
-        examples = ", ".join(f"{name} on {count:,}" for count, name in by_count.items())
+        result = system.seeds[0]
+        if count := result.summary.get("images"):
+            counts.setdefault(count, f"{system.name} on {count:,}")
+            if result.captions:
+                ids.setdefault(frozenset(result.captions), f"{system.name} on {count:,}")
+    if len(unlike := max(counts, ids, key=len)) > 1:
+        examples = ", ".join(unlike.values())
         comparison.notes.append(f"These were not all scored on the same images: {examples}.")
         warn(comparison.notes[-1])
