@@ -11,6 +11,7 @@ from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from varicap.metrics.tradeoff import Point
 from varicap.progress import printable
@@ -64,13 +65,16 @@ def draw_trajectories(systems: Sequence[System]) -> str:
 
 
 def _styles(lines: dict[str, list[System]]) -> list[dict[str, Any]]:
-    """With more lines than colours, a model and what it was tuned into share a colour."""
-    crowded = len(lines) > len(_COLOURS)
-    families = [(crowded and each[0].labels.start) or name for name, each in lines.items()]
+    """With more lines than colours, those of one curve, or of one model, share a colour."""
+    families = [
+        each[0].labels.curve or each[0].labels.start or name for name, each in lines.items()
+    ]
+    crowded = len(lines) > len(_COLOURS) and len(set(families)) > 1
+    families = families if crowded else list(lines)
     order, seen, styles = list(dict.fromkeys(families)), Counter[str](), []
     for family in families:
         laps, colour = divmod(order.index(family), len(_COLOURS))
-        marker = 3 * laps + seen[family] if crowded else colour
+        marker = 3 * laps + (seen[family] if crowded else colour)
         seen[family] += 1
         styles.append({"color": f"#{_COLOURS[colour]}", "marker": _MARKERS[marker % len(_MARKERS)]})
     return styles
@@ -87,6 +91,16 @@ def _people(axes: Axes, point: Point) -> Legend:
 
 def _note(axes: Axes, text: str, point: Point, colour: str) -> None:
     axes.annotate(text, point, (4, 3), textcoords="offset points", fontsize=7.5, color=colour)
+
+
+def _drop_colliding_notes(figure: Figure, axes: Axes) -> None:
+    figure.draw_without_rendering()
+    kept: list[Bbox] = []
+    for note in list(axes.texts):
+        if any(map((box := note.get_window_extent()).overlaps, kept)):
+            note.remove()
+        else:
+            kept.append(box)
 
 
 def _svg(draw: Callable[[Axes], Legend], where: str) -> str:
@@ -110,6 +124,7 @@ def _svg(draw: Callable[[Axes], Legend], where: str) -> str:
         )
         lines = sum(1 + label.count("\n") for label in labels)
         figure.set_size_inches(_WIDTH, _HEIGHT + _LEGEND_LINE * (lines + 1) / 2)
+        _drop_colliding_notes(figure, axes)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()

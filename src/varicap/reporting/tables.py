@@ -43,7 +43,7 @@ _SCORES_NOTE = (
 _SEEDS_NOTE = "Each system's mean over its seeds, ± their standard deviation."
 _LEADS_NOTE = (
     "The system's lead, ± half a 95% paired bootstrap interval over images and over any seeds. "
-    "A star marks an interval that excludes zero. Against a curve, the lead is in CIDEr where the "
+    "A star marks a lead that is beyond its margin. Against a curve, the lead is in CIDEr where the "
     "curve has the same self-CIDEr, if it has. With one seed, the luck of training is not in the "
     "interval."
 )
@@ -130,7 +130,7 @@ def _leads(comparison: Comparison) -> Table | None:
         if lead is None:
             return None
         margin, digits = (lead.high - lead.low) / 2, 3 if title == "Pearson" else 1
-        return Figure(lead.value, margin, digits, True, starred=not lead.low <= 0 <= lead.high)
+        return Figure(lead.value, margin, digits, True, starred=abs(lead.value) > margin)
 
     columns = {
         SAME_CAPTIONS: ("CIDEr", "self-CIDEr", "Pearson"),
