@@ -43,7 +43,7 @@ _SCORES_NOTE = (
 _SEEDS_NOTE = "Each system's mean over its seeds, ± their standard deviation."
 _LEADS_NOTE = (
     "The system's lead, ± half a 95% paired bootstrap interval over images and over any seeds. "
-    "A star marks a lead that is beyond its margin. Against a curve, the lead is in CIDEr where the "
+    "A star marks a lead beyond its margin. Against a curve, the lead is in CIDEr where the "
     "curve has the same self-CIDEr, if it has. With one seed, the luck of training is not in the "
     "interval."
 )
