@@ -17,7 +17,7 @@ from varicap.metrics.tradeoff import Point
 from varicap.progress import printable
 from varicap.reporting.systems import Protocol, System, curves
 
-# Tableau's ten, in an order that keeps neighbours apart for colour-blind readers.
+# Tableau's ten colours.
 _COLOURS = "4e79a7 f28e2b 59a14f b07aa1 e15759 76b7b2 9c755f edc948 ff9da7 79706e".split()  # noqa: SIM905
 _MARKERS = "os^DvPX<>h"
 # Narrow, so that the text is still legible across a phone.

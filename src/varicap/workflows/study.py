@@ -160,16 +160,20 @@ class _Work:
     def finish(self) -> list[tuple[str, str]]:
         """Do all that can be done, and return what failed, and why."""
         failed: dict[str, tuple[str, str]] = {}
-        while todo := [
-            task for task in self.pending() if not any(each.key in failed for each in _chain(task))
-        ]:
-            waiting = {task.key for task in todo}
-            for task in (t for t in todo if not any(n.key in waiting for n in _chain(t)[1:2])):
+        while remaining := {
+            task.key: task
+            for task in self.pending()
+            if not any(each.key in failed for each in _chain(task))
+        }:
+            count = f"[{len(self.tasks) - len(remaining) + 1}/{len(self.tasks)}]"
+            for task in remaining.values():
+                if (needed := _needed(task)) and needed.key in remaining:
+                    continue
                 with self._claim(task) as mine:
                     if not mine:
                         continue
                     try:
-                        self._do(task, f"[{len(self.tasks) - len(todo) + 1}/{len(self.tasks)}]")
+                        self._do(task, count)
                     except VaricapError as error:
                         say(f"Failed: {error}")
                         failed[task.key] = _name(task), str(error)
@@ -206,10 +210,13 @@ class _Work:
             result.save(self.folder, f"{slug(_name(task))}-{task.key}.json")
 
 
+def _needed(task: Task) -> Stage | None:
+    return task.stage if isinstance(task, Trial) else task.init
+
+
 def _chain(task: Task) -> list[Task]:
     """The task, the stage that it needs, the stage that that one needs, and so on."""
-    before = task.stage if isinstance(task, Trial) else task.init
-    return [task, *_chain(before)] if before else [task]
+    return [task, *_chain(needed)] if (needed := _needed(task)) else [task]
 
 
 def _name(task: Task) -> str:
