@@ -4,10 +4,13 @@ import itertools
 
 import torch
 
-from varicap.data.batches import Batch, Captions, Images
+from varicap.data.batches import Batch, Images, TokenBatch
+from varicap.data.dataset import Example
+from varicap.decoding.decoder import Request
 from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.models.regions import FeatureShape
+from varicap.models.blueprint import FeatureShape
 from varicap.models.table import MODELS
+from varicap.text.caption import Caption
 from varicap.text.vocabulary import Vocabulary
 
 WORDS = ["dog", "cat", "runs", "sits", "red", "big", "grass", "the"]
@@ -24,9 +27,15 @@ SIZES = {
     "encoder_layers": 1,
     "latent_width": 3,
     "components": 4,
+    "dictionary_size": 4,
     "max_words": 6,
 }
 NO_DROPOUT = {"dropout": 0, "feature_dropout": 0, "region_dropout": 0, "word_dropout": 0}
+
+
+def parse(texts):
+    """Stands in for spaCy: a caption's first three words are its tuples."""
+    return [[text.split()[:size] for size in (1, 2, 3)] for text in texts]
 
 
 def model(name="transformer", words=WORDS, seed=0, whole_image_first=False, **options):
@@ -39,6 +48,8 @@ def model(name="transformer", words=WORDS, seed=0, whole_image_first=False, **op
         for weight in built.parameters():
             weight += 0.1 * torch.randn_like(weight)
         built.words.weight *= 0.5
+    if name == "sgae":
+        built.parser = parse
     return built.eval()
 
 
@@ -48,18 +59,37 @@ def images(counts=(4, 2, 3)):
     return Images.stack([(each[:, :5], each[:, 5:]) for each in regions])
 
 
+def captions(sets):
+    return [[Caption(" ".join(words), words) for words in image] for image in sets]
+
+
+def tokens(sets, vocabulary, max_length):
+    return TokenBatch.encode(captions(sets), vocabulary, max_length)
+
+
+def words(sets):
+    return [[each.words for each in image] for image in sets]
+
+
+def request(n):
+    return Request(n, FREQUENCIES)
+
+
+def batch_of(captioner, features, references):
+    examples = [Example(str(n), None, each) for n, each in enumerate(captions(references))]
+    return Batch(features, tokens(references, captioner.vocabulary, captioner.max_length), examples)
+
+
 def batch(captioner, count=3):
-    words = REFERENCES[:count]
-    references = Captions.encode(words, captioner.vocabulary, captioner.max_length)
-    return Batch(images((4, 2, 3)[:count]), references, words)
+    return batch_of(captioner, images((4, 2, 3)[:count]), REFERENCES[:count])
 
 
 def every_caption(captioner):
     """All that the model can write, as the captions of one image."""
     lengths = range(1, captioner.max_length + 1)
     words = captioner.vocabulary.words
-    captions = [list(each) for n in lengths for each in itertools.product(words, repeat=n)]
-    return Captions.encode([captions], captioner.vocabulary, captioner.max_length)
+    written = [list(each) for n in lengths for each in itertools.product(words, repeat=n)]
+    return tokens([written], captioner.vocabulary, captioner.max_length)
 
 
 def gradient(captioner, loss):

@@ -5,13 +5,15 @@ scoring never imports torch.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from varicap.errors import VaricapError, VaricapWarning
+from varicap.errors import VaricapError, VaricapWarning, not_installed
+from varicap.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from varicap.metrics.scorer import Scorer
-    from varicap.metrics.tradeoff import (
+    from varicap.inference.loaded_model import LoadedModel
+    from varicap.scoring.scorer import Scorer
+    from varicap.scoring.tradeoff import (
         complex_pearson,
         tradeoff_conversion_rate,
         tradeoff_profit_rate,
@@ -22,12 +24,13 @@ if TYPE_CHECKING:
     from varicap.workflows.prepare import prepare
     from varicap.workflows.report import report
     from varicap.workflows.score import score
+    from varicap.workflows.select import select
     from varicap.workflows.study import study
     from varicap.workflows.train import train
 
-__version__ = "0.1.0"
 
 __all__ = [
+    "LoadedModel",
     "Scorer",
     "VaricapError",
     "VaricapWarning",
@@ -38,6 +41,7 @@ __all__ = [
     "prepare",
     "report",
     "score",
+    "select",
     "study",
     "tradeoff_conversion_rate",
     "tradeoff_profit_rate",
@@ -45,25 +49,30 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Scorer": "metrics.scorer",
-    "complex_pearson": "metrics.tradeoff",
+    "LoadedModel": "inference.loaded_model",
+    "Scorer": "scoring.scorer",
+    "complex_pearson": "scoring.tradeoff",
     "demo": "workflows.demo",
     "evaluate": "workflows.evaluate",
     "load": "workflows.caption",
     "prepare": "workflows.prepare",
     "report": "workflows.report",
     "score": "workflows.score",
+    "select": "workflows.select",
     "study": "workflows.study",
-    "tradeoff_conversion_rate": "metrics.tradeoff",
-    "tradeoff_profit_rate": "metrics.tradeoff",
+    "tradeoff_conversion_rate": "scoring.tradeoff",
+    "tradeoff_profit_rate": "scoring.tradeoff",
     "train": "workflows.train",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'varicap' has no attribute {name!r}")
-    return getattr(import_module(f"varicap.{_HOMES[name]}"), name)
+    try:
+        return getattr(import_module(f"varicap.{_HOMES[name]}"), name)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(not_installed(error), name=error.name) from error
 
 
 def __dir__() -> list[str]:

@@ -10,6 +10,8 @@ import torch
 
 from varicap.errors import VaricapError
 
+DEVICE_HELP = "auto, cpu, cuda or another of PyTorch's devices."
+PRECISION_HELP = "Of an untuned pretrained model. auto is bfloat16 on a card that has it."
 Precision = Literal["auto", "float32", "bfloat16"]
 
 
@@ -30,6 +32,8 @@ def choose_device(name: str = "auto") -> torch.device:
         raise VaricapError(f"Cannot use device {name!r} ({cause}). Try --device cpu.") from error
     if device.type == "cuda":
         torch.cuda.set_device(device)
+        # cuDNN's attention builds a plan for each shape, and captions come in hundreds of shapes.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     return device
 
 
@@ -41,10 +45,14 @@ def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return tensor.to(device)
 
 
-def mixed_precision(device: torch.device, precision: Precision) -> torch.autocast:
-    """Compute in bfloat16 if asked, or for "auto" on a card that has it in hardware."""
+def wants_bfloat16(device: torch.device, precision: Precision) -> bool:
+    """If asked, or for "auto" on a card that has it in hardware."""
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    enabled = native if precision == "auto" else precision == "bfloat16"
+    return native if precision == "auto" else precision == "bfloat16"
+
+
+def mixed_precision(device: torch.device, precision: Precision) -> torch.autocast:
+    enabled = wants_bfloat16(device, precision)
     # Cached casts made while sampling without gradients would cut the weights off from the loss.
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
@@ -53,11 +61,19 @@ def mixed_precision(device: torch.device, precision: Precision) -> torch.autocas
 def seeded(*key: int) -> Iterator[None]:
     """Make torch's randomness a function of `key` alone, and give the caller's back afterwards.
 
-    Keying every training step and decoded batch is what lets a run resume exactly without
+    Keying every training step is what lets a run resume exactly without
     storing generator states.
     """
     cards = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    seed = int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0])
     with torch.random.fork_rng(devices=cards):
-        torch.manual_seed(seed)
+        torch.manual_seed(_seed(key))
         yield
+
+
+def seeded_generator(device: torch.device, *key: int) -> torch.Generator:
+    """The numbers of `seeded(*key)`, in a stream that other threads can't disturb."""
+    return torch.Generator(device).manual_seed(_seed(key))
+
+
+def _seed(key: tuple[int, ...]) -> int:
+    return int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0])

@@ -1,45 +1,87 @@
 """Options that are declared once, and from there become flags, TOML keys and keyword arguments."""
 
-import math
+import inspect
 import numbers
 import operator
 import tomllib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cache, reduce, wraps
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    get_args,
+    get_origin,
+    overload,
+)
 
 from varicap.errors import VaricapError, unknown
 
 T = TypeVar("T")
+P = ParamSpec("P")
+Result = TypeVar("Result", covariant=True)
 
-_BOUNDS = {
-    "at_least": operator.ge,
-    "above": operator.gt,
-    "at_most": operator.le,
-    "below": operator.lt,
-}
+_BOUNDS = {"at_least": "ge", "above": "gt", "at_most": "le", "below": "lt"}
 _KINDS = {int: "a whole number", float: "a finite number", str: "text", bool: "true or false"}
 
 
-def option(default: T, help: str, **bounds: float) -> T:
-    """A dataclass field with its help text and bounds: `at_least`, `above`, `at_most`, `below`."""
-    return field(default=default, metadata={"help": help, "bounds": bounds})
+def option(default: T, help: str, *, was: object = MISSING, **bounds: float) -> T:
+    """A field that is checked against its type, and `at_least`, `above`, `at_most` or `below`.
+
+    `was` is its first default, or the value that does what varicap did before it had the option.
+    """
+    first = default if was is MISSING else was
+    return field(default=default, metadata={"help": help, "bounds": bounds, "first": first})
+
+
+def argument(default: T, help: str) -> T:
+    """A field that the code which uses it checks, such as a path."""
+    return field(default=default, metadata={"help": help})
+
+
+def required(help: str) -> Any:
+    """An `argument` with no default."""
+    return field(metadata={"help": help})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Checks each field against its type and bounds."""
-
     def __post_init__(self) -> None:
         for spec in fields(self):
-            value = check(spec.name, getattr(self, spec.name), spec.type, **spec.metadata["bounds"])
-            object.__setattr__(self, spec.name, value)
+            if (bounds := spec.metadata.get("bounds")) is not None:
+                value = check(spec.name, getattr(self, spec.name), spec.type, **bounds)
+                object.__setattr__(self, spec.name, value)
 
     @classmethod
     def names(cls) -> list[str]:
         return [spec.name for spec in fields(cls)]
+
+    def departures(self) -> dict[str, object]:
+        """The values that aren't the defaults."""
+        values = ((each.name, getattr(self, each.name), each.default) for each in fields(self))
+        return {name: value for name, value, default in values if value != default}
+
+    @classmethod
+    def first_defaults(cls) -> dict[str, Any]:
+        """These never change, whatever today's defaults are."""
+        return {each.name: each.metadata.get("first", each.default) for each in fields(cls)}
+
+    def identity(self) -> dict[str, object]:
+        """What a study files results under. A new option leaves it alone; a new default doesn't."""
+        values = ((name, getattr(self, name), old) for name, old in self.first_defaults().items())
+        return {name: value for name, value, old in values if value != old}
+
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any]) -> Self:
+        """A run that is older than an option behaves as it did then."""
+        first = {name: old for name, old in cls.first_defaults().items() if old is not MISSING}
+        return cls(**{**first, **stored})
 
     @classmethod
     def pick(cls, given: Mapping[str, Any]) -> Self:
@@ -47,28 +89,76 @@ class Options:
         return cls(**{name: given[name] for name in cls.names() if name in given})
 
 
+class OpenVerb(Protocol[P, Result]):
+    """A verb that also takes the options of a model, an objective or a decoder."""
+
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result: ...
+    @overload
+    def __call__(self, *args: object, **kwargs: object) -> Result: ...
+
+
+def takes(options: Callable[P, T]) -> Callable[[Callable[[T], Result]], Callable[P, Result]]:
+    """Let a function of one options object be called with that object's fields."""
+    return takes_more_than(options)
+
+
+def takes_more_than(
+    options: Callable[P, object],
+) -> Callable[[Callable[..., Result]], OpenVerb[P, Result]]:
+    """As `takes`, and any other keywords go to the function itself."""
+    own = inspect.signature(options).parameters
+
+    def decorate(verb: Callable[..., Result]) -> Any:
+        signature = inspect.signature(verb)
+        _, *more = signature.parameters.values()
+        signature = signature.replace(parameters=[*own.values(), *more])
+
+        @wraps(verb)
+        def call(*args: Any, **kwargs: Any) -> Result:
+            others = {name: kwargs.pop(name) for name in list(kwargs) if name not in own}
+            return verb(options(*args, **kwargs), **others)
+
+        lines = [f"    {each.name}: {each.metadata['help']}" for each in fields(options)]  # type: ignore[arg-type]
+        call.__doc__ = "\n".join([inspect.getdoc(verb) or "", "", "Args:", *lines])
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
 def check(name: str, value: Any, kind: Any, **bounds: float) -> Any:
     """Return `value` as a plain `kind`, or raise an error that says what would be valid."""
-    kinds = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
-    words = [word for each in kinds if get_origin(each) is Literal for word in get_args(each)]
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        if int in kinds and isinstance(value, numbers.Integral):
-            return _within(name, int(value), bounds)
-        if float in kinds and math.isfinite(value):
-            return _within(name, float(value), bounds)
-    elif type(value) in kinds or value in words:
-        return value
-    elif len(kinds) == 1 and words:
-        raise unknown(name, value, words)
-    expected = [_KINDS[each] for each in kinds if each in _KINDS] + [repr(word) for word in words]
-    raise VaricapError(f"{name} must be {' or '.join(expected)}, not {value!r}.")
-
-
-def _within(name: str, value: float, bounds: Mapping[str, float]) -> float:
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):  # NumPy's, for example
+        value = int(value) if isinstance(value, numbers.Integral) else float(value)
+    try:
+        return _validator(kind, **bounds)(value)
+    except ValueError as error:
+        broken = {key for each in error.errors() for key in each.get("ctx", ())}  # type: ignore[attr-defined]
     for relation, bound in bounds.items():
-        if not _BOUNDS[relation](value, bound):
+        if _BOUNDS[relation] in broken:
             raise VaricapError(f"{name} must be {relation.replace('_', ' ')} {bound}, not {value}.")
-    return value
+    if get_origin(kind) is Literal:
+        raise unknown(name, value, get_args(kind))
+    expected = [
+        _KINDS.get(each) or " or ".join(map(repr, get_args(each)))
+        for each in get_args(kind) or (kind,)
+    ]
+    raise VaricapError(f"{name} must be {' or '.join(filter(None, expected))}, not {value!r}.")
+
+
+@cache
+def _validator(kind: Any, **bounds: float) -> Callable[[object], object]:
+    from pydantic import ConfigDict, Field, TypeAdapter  # `score` and `--help` needn't wait for it
+
+    limits: dict[str, Any] = {_BOUNDS[relation]: bound for relation, bound in bounds.items()}
+    members = get_args(kind) if get_args(kind) and get_origin(kind) is not Literal else (kind,)
+    bounded: list[Any] = [
+        Annotated[m, Field(**limits)] if m in (int, float) else m for m in members
+    ]
+    config = ConfigDict(strict=True, allow_inf_nan=False)
+    adapter: TypeAdapter[object] = TypeAdapter(reduce(operator.or_, bounded), config=config)
+    return adapter.validate_python
 
 
 def lookup(kind: str, name: str, table: Mapping[str, T]) -> T:

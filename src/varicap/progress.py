@@ -4,13 +4,16 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Protocol
 
 _LOG_SECONDS = 30
 # Control characters, and the marks that reorder text, could make a caption drive the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+rewording: ContextVar[Callable[[str], str]] = ContextVar("rewording", default=str)
 
 
 class Advance(Protocol):
@@ -28,7 +31,7 @@ def speaks() -> bool:
 
 def say(message: str, *, always: bool = False) -> None:
     if always or speaks():
-        print(printable(message), file=sys.stderr, flush=True)
+        print(printable(rewording.get()(message)), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from varicap import VaricapError
+from varicap import VaricapError, VaricapWarning
 from varicap.data.photos import check_photo, find_photos, load_photo
 
 ORANGE = (230, 120, 20)
@@ -109,3 +109,26 @@ def test_find_photos(tmp_path):
         find_photos([tmp_path / "c.jpg"])
     with pytest.raises(VaricapError, match="empty holds no"):
         find_photos([tmp_path / "a" / "empty"])
+
+
+def test_a_mistyped_exif_tag_does_not_stop_the_rotation(tmp_path):
+    # Orientation 6, and an XResolution that is text where it should be a fraction.
+    tags = struct.pack("<HHII", 0x112, 3, 1, 6) + struct.pack("<HHI4s", 0x11A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=exif)
+    assert load_photo(tmp_path / "a.jpg").size == check_photo(tmp_path / "a.jpg") == (4, 8)
+
+
+def test_avif_is_read_and_other_formats_are_counted(tmp_path):
+    Image.new("RGB", (8, 4), "red").save(tmp_path / "a.avif")
+    for name in ("a.NEF", "b.NEF", "c.jxl"):
+        (tmp_path / name).touch()
+    with pytest.warns(VaricapWarning, match="passed over 2 photos in other formats, such as b.NEF"):
+        (found,) = find_photos([tmp_path])
+    assert load_photo(found).getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=8)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_large_photo_within_the_limit_gets_no_warning(tmp_path):
+    Image.new("1", (10_000, 10_000)).save(tmp_path / "a.png")
+    assert check_photo(tmp_path / "a.png") == (10_000, 10_000)

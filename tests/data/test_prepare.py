@@ -10,7 +10,8 @@ import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.cli.main import main
 from varicap.data.dataset import Dataset
-from varicap.data.encoders import EncoderSpec, load_encoder
+from varicap.data.encoders.encoder import EncoderSpec
+from varicap.data.encoders.loading import load_encoder
 from varicap.data.photos import load_photo
 
 
@@ -25,8 +26,8 @@ def test_a_dataset_gives_back_what_went_in(album):
     assert dataset.words(7) == [["a", "dog", "running"], ["cat", "7"]]
     assert dataset.photo(7).samefile(album.photos / "p7.png")
     assert dataset.features.encoder == EncoderSpec("pixels", 2)
-    features, boxes = load_encoder(dataset.features.encoder)([load_photo(dataset.photo(7))])
-    np.testing.assert_array_equal(dataset.features[7][0], features[0].astype(np.float16))
+    ((features, boxes, _),) = load_encoder(dataset.features.encoder)([load_photo(dataset.photo(7))])
+    np.testing.assert_array_equal(dataset.features[7][0], features.astype(np.float16))
     np.testing.assert_array_equal(dataset.features[7][1], boxes)
     with pytest.raises(VaricapError, match="Did you mean 'val'"):
         dataset.split("valid")

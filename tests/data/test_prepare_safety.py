@@ -9,7 +9,7 @@ from PIL import Image
 
 from varicap import VaricapError
 from varicap.data.dataset import Dataset
-from varicap.files import locked
+from varicap.ownership import locked
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and resource limits")
 
@@ -17,7 +17,8 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and re
 COMMAND = """
 import itertools, os, resource, signal, sys
 from varicap.cli.main import main
-from varicap.data import store, writing
+from varicap.data import store
+from varicap.data.prepare import writing
 
 def signal_at(owner, name, call, number):
     original, calls = getattr(owner, name), itertools.count(1)

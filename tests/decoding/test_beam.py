@@ -5,8 +5,7 @@ from torch.testing import assert_close
 
 from varicap import VaricapError
 from varicap.decoding.beam import Beam, DiverseBeam, beam_search
-from varicap.decoding.sampling import likeliest, write
-from varicap.models.layout import State
+from varicap.decoding.sampling import generate, likeliest
 from varicap.models.table import MODELS
 
 without_latents = pytest.mark.parametrize("name", ["transformer", "updown"])
@@ -25,13 +24,13 @@ def test_a_wide_beam_ranks_every_caption_correctly(name):
 def test_one_beam_is_greedy(name):
     model = tiny.model(name)
     memory = model.encode(tiny.images())
-    assert beam_search(model, memory, 1).tokens.equal(write(model, memory, 1, likeliest).tokens)
+    assert beam_search(model, memory, 1).tokens.equal(generate(model, memory, 1, likeliest).tokens)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_beams_are_ranked_by_their_scores_under_their_own_latents(name):
     model = tiny.model(name)
-    if model.noise_width:
+    if hasattr(model, "latent"):
         model.latent.weight.data *= 10
     memory = model.encode(tiny.images())
     scores = model.score(memory, beam_search(model, memory, 12))
@@ -45,7 +44,7 @@ def test_one_group_is_beam_search(name):
 
     def decode(decoder):
         torch.manual_seed(0)
-        return decoder(model, memory, 4, tiny.FREQUENCIES)
+        return decoder(model, memory, tiny.request(4))
 
     one_group = DiverseBeam(groups=1, beams_per_group=4, hamming_penalty=5)
     assert decode(one_group) == decode(Beam(beam_size=4))
@@ -65,7 +64,7 @@ def plain_diverse_beams(model, memory, beams, groups, penalty):
     """The paper's algorithm, one hypothesis at a time."""
 
     def next_log_probs(prefix):
-        state = State(memory, 1, model.max_length)
+        state = model.start(memory, 1)
         for token in [0, *prefix]:
             logits = model.step(state, torch.tensor([token]), model.draw_noise(1))
         return logits[0].log_softmax(0).tolist()
@@ -85,7 +84,9 @@ def plain_diverse_beams(model, memory, beams, groups, penalty):
             found[group] = [each[1:] for each in sorted(options, reverse=True)[:beams]]
             used += [prefix[-1] for _, prefix in found[group] if len(prefix) > position]
     ranked = [sorted(group, reverse=True) for group in found]
-    return [model.vocabulary.decode(group[rank][1]) for rank in range(beams) for group in ranked]
+    return [
+        model.vocabulary.decode(group[rank][1]).words for rank in range(beams) for group in ranked
+    ]
 
 
 @pytest.mark.parametrize(("beams", "groups"), [(1, 4), (2, 2), (2, 3)])
@@ -94,7 +95,7 @@ def test_batched_diverse_beams_match_the_plain_algorithm(beams, groups):
     model.word_bias.data[0] -= 0.5
     images = tiny.images()
     found = beam_search(model, model.encode(images), beams, groups, penalty=0.5)
-    assert found.decode(model.vocabulary) == [
+    assert tiny.words(found.decode(model.vocabulary)) == [
         plain_diverse_beams(model, model.encode(images[[row]]), beams, groups, 0.5)
         for row in range(3)
     ]
@@ -103,3 +104,17 @@ def test_batched_diverse_beams_match_the_plain_algorithm(beams, groups):
 def test_too_few_beams_for_the_captions_is_an_error():
     with pytest.raises(VaricapError, match="2 groups of 1 beams cannot give 5"):
         DiverseBeam(groups=2).count(tiny.model(), None)
+
+
+def test_the_decoders_pass_their_options_on():
+    model = tiny.model()
+    memory = model.encode(tiny.images())
+
+    def written(decoder, n):
+        return tiny.words(decoder(model, memory, tiny.request(n)))
+
+    def searched(*options):
+        return tiny.words(beam_search(model, memory, *options).decode(model.vocabulary))
+
+    assert written(Beam(beam_size=30), 2) == [each[:2] for each in searched(30)] != searched(2)
+    assert written(DiverseBeam(hamming_penalty=9), 3) == searched(1, 3, 9) != searched(1, 3, 0.5)

@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from varicap import VaricapError
 from varicap.decoding import beam, sampling
-from varicap.decoding.sampling import Greedy, Sample, draw, likeliest, write
+from varicap.decoding.sampling import Greedy, Sample, draw, generate, likeliest
 from varicap.decoding.table import make_decoder
 
 
@@ -34,7 +34,7 @@ def test_captions_are_drawn_as_often_as_they_are_scored():
     model = tiny.model(words=["dog", "cat"], max_words=3)
     memory = model.encode(tiny.images([3]))
     captions = tiny.every_caption(model)
-    samples = write(model, memory, 20_000, draw).tokens[0]
+    samples = generate(model, memory, 20_000, draw).tokens[0]
     shares = (samples[:, None] == captions.tokens[0]).all(-1).double().mean(0)
     assert_close(shares, model.score(memory, captions)[0].exp(), atol=0.01, rtol=0)
 
@@ -45,7 +45,7 @@ def test_checking_rarely_for_finished_captions_changes_nothing(monkeypatch):
     memory = model.encode(tiny.images())
 
     def decode():
-        return write(model, memory, 1, likeliest), beam.beam_search(model, memory, 2, 2, 0.5)
+        return generate(model, memory, 1, likeliest), beam.beam_search(model, memory, 2, 2, 0.5)
 
     expected = decode()
     for module in (sampling, beam):

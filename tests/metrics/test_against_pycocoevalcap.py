@@ -1,5 +1,6 @@
 """`varicap.compat`, and so the kernels, beside the original as a black box."""
 
+import importlib
 import json
 import shutil
 from importlib import import_module
@@ -77,3 +78,52 @@ def test_the_evaluator_gives_what_score_gives(tmp_path):
         assert 100 * value == pytest.approx(expected["scores"][name.lower()])
         per_image = expected["per_image"]["2"][name.lower()]
         assert 100 * evaluator.imgToEval[2][name] == pytest.approx(per_image)
+
+
+@pytest.mark.parametrize("option", [None, "closest", "average", "shortest"])
+def test_the_accumulating_scorers_are_the_originals(option):
+    pairs = [
+        ("a big dog runs on the grass", ["a big dog runs on the beach", "a dog"]),
+        ("two cats", ["two cats sit on a long red sofa", "cats on a sofa"]),
+    ]
+    for path, name, options in (
+        ("bleu.bleu_scorer", "BleuScorer", {"n": 3}),
+        ("cider.cider_scorer", "CiderScorer", {}),
+    ):
+        results = []
+        for package in ("varicap.compat", "pycocoevalcap"):
+            scorer = getattr(importlib.import_module(f"{package}.{path}"), name)(**options)
+            for pair in pairs:
+                scorer += pair
+            results.append(scorer.compute_score(option=option))
+        for ours, theirs in zip(*results, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
+def test_a_number_and_its_text_are_two_images():
+    gts, res = {1: ["a dog"], "1": ["two cats"]}, {"1": ["two cats"], 1: ["a cow"]}
+    assert compat.Bleu(1).compute_score(gts, res)[1][0] == pytest.approx([0.5, 1])
+
+
+def test_cider_d_takes_repeated_images_and_a_corpus(tmp_path):
+    gts = {1: ["a dog runs"], 2: ["two cats sit"]}
+    res = [{"image_id": image, "caption": ["a dog sits"]} for image in (1, 2, 1)]
+    (tmp_path / "train.json").write_text(json.dumps(gts))
+    _, scores = compat.CiderD(df=tmp_path / "train.json").compute_score(gts, res)
+    _, expected = compat.Cider().compute_score(gts, dict.fromkeys(gts, ("a dog sits",)))
+    assert scores.tolist() == expected[[0, 1, 0]].tolist() and scores[0] > 0
+    with pytest.raises(VaricapError, match="pickle"):
+        compat.CiderD(df="coco-train-idxs")
+
+
+def test_spice_takes_the_originals_tuples(tmp_path):
+    tuples = {"a dog": [["dog"]], "a red dog": [["dog"], ["dog", "red"]]}
+    (tmp_path / "tuples.json").write_text(json.dumps(tuples))
+    spice = compat.Spice(spice_tuples=tmp_path / "tuples.json")
+    score, (image,) = spice.compute_score({1: ["a red dog"]}, {1: ["a dog"]})
+    assert image == {"All": {"f": score, "pr": 1, "re": 0.5}} and score == pytest.approx(2 / 3)
+
+
+def test_bleu_goes_beyond_four_words():
+    corpus, _ = compat.Bleu(5).compute_score({1: ["a b c d e f"]}, {1: ["a b c d e x"]})
+    assert corpus[4] == pytest.approx((5 / 6 * 4 / 5 * 3 / 4 * 2 / 3 * 1 / 2) ** (1 / 5))

@@ -38,7 +38,7 @@ def test_another_parser_gives_only_the_approximate_name():
     assert scores(["road on car"], "spice_approx", spice_parser=parser)["spice_approx"] == 50
     with pytest.raises(VaricapError, match="original parser's tuples"):
         scores(["road on car"], "spice", spice_parser=parser)
-    with pytest.raises(VaricapError, match="lacks 1 captions: 'a boat'"):
+    with pytest.raises(VaricapError, match="lacks 1 caption: 'a boat'"):
         scores(["A boat."], "spice", spice_tuples=TUPLES)
 
 

@@ -15,18 +15,18 @@ import varicap
 from varicap import VaricapError
 from varicap.data.batches import Images
 from varicap.data.dataset import Dataset
-from varicap.decoding.sampling import likeliest, write
-from varicap.models.cvae import _pick
-from varicap.models.layout import Packing, State
-from varicap.models.object_relation import displacements
-from varicap.models.regions import FeatureShape
+from varicap.decoding.sampling import Greedy, generate, likeliest
+from varicap.inference.run import Run
+from varicap.models.blueprint import FeatureShape
+from varicap.models.scratch.cvae import _pick
+from varicap.models.scratch.layout import Packing, Step
+from varicap.models.scratch.object_relation import displacements
 from varicap.models.table import MODELS
 from varicap.text.vocabulary import Vocabulary
-from varicap.training.run import Run
 
 
 def first_state(model, count=3):
-    return State(model.encode(tiny.images([count])), 1, model.max_length)
+    return Step(model.encode(tiny.images([count])), 1, model.max_length)
 
 
 def random_rows(count):
@@ -127,7 +127,7 @@ def test_the_kl_is_that_of_the_gaussians(name):
 def test_one_latent_serves_a_whole_caption(name):
     model = tiny.model(name)
     memory = model.encode(tiny.images([3]))
-    captions = write(model, memory, 1, likeliest)
+    captions = generate(model, memory, 1, likeliest)
     scores = []
     for positions in (slice(0), slice(1, None), slice(1)):
         noise = captions.noise.clone()
@@ -197,3 +197,63 @@ def test_unusable_categories_are_refused(two_signals, content, cause):
     with pytest.raises(VaricapError, match=cause):
         prepared(two_signals, categories=[two_signals / "bad.json"])
     assert not (two_signals / "dataset").exists()
+
+
+@pytest.mark.parametrize("name", ["cvae", "gmm-cvae", "vat"])
+def test_the_latent_scale_widens_the_gaussians_and_leaves_the_components(name):
+    model = tiny.model(name)
+    noises = []
+    for scale in (1, 4):
+        torch.manual_seed(0)
+        noises.append(model.greedy_noise(1, 3, scale))
+    choices = 1 if "cvae" in name else tiny.SIZES["latent_width"]
+    ratios = (noises[1] / noises[0]).flatten(0, 1).mean(0)
+    assert ratios.tolist() == [1] * choices + [4] * tiny.SIZES["latent_width"]
+
+
+def test_several_greedy_captions_take_the_models_latent_scale_unless_told():
+    def written(stored, n=9, **options):
+        model = tiny.model("cvae", latent_scale=stored)
+        return Greedy(**options)(model, model.encode(tiny.images()), tiny.request(n))
+
+    assert written(30) == written(1, latent_scale=30) != written(1)
+    assert written(30, n=1) == written(1, n=1)
+    assert all(len({c.text for c in image}) == 1 for image in written(30, latent_scale=0))
+    with pytest.raises(VaricapError, match="no latents to scale"):
+        Greedy(latent_scale=2).count(tiny.model(), 1)
+
+
+@pytest.mark.parametrize(("beta", "collapses"), [(10, True), (0, False)])
+def test_a_collapsed_kl_is_warned_of(scenes, tmp_path, recwarn, beta, collapses):
+    options = {"width": 8, "latent_width": 2, "batch_size": 4, "learning_rate": 0.02}
+    options |= {"max_steps": 100, "validate_every": 100, "calibration_images": 0}
+    varicap.train(scenes, out=tmp_path, model="cvae", beta=beta, **options)
+    assert any("ignores its latents" in str(each.message) for each in recwarn) == collapses
+
+
+def test_adaptive_attentions_three_layers_follow_the_authors_code():
+    model = tiny.model("adaatt")
+    state, gates = first_state(model), model.word_gates(random_rows(1)[0])
+    output = model.recur(state, gates)
+    hidden, cell = state.recurrent["hidden"], state.recurrent["cell"]
+    sentinel = model.to_sentinel[0](gates.chunk(5, dim=1)[4].sigmoid() * cell.tanh()).relu()
+    query = model.to_query[0](hidden).tanh()
+    assert_close(output, model.to_output[0](query + model.attention(query, state, sentinel)).tanh())
+
+
+@pytest.mark.parametrize("simplified", [False, True])
+def test_the_meshed_gates_also_shut_out_the_residual(simplified):
+    model = tiny.model("meshed-memory", simplified=simplified)
+    attention, x = model.decoder.blocks[0].attentions[1], random_rows(1)[0]
+    attention.gates[0].bias.data[:] = -100
+    assert_close(attention(x, first_state(model)), x * simplified)
+
+
+@pytest.mark.parametrize("simplified", [False, True])
+def test_aoas_lstm_reads_the_refined_mean(simplified):
+    model = tiny.model("aoa", simplified=simplified)
+    model.refined_norm.weight.data.zero_()
+    summaries = model.encode(tiny.images()).summary
+    assert summaries.allclose(model.refined_norm.bias.expand(3, -1)) != simplified
+    rates = model.context_dropout.rate, model.refiners[0].gate_dropout.rate
+    assert rates == ((0, 0) if simplified else (0.15, 0.15))

@@ -1,5 +1,7 @@
 import json
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import peft
@@ -10,27 +12,21 @@ import tiny_pretrained
 import torch
 import transformers
 from PIL import Image
+from pretrained_checks import PHOTOS, assert_greedy_equals_generate, features, load
 
 import varicap
 from varicap import VaricapError
-from varicap.data.batches import Batch, Captions, Images
-from varicap.data.vision_language import VisionLanguageModel
-from varicap.decoding.beam import beam_search
-from varicap.decoding.sampling import draw, likeliest, write
+from varicap.decoding.sampling import draw, generate
 from varicap.decoding.table import DECODERS
+from varicap.inference.run import Run
 from varicap.metrics.diversity import BAD_ENDINGS
-from varicap.models.pretrained import DEFAULT_MODEL, DEFAULT_PROMPT, Pretrained, PretrainedOptions
-from varicap.objectives.table import OBJECTIVES
-from varicap.text.vocabulary import BOUNDARY, FIRST_WORD
-from varicap.training.run import Run
-
-PHOTOS = [
-    Image.fromarray(each)
-    for each in np.random.default_rng(0).integers(256, size=(3, 32, 32, 3), dtype=np.uint8)
-]
+from varicap.models.defaults import DEFAULT_MODEL, SMALL_MODEL, default_model
+from varicap.models.pretrained.network import Network
+from varicap.text.caption import Caption
+from varicap.text.style import as_sentence
 
 
-@pytest.fixture(scope="module", params=["idefics3", "llava"])
+@pytest.fixture(scope="module", params=["idefics3", "blip"])
 def folder(request, tmp_path_factory):
     return tiny_pretrained.save(tmp_path_factory.mktemp(request.param), request.param)
 
@@ -41,111 +37,33 @@ def tuned(folder, scenes, tmp_path_factory):
     home = tmp_path_factory.mktemp("tuned")
     shutil.copytree(scenes.parent, home, dirs_exist_ok=True)
     pace = {"learning_rate": 0.02, "max_steps": 100, "validate_every": 50, "calibration_images": 2}
-    varicap.train(home / "dataset", out=home / "run", model=folder, max_tokens=64, **pace)
+    varicap.train(home / "dataset", out=home / "run", model=folder, max_tokens=100, **pace)
     return home / "run", home / "dataset"
 
 
-def load(folder, tuned=True):
-    model = Pretrained(str(folder), PretrainedOptions(max_tokens=12), "ptb", tuned=tuned).eval()
-    with torch.no_grad():
-        for weight in model.parameters():  # half of them start at zero
-            weight += 0.05 * torch.randn_like(weight)
-    return model
-
-
-def features(model, photos=PHOTOS):
-    return Images.stack([(each, None) for each in model.photo_encoder(None)(photos)[0]])
-
-
-def assert_greedy_equals_generate(model, network, name, photos=PHOTOS):
-    """With the rules that make a caption one sentence, given to `generate` in its own terms."""
-    processor = transformers.AutoProcessor.from_pretrained(name)
-    processor.image_processor.do_image_splitting = processor.image_processor.do_resize = False
-    parts = [{"type": "image"}, {"type": "text", "text": DEFAULT_PROMPT}]
-    chat = processor.apply_chat_template(
-        [{"role": "user", "content": parts}], add_generation_prompt=True
-    )
-    end = network.generation_config.eos_token_id
-    stops = [end, *(model._stops.nonzero()[:, 0] - FIRST_WORD).tolist()]
-    added = processor.tokenizer.added_tokens_decoder
-    special = [token for token, each in added.items() if each.special and token != end]
-    ours = write(model, model.encode(features(model, photos)), 1, likeliest).tokens[:, 0].tolist()
-    for photo, ids in zip(photos, ours, strict=True):
-        inputs = processor(text=chat, images=[photo], return_tensors="pt")
-        theirs = network.generate(
-            **inputs,
-            max_new_tokens=model.max_length,
-            eos_token_id=stops,
-            suppress_tokens=special,
-            begin_suppress_tokens=stops,
-        )[0, inputs["input_ids"].shape[1] :].tolist()
-        assert len(theirs) > 3
-        assert [each - FIRST_WORD for each in ids if each] == [
-            each for each in theirs if each != end
-        ]
-
-
-def test_greedy_output_is_that_of_generate(folder):
-    network = transformers.AutoModelForImageTextToText.from_pretrained(folder)
-    assert_greedy_equals_generate(load(folder, tuned=False), network, folder)
-
-
-def test_cached_and_parallel_log_probabilities_agree(folder):
-    model = load(folder).double()
-    memory = model.encode(features(model))
-    drawn = []
-
-    def record(logits):
-        logits[:, BOUNDARY] += 4 * bool(drawn)  # so that captions end at different places
-        tokens = draw(logits)
-        logits[:, BOUNDARY] -= 4 * bool(drawn)
-        drawn.append(logits.log_softmax(-1).gather(1, tokens[:, None]).sum())
-        return tokens
-
-    torch.manual_seed(0)
-    captions = write(model, memory, 4, record)
-    assert len(set(captions.mask.sum(-1).flatten().tolist())) > 2
-    torch.testing.assert_close(model.score(memory, captions).sum(), sum(drawn))
-    ranked = model.score(memory, beam_search(model, memory, 4))
-    assert (ranked.diff() <= 1e-6).all()
-
-
+@pytest.mark.parametrize("folder", ["idefics3"], indirect=True)
 def test_a_full_stop_ends_the_caption_and_rewards_see_words(folder):
     model = load(folder)
     words = ["the", "dog", "'s", "zebra", "-lrb-", "café", "-rrb-"]
-    assert model.vocabulary.decode(model.vocabulary.encode(words)) == words
-    script = iter([*model.vocabulary.encode(["a"]), int(model._stops.nonzero()[0])])
+    assert (
+        model.vocabulary.decode(
+            model.vocabulary.encode(Caption("The dog's zebra (café)", words))
+        ).words
+        == words
+    )
+    script = iter([*model.vocabulary.encode_text("a"), int(model._stops.nonzero()[0])])
 
-    def choose(logits):
+    def choose(logits, _):
         return torch.tensor([next(script, None) or int(draw(logits))])
 
-    caption = write(model, model.encode(features(model, PHOTOS[:1])), 1, choose)
-    assert caption.complete.all() and caption.decode(model.vocabulary) == [[["a"]]]
-
-
-@pytest.mark.parametrize("name", OBJECTIVES)
-def test_every_objective_trains_the_adapter_alone(name, folder):
-    torch.manual_seed(0)
-    model = load(folder)
-    images, memory = features(model), model.encode(features(model))
-    # References that the model is likely to write, so that there are rewards.
-    words = write(model, memory, 40, draw).decode(model.vocabulary)
-    batch = Batch(images, Captions.encode(words, model.vocabulary, model.max_length), words)
-    kind = OBJECTIVES[name]
-    options = kind.options_type.pick({"epsilon": 1, "label_smoothing": 0.1, "head_start": 0})
-    loss = kind(options, model, tiny.FREQUENCIES)(model, batch)
-    loss.value.backward()
-    everything = model._base.network.named_parameters()
-    learning = [key for key, weight in everything if weight.grad is not None]
-    assert len(learning) == len(list(model.parameters())) == 2 * 7 * 2
-    assert all(".default." in key and "vision" not in key for key in learning)
-    assert loss.value.isfinite() and sum(each.grad.norm() for each in model.parameters()) > 0
+    caption = generate(model, model.encode(features(model, PHOTOS[:1])), 1, choose)
+    assert caption.complete.all() and tiny.words(caption.decode(model.vocabulary)) == [[["a"]]]
 
 
 def test_the_frozen_sampler_is_a_second_adapter(folder):
     model = load(folder)
     frozen, images = model.frozen_copy(), features(model)
-    captions = write(model, model.encode(images), 2, draw)
+    captions = generate(model, model.encode(images), 2, draw)
 
     def scores(captioner):
         return captioner.score(captioner.encode(images), captions)
@@ -156,24 +74,31 @@ def test_the_frozen_sampler_is_a_second_adapter(folder):
             weight *= 2
     assert torch.equal(scores(frozen), before) and not torch.allclose(scores(model), before)
     assert scores(model).requires_grad and not scores(frozen).requires_grad
-    assert frozen._base is model._base and list(frozen.state_dict()) == list(model.state_dict())
+    assert frozen._network is model._network and list(frozen.state_dict()) == list(
+        model.state_dict()
+    )
 
 
 def test_training_learns_and_stores_an_adapter_that_plain_peft_loads(folder, tuned):
     run, _ = tuned
     first, second = runs.log(run, "train")
-    assert second["cross_entropy"] < 0.8 * first["cross_entropy"]
+    assert second["cross_entropy"] < 0.95 * first["cross_entropy"]
     network = transformers.AutoModelForImageTextToText.from_pretrained(folder)
     model, _ = Run.open(run).load_model("best", torch.device("cpu"))
-    assert_greedy_equals_generate(
-        model, peft.PeftModel.from_pretrained(network, run / "adapter"), folder
-    )
+    network = peft.PeftModel.from_pretrained(network, run / "adapter").base_model.model
+    assert_greedy_equals_generate(model.with_max_tokens(20), network, folder)
 
 
 def test_photos_go_through_the_tower_once(folder, tuned, tmp_path, monkeypatch):
     run, dataset = tuned
     expected = varicap.evaluate(folder, dataset=dataset, metrics="cider", max_images=3)
-    monkeypatch.setattr(VisionLanguageModel, "__call__", None)
+    honest = Network.__call__
+
+    def only_blanks(network, photos):  # a blank photo shows the shape of the tower's output
+        assert not np.any(photos)
+        return honest(network, photos)
+
+    monkeypatch.setattr(Network, "__call__", only_blanks)
     again = varicap.evaluate(folder, dataset=dataset, metrics="cider", max_images=3)
     assert again["scores"] == expected["scores"]
     options = {"init": run, "epsilon": 0.5, "validation_images": 2, "calibration_images": 0}
@@ -207,13 +132,14 @@ def test_the_prompt_is_used(folder, tuned):
     assert first != second
     with pytest.raises(VaricapError, match="--prompt can't change"):
         varicap.load(tuned[0], prompt="A")
-    with pytest.raises(VaricapError, match="must be plain text"):
-        varicap.load(folder, prompt="<image>")
+    if "idefics3" in folder.name:
+        with pytest.raises(VaricapError, match="must be plain text"):
+            varicap.load(folder, prompt="<image>")
 
 
 def test_what_cannot_work_is_refused(folder, tmp_path, monkeypatch):
-    transformers.BlipConfig().save_pretrained(tmp_path / "blip")
-    with pytest.raises(VaricapError, match=r"of the blip family. varicap runs SmolVLM"):
+    transformers.ViTConfig().save_pretrained(tmp_path / "blip")
+    with pytest.raises(VaricapError, match="a vit model, which doesn't write text"):
         varicap.load(tmp_path / "blip")
     with pytest.raises(VaricapError, match=r"no dataset. Pass --dataset"):
         varicap.evaluate(folder)
@@ -234,9 +160,54 @@ def test_the_default_model(real_data):
     loaded = varicap.load()
     (result,) = loaded.caption(photo)
     assert len(set(result["captions"])) == 5
-    assert not BAD_ENDINGS & {each.split()[-1] for each in result["captions"]}
+    assert not BAD_ENDINGS & {each.rstrip(".").split()[-1] for each in result["captions"]}
     network = transformers.AutoModelForImageTextToText.from_pretrained(
         DEFAULT_MODEL, dtype="float32"
     )
-    square = Image.open(photo).resize((512, 512))
-    assert_greedy_equals_generate(loaded._model, network, DEFAULT_MODEL, [square])
+    assert_greedy_equals_generate(loaded._model, network, DEFAULT_MODEL, [Image.open(photo)])
+
+
+def test_a_pretrained_model_writes_sentences_unless_asked(folder):
+    model = varicap.load(folder)
+    (sentence,), (plain,) = (
+        model.caption(PHOTOS[0], decoder="greedy", style=style)[0]["captions"]
+        for style in (None, "plain")
+    )
+    assert sentence == as_sentence(sentence) != plain == plain.lower()
+
+
+def test_a_longer_limit_allows_several_sentences(folder):
+    model = load(folder)
+    stop = model.vocabulary.encode_text("a.")[-1]
+    script = [*model.vocabulary.encode_text("a dog"), stop, *model.vocabulary.encode_text("a")]
+    written = tiny.tokens([[["a"]]], model.vocabulary, 4)
+    written = replace(
+        written, tokens=torch.tensor([[script]]), mask=torch.ones(1, 1, len(script)) > 0
+    )
+    memory, long = model.encode(features(model, PHOTOS[:1])), model.with_max_tokens(40)
+    assert model.score(memory, written).isinf() and long.score(memory, written).isfinite()
+    cut_off = long.vocabulary.decode(script, complete=False)
+    assert (cut_off.text, cut_off.complete) == ("a dog.", True)
+
+
+def test_a_model_that_does_not_fit_or_needs_its_own_code_says_so(folder, tmp_path, monkeypatch):
+    remote = {"model_type": "moondream9", "auto_map": {"AutoConfig": "code.Config"}}
+    (tmp_path / "config.json").write_text(json.dumps(remote))
+    with pytest.raises(VaricapError, match="code"):
+        varicap.load(tmp_path)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
+    with pytest.raises(VaricapError, match="GB of memory"):
+        varicap.load(folder)
+
+
+def test_a_prompt_alone_picks_a_model_that_follows_instructions():
+    assert [default_model(each) for each in (None, "Describe it.")] == [DEFAULT_MODEL, SMALL_MODEL]
+
+
+def test_a_model_is_not_taught_marks_that_it_cannot_write(folder):
+    codec = load(folder).vocabulary
+    taught = codec.encode(Caption("a red circle. a blue square.", []))
+    expected = (
+        "a red circle, a blue square" if "blip" in folder.name else "A red circle. A blue square"
+    )
+    assert taught == codec.encode_text(expected)

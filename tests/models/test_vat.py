@@ -6,10 +6,9 @@ import torch
 from torch.distributions import Categorical, MixtureSameFamily, Normal, kl_divergence
 from torch.testing import assert_close
 
-from varicap.data.batches import Captions
-from varicap.decoding.sampling import likeliest, write
-from varicap.models.layout import Packing
-from varicap.models.mixture import Mixture
+from varicap.decoding.sampling import generate, likeliest
+from varicap.models.scratch.layout import Packing
+from varicap.models.scratch.mixture import Mixture
 
 
 def random_mixture(seed, components=4):
@@ -38,7 +37,7 @@ def test_only_the_prior_sees_later_words(training):
 
     def mixtures(last_words):
         torch.manual_seed(0)
-        captions = Captions.encode([[["the", "dog", *last_words]]], model.vocabulary, 6)
+        captions = tiny.tokens([[["the", "dog", *last_words]]], model.vocabulary, 6)
         packing = Packing(model.encode(tiny.images([3])), captions.mask)
         text = model.read_text(packing, packing.pack(captions.inputs))
         return model.posterior(packing, text), model.prior(packing, captions)
@@ -117,7 +116,7 @@ def test_latents_alone_vary_greedy_captions_and_a_seed_repeats_them():
 
     def captions(seed):
         torch.manual_seed(seed)
-        return write(model, model.encode(tiny.images([3])), 20, likeliest).tokens[0]
+        return generate(model, model.encode(tiny.images([3])), 20, likeliest).tokens[0]
 
     assert len(captions(0).unique(dim=0)) > 1
     assert captions(0).equal(captions(0))

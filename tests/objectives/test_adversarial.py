@@ -3,17 +3,17 @@ from dataclasses import replace
 import pytest
 import runs
 import tiny
+import torch
 from safetensors.torch import load_file
 from torch.nn.functional import logsigmoid
 from torch.testing import assert_close
 
 import varicap
-from varicap.data.batches import Captions
 from varicap.objectives.adversarial import Adversarial, AdversarialOptions
-from varicap.team import Team
+from varicap.processes import ProcessGroup
 from varicap.training.learner import Learner
+from varicap.training.microbatches import Microbatch
 from varicap.training.options import TrainingOptions
-from varicap.training.pieces import Piece
 
 SETS = [[["dog", "runs"], ["dog", "runs"], ["big", "cat", "sits"]]] * 3
 
@@ -24,13 +24,13 @@ def adversary(model, **options):
 
 
 def features(signal, model, sets):
-    critic, captions = signal.discriminator, Captions.encode(sets, model.vocabulary, 6)
+    critic, captions = signal.discriminator, tiny.tokens(sets, model.vocabulary, 6)
     members = captions.mask[:, None, :, 0]
     return critic.features(critic.embed(captions), model.describe(tiny.images()), members)[:, 0]
 
 
 def judged(signal, model, batch):
-    samples = Captions.encode(SETS, model.vocabulary, 6)
+    samples = tiny.tokens(SETS, model.vocabulary, 6)
     return signal.judge(model.describe(batch.images), samples, batch)
 
 
@@ -67,19 +67,19 @@ def test_a_reference_with_an_unknown_word_is_not_shown():
     model = tiny.model()
     signal, batch = adversary(model), tiny.batch(model)
     known = [[words for words in image if "zebra" not in words] for image in tiny.REFERENCES]
-    without = replace(batch, references=Captions.encode(known, model.vocabulary, 6))
+    without = replace(batch, references=tiny.tokens(known, model.vocabulary, 6))
     assert_close(judged(signal, model, batch)[0].value, judged(signal, model, without)[0].value)
 
 
 def test_the_discriminator_learns_alone_during_its_head_start():
     model = tiny.model()
     signal = adversary(model, head_start=40, discriminator_learning_rate=0.01)
-    learner = Learner(model, signal, TrainingOptions(weight_decay=0), Team())
-    before, pieces = model.words.weight.clone(), [Piece(tiny.batch(model), 0)]
-    losses = [learner.step(pieces, 0.01)[1]["discriminator_loss"].mean() for _ in range(40)]
+    learner = Learner(model, signal, TrainingOptions(weight_decay=0), ProcessGroup())
+    before, microbatches = model.words.weight.clone(), [Microbatch(tiny.batch(model), 0)]
+    losses = [learner.step(microbatches, 0.01)[1]["discriminator_loss"].mean() for _ in range(40)]
     assert losses[-1] < losses[0] / 2
     assert model.words.weight.equal(before)
-    learner.step(pieces, 0.01)
+    learner.step(microbatches, 0.01)
     assert not model.words.weight.equal(before)
 
 
@@ -99,3 +99,36 @@ def test_a_run_that_ends_within_the_head_start_is_warned_of(scenes, trained, tmp
     options = {"objective": "adversarial", "max_steps": 1, "calibration_images": 0}
     with pytest.warns(varicap.VaricapWarning, match="head start takes all 1 steps"):
         varicap.train(scenes, out=tmp_path, init=trained, **options)
+
+
+def test_it_samples_and_scores_under_the_scaled_logits():
+    model = tiny.model(repeat_gate=False)
+    tripled = tiny.model(repeat_gate=False)
+    for weight in (tripled.decoder.norm.weight, tripled.decoder.norm.bias, tripled.word_bias):
+        weight.data *= 3
+    losses = []
+    for each, scale in ((model, 3), (tripled, 1), (model, 1)):
+        torch.manual_seed(0)
+        losses.append(
+            adversary(each, head_start=0, logit_scale=scale)(each, tiny.batch(each)).value
+        )
+    assert_close(losses[0], losses[1])
+    assert not losses[0].allclose(losses[2])
+    assert model.logit_scale == 1
+
+
+def test_the_model_takes_one_step_to_several_of_the_discriminators():
+    model = tiny.model()
+    signal, moves = adversary(model, head_start=1, discriminator_steps=3), []
+    for signal.step in range(6):
+        moves.append(bool(tiny.gradient(model, signal(model, tiny.batch(model)).value).any()))
+    assert moves == [False, True, False, False, True, False]
+
+
+@pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
+def test_it_is_validated_at_its_own_temperature_and_ends_on_its_best(scenes, trained, tmp_path):
+    options = {"objective": "adversarial", "head_start": 0, "calibration_images": 0}
+    options |= {"max_steps": 4, "validate_every": 1, "learning_rate": 0.05, "logit_scale": 1000}
+    summary = varicap.train(scenes, out=tmp_path, init=trained, **options)
+    assert summary["best_step"] == 4
+    assert summary["validation"]["cider"] == pytest.approx(summary["validation"]["greedy_cider"])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import runs
+from safetensors.torch import load_file
 
 import varicap
 from varicap import VaricapError
@@ -16,7 +17,7 @@ from varicap.metrics.frequencies import DocumentFrequencies
 STORED = Path(__file__).parent / "v1"
 RUNS = {
     run: captions
-    for name in ("captions.json", "study-captions.json")
+    for name in ("captions.json", "study-captions.json", "lora-captions.json")
     for run, captions in json.loads((STORED / name).read_text()).items()
 }
 
@@ -50,9 +51,29 @@ def test_a_run_still_writes_its_captions(run):
 def test_a_run_resumes_where_it_was(run):
     before = runs.log(Path(run), "validation")[-1]
     steps = before["step"] + 1
-    assert varicap.train("dataset", out=run, resume=True, max_steps=steps)["steps"] == steps
+    dataset = "pretrained-dataset" if run.startswith("lora") else "dataset"
+    assert varicap.train(dataset, out=run, resume=True, max_steps=steps)["steps"] == steps
     after = runs.log(Path(run), "validation")[-1]
     assert after["step"] == steps and after["loss"] == pytest.approx(before["loss"], rel=0.02)
+
+
+def test_an_interrupted_reward_stage_ends_as_it_would_have():
+    def word_bias():
+        return load_file("interrupted/last.safetensors")["model/word_bias"].tolist()
+
+    expected = json.loads(Path("interrupted-word-bias.json").read_text())
+    assert word_bias() != pytest.approx(expected, abs=1e-2)
+    assert varicap.train("dataset", out="interrupted", resume=True)["steps"] == 8
+    assert word_bias() == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_pretrained_run_reads_the_features_that_it_stored():
+    for photo in Path("scenes").glob("*.png"):
+        photo.unlink()
+    options = {"max_steps": 151, "calibration_images": 0}
+    assert (
+        varicap.train("pretrained-dataset", out="lora-xe", resume=True, **options)["steps"] == 151
+    )
 
 
 def test_the_stored_calibration_is_used():
@@ -65,10 +86,19 @@ def test_the_stored_calibration_is_used():
     )
 
 
-def test_the_study_is_still_done_and_gives_its_table():
-    assert all(
-        task["done"] for task in varicap.study("study.toml", out="study", plan=True)["tasks"]
-    )
+def test_the_study_has_to_do_again_only_what_a_new_default_changes():
+    def to_do():
+        tasks = varicap.study("study.toml", out="study", plan=True)["tasks"]
+        return {task["name"].removeprefix("scratch, ") for task in tasks if not task["done"]}
+
+    assert to_do() == {"adaatt", "aoa", "meshed-memory", "cvae", "gmm-cvae", "tuned"}
+    earlier = "[train]\nsimplified = true\nbeta = 1.0\nlatent_scale = 1.0"
+    text = Path("study.toml").read_text().replace("[train]", earlier)
+    Path("study.toml").write_text(text + "logit_scale = 1.0\ndiscriminator_steps = 1\n")
+    assert to_do() == set()
+
+
+def test_the_study_still_gives_its_table():
     assert len(varicap.report("study", out="r.html")["systems"]) == 9
     stored, fresh = (
         list(csv.DictReader(Path(name).read_text().splitlines()))

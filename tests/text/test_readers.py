@@ -104,9 +104,9 @@ def test_untidy_tables(read, text):
     [
         ("Holiday photos, 2024\n\n" + CSV, "line 1: 'Holiday photos.*title"),
         ("My captions\n" + FORMATS["tokens"], "line 1: 'My captions'"),
-        (lines("{},{}", "image,caption\n"), "1 rows, from line 2, have more cells"),
+        (lines("{},{}", "image,caption\n"), "more cells .* in 1 row, from line 2"),
         (FORMATS["kaggle spaced pipes"].replace("0| Two", "4   Two"), "line 4: a missing"),
-        (FORMATS["tokens"].replace("men; ", "men;\t"), "line 3, have a second tab"),
+        (FORMATS["tokens"].replace("men; ", "men;\t"), "second tab in 1 line, from line 3"),
     ],
 )
 def test_repairs_are_announced(read, text, warning):
@@ -123,6 +123,7 @@ def test_stray_quotes_swallow_no_rows(read, layout):
 
 def test_coco_annotations_keep_the_order_of_images(read):
     document = {
+        "description": "A word on the whole file",
         "images": [{"id": 9, "file_name": "z.jpg"}, {"id": "42", "file_name": "a.jpg"}],
         "annotations": [
             {"id": 9, "image_id": 42, "caption": "one"},
@@ -133,6 +134,17 @@ def test_coco_annotations_keep_the_order_of_images(read):
     images = read(dumps(document))
     assert [image.id for image in images] == ["9", "42"]
     assert named(images) == [("z.jpg", ["two"]), ("a.jpg", ["one", ""])]
+
+
+def test_a_split_in_cocos_list_of_images(read):
+    images = [{"id": 1, "split": "val"}]
+    [image] = read(dumps({"images": images, "annotations": [{"image_id": 1, "caption": "x"}]}))
+    assert image.split == "val"
+
+
+def test_an_id_that_pandas_made_a_float(read):
+    [image] = read("image_id,caption\n42.0,one\n42,two")
+    assert (image.id, image.captions) == ("42", ["one", "two"])
 
 
 def test_vizwiz_flags(read):
@@ -177,6 +189,14 @@ def test_split_lists_beside_the_captions(tmp_path):
         "Flickr_8k.trainImages.txt": 1,
         "val.txt": 0,
     }
+
+
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("text", ["café", "élève à côté de l'été", "“x”…", "ab"])
+def test_a_few_words_are_enough_to_read_a_text_file(tmp_path, text, encoding):
+    (tmp_path / "a.txt").write_bytes(text.encode(encoding))
+    assert read_captions(tmp_path).images[0].captions == [text]
 
 
 def test_text_beside_each_photo(tmp_path):

@@ -49,4 +49,4 @@ def test_text_for_people_scores_as_its_words_do():
 @given(st.text(st.characters() | st.sampled_from("aAn1 .,'-/&(@:\n"), max_size=60))
 def test_any_text_gives_words_without_white_space(tokenizer, caption):
     for word in tokenize(caption, tokenizer):
-        assert word.split() == [word] and word == word.lower()
+        assert word.split() == [word] and (tokenizer == "none" or word == word.lower())

@@ -12,7 +12,7 @@ from varicap.decoding import beam, sampling
 from varicap.decoding.table import DECODERS
 from varicap.models.table import MODELS
 from varicap.objectives.table import OBJECTIVES
-from varicap.team import Team
+from varicap.processes import ProcessGroup
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
@@ -25,8 +25,10 @@ def test_bfloat16_gives_every_weight_a_gradient(device, name, objective):
     found = {}
     for precision in ("float32", "bfloat16"):
         model = tiny.model(name, **tiny.NO_DROPOUT).float().to(device)
-        pieces = [gradients.piece(model, [0, 1, 2], 0)]
-        found[precision] = gradients.gradient(model, objective, pieces, Team(), precision=precision)
+        microbatches = [gradients.microbatch(model, [0, 1, 2], 0)]
+        found[precision] = gradients.gradient(
+            model, objective, microbatches, ProcessGroup(), precision=precision
+        )
     assert found["bfloat16"].isfinite().all() and not torch.equal(*found.values())
     if objective == "xe":  # the others sample, and rounding may change a sample
         assert torch.cosine_similarity(*found.values(), dim=0) > 0.99
@@ -56,7 +58,7 @@ def test_only_the_check_for_finished_captions_waits_for_the_card(name, module, m
             if module is beam:
                 beam.beam_search(model, memory, 2, 2, 0.5)
             else:
-                sampling.write(model, memory, 3, sampling.Sample(top_k=5, top_p=0.9).choose)
+                sampling.generate(model, memory, 3, sampling.Sample(top_k=5, top_p=0.9).choose)
         return counted.count
 
     assert waits() > 0

@@ -18,8 +18,8 @@ import varicap
 from varicap.data.dataset import Dataset
 from varicap.models.table import MODELS
 from varicap.objectives.table import OBJECTIVES
-from varicap.team import Team
-from varicap.training.pieces import read_pieces
+from varicap.processes import ProcessGroup
+from varicap.training.microbatches import read_microbatches
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
 
@@ -46,8 +46,8 @@ def shared_gradients(tmp_path_factory):
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_two_processes_find_the_gradient_that_one_accumulates(name, objective, shared_gradients):
     model = tiny.model(name, **tiny.NO_DROPOUT)
-    pieces = [gradients.piece(model, [0, 2], 0), gradients.piece(model, [1], 1)]
-    alone = gradients.gradient(model, objective, pieces, Team())
+    microbatches = [gradients.microbatch(model, [0, 2], 0), gradients.microbatch(model, [1], 1)]
+    alone = gradients.gradient(model, objective, microbatches, ProcessGroup())
     assert alone.norm() > 0
     torch.testing.assert_close(shared_gradients[f"{name} {objective}"], alone)
 
@@ -64,13 +64,15 @@ def test_that_is_the_gradient_of_the_undivided_batch(case, shared_gradients):
 def test_pieces_hold_each_image_once(images, size, accumulate, scenes):
     data = Dataset.open(scenes)
     shares = [
-        read_pieces(data, list(range(images)), tiny.model(), Team(rank, size), accumulate)
+        read_microbatches(
+            data, list(range(images)), tiny.model(), ProcessGroup(rank, size), accumulate
+        )
         for rank in range(size)
     ]
-    counted = [piece for share in shares for piece in share if not piece.filler]
-    seen = [words for piece in counted for words in piece.batch.reference_words]
-    assert sorted(seen) == sorted(map(data.words, range(images)))
-    assert all(shares) and len({piece.number for piece in counted}) == len(counted)
+    counted = [microbatch for share in shares for microbatch in share if not microbatch.filler]
+    seen = [each.id for microbatch in counted for each in microbatch.batch.examples]
+    assert sorted(seen) == data.ids[:images]
+    assert all(shares) and len({microbatch.number for microbatch in counted}) == len(counted)
 
 
 def test_a_dead_process_ends_the_job_which_then_resumes_as_one_process_would(scenes, tmp_path):

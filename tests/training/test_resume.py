@@ -11,9 +11,9 @@ import torch
 
 import varicap
 from varicap import VaricapError
-from varicap.files import locked
+from varicap.inference.checkpoints import load_checkpoint
 from varicap.objectives.xe import CrossEntropy
-from varicap.training.checkpoints import load_checkpoint
+from varicap.ownership import locked
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
 

@@ -10,8 +10,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import varicap
 from varicap import VaricapError
 from varicap.training.learner import Progress
+from varicap.training.microbatches import batch_indices
 from varicap.training.options import TrainingOptions
-from varicap.training.pieces import batch_indices
 
 
 def manifest(run):

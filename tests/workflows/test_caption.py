@@ -8,7 +8,7 @@ import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
 from varicap.decoding.table import DECODERS
-from varicap.reporting.caption_files import SingleFile
+from varicap.inference.caption_files import Origin, SingleFile
 from varicap.text.readers import read_captions
 
 
@@ -49,8 +49,7 @@ def test_a_moved_run_captions_without_its_dataset(trained, photos, tmp_path):
     for diversity in (0.3, "human"):
         expected = varicap.load(trained).caption(photos, diversity=diversity)
         assert varicap.load(moved).caption(photos, diversity=diversity) == expected
-    with pytest.raises(VaricapError, match=r"not yet calibrated.*Pass a number"):
-        varicap.load(moved).caption(photos, n=3, diversity="human")
+    assert len(varicap.load(moved).caption(photos, n=3, diversity="human")[0]["captions"]) == 3
     with pytest.raises(VaricapError, match=r"no longer there.*--dataset"):
         varicap.evaluate(moved)
 
@@ -97,7 +96,7 @@ def test_other_languages_keep_their_letters(tokenizer, caption, photos, tmp_path
     assert varicap.load(run).caption(photos, decoder="greedy")[0]["captions"] == [caption]
 
 
-@pytest.mark.parametrize("name", ["out.json", "out.csv"])
+@pytest.mark.parametrize("name", ["out.json", "out.jsonl", "out.csv"])
 def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, photos, tmp_path):
     model, out = varicap.load(trained), tmp_path / name
     expected, honest, calls = model.caption(photos), model._write, []
@@ -124,9 +123,8 @@ def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, pho
 
 
 def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
-    SingleFile(tmp_path / "out.csv", {}, overwrite=False).finish(
-        [{"image": "=1+1.jpg", "captions": ["@sum(a1)", "-5 degrees", "a dog"]}]
-    )
+    with SingleFile(tmp_path / "out.csv", [], Origin({}, "", ""), overwrite=False) as file:
+        file.finish([{"image": "=1+1.jpg", "captions": ["@sum(a1)", "-5 degrees", "a dog"]}])
     rows = list(csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
     assert [row[1] for row in rows[1:]] == ["' @sum(a1)", "' -5 degrees", "a dog"]
     assert rows[1][0] == "./=1+1.jpg"
@@ -142,3 +140,35 @@ def test_sidecars_keep_existing_files_unless_asked(trained, photos):
     assert (photos / "夏/b.txt").read_text() == "my own words\n"
     assert main([*command, "--overwrite"]) == 0
     assert [image.captions for image in read_captions(photos).images] == expected
+
+
+def test_a_run_trained_from_scratch_is_plain_unless_asked(trained, photos):
+    model = varicap.load(trained)
+    (plain,), (sentences,) = (model.caption(photos / "a.PNG", style=s) for s in (None, "sentence"))
+    assert [f"{each.capitalize()}." for each in plain["captions"]] == sentences["captions"]
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+def test_every_caption_starts_with_the_prefix_and_keeps_to_the_length(decoder, trained, photos):
+    model = varicap.load(trained)
+    (result,) = model.caption(photos / "a.PNG", decoder=decoder, prefix="there is")
+    assert all(each.startswith("there is ") for each in result["captions"])
+    (result,) = model.caption(photos / "a.PNG", 1, decoder=decoder, max_tokens=4)
+    assert all(len(each.split()) <= 4 for each in result["captions"])
+    with pytest.raises(VaricapError, match="doesn't know every word"):
+        model.caption(photos, decoder=decoder, prefix="a zeppelin")
+
+
+def test_scores_are_estimates_or_log_probabilities(trained, photos):
+    model = varicap.load(trained)
+    for decoder, sign in (("select", 1), ("beam", -1)):
+        (result,) = model.caption(photos / "a.PNG", decoder=decoder, scores=True)
+        assert result["scores"] == sorted(result["scores"], reverse=True)
+        assert len(result["scores"]) == 5 and sign * result["scores"][0] > 0
+
+
+def test_photos_in_a_batch_get_the_captions_that_they_get_alone(trained, photos, monkeypatch):
+    model = varicap.load(trained)
+    alone = model.caption(photos)
+    monkeypatch.setattr(model, "_batch_size", lambda _: 2)
+    assert model.caption(photos) == alone

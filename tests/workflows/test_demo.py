@@ -19,6 +19,7 @@ def test_the_demo_at_a_small_size(tmp_path, monkeypatch, capsys):
     assert "generated" in out and "varicap prepare" in out
     page = tmp_path / "study" / "report.html"
     assert out.rstrip().endswith(str(page)) and "data:image/jpeg" in page.read_text()
+    assert "Generated references" in page.read_text() and "People" not in page.read_text()
     with pytest.raises(VaricapError, match="earlier demo"):
         varicap.demo(out=tmp_path)
 

@@ -1,15 +1,13 @@
 import csv
 import json
-import os
 import shutil
 
 import pytest
-from selenium import webdriver
 
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.workflows.references import References
+from varicap.reporting.references import References
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 
@@ -104,6 +102,18 @@ def test_the_lead_in_correlation_is_the_difference_of_the_correlations(study):
     assert float(lead["Pearson margin"]) > 0
 
 
+def test_the_page_says_what_it_shows_and_no_more(study, scenes, references, tmp_path):
+    page = (study / "report.html").read_text()
+    assert "the test split of dataset" in page and "12 images: <code>tokenizer:ptb" in page
+    assert (
+        "beyond that curve" in page
+        and "*" not in (study / "report-files/differences.md").read_text().partition("|")[2]
+    )
+    (tmp_path / "a.json").write_text(json.dumps(dict.fromkeys(references, ("a box", "a disc"))))
+    varicap.report(tmp_path / "a.json", dataset=scenes, out=tmp_path / "r.html")
+    assert "beyond that curve" not in (tmp_path / "r.html").read_text()
+
+
 def test_equally_many_other_images_are_flagged(references, tmp_path):
     images = list(references)
     (tmp_path / "references.txt").write_text(json.dumps(references))
@@ -182,24 +192,6 @@ def test_bad_input_is_named(content, out, cause, tmp_path):
     with pytest.raises(VaricapError, match=cause):
         varicap.report(tmp_path / "in.json", out=tmp_path / out)
     assert not (tmp_path / out).exists()
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    chromium, driver = map(shutil.which, ("chromium", "chromedriver"))
-    if not (chromium and driver):
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    for flag in [*flags.split(), "disable-component-update", "disable-sync"]:
-        options.add_argument(f"--{flag}")
-    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('browser')}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
 
 
 @pytest.mark.parametrize("width", [1400, 360])

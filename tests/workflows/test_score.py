@@ -2,6 +2,8 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 import wording
@@ -35,8 +37,19 @@ def test_scoring_needs_no_torch_no_java_and_no_particular_locale(files):
     command = [sys.executable, "-c", program, "score", *files, "--json"]
     out = subprocess.run(command, env=bare, capture_output=True, check=True).stdout
     assert json.loads(out) == varicap.score(CANDIDATES, REFERENCES)
-    refused = subprocess.run([*command[:3], "train"], env=bare, capture_output=True)
-    assert refused.returncode == 2 and b"torch" in refused.stderr
+    for verb, advice in [("train", b"pip uninstall varicap-lite"), ("scroe", b"mean 'score'")]:
+        refused = subprocess.run([*command[:3], verb], env=bare, capture_output=True)
+        assert refused.returncode == 2 and advice in refused.stderr
+        assert b"Traceback" not in refused.stderr
+
+
+def test_the_lite_install_asks_for_the_same_versions():
+    root = Path(__file__).parents[2]
+    full, lite = (
+        set(tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"])
+        for folder in (root, root / "lite")
+    )
+    assert lite < full
 
 
 def test_help_loads_nothing_heavy():

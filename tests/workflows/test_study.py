@@ -8,8 +8,9 @@ import runs
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
+from varicap.studies import scheduler
+from varicap.studies.study_file import StudyFile
 from varicap.workflows import study as workflow
-from varicap.workflows.study_file import StudyFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 
@@ -49,11 +50,11 @@ def file(tmp_path):
 @pytest.fixture
 def run(file, scenes, tmp_path, monkeypatch):
     """Runs a study without its report, and returns the names of the tasks that it worked on."""
-    worked, do = [], workflow._Work._do
+    worked, do = [], scheduler.Scheduler._do
     monkeypatch.setattr(workflow, "report", lambda *_, **__: None)
 
     def noting(self, task, count):
-        worked.append(("evaluate " if hasattr(task, "stage") else "train ") + workflow._name(task))
+        worked.append(("evaluate " if hasattr(task, "stage") else "train ") + scheduler._name(task))
         do(self, task, count)
 
     def start(*text):
@@ -61,7 +62,7 @@ def run(file, scenes, tmp_path, monkeypatch):
         varicap.study(file(*text), dataset=scenes, out=tmp_path / "out", device="cpu")
         return worked
 
-    monkeypatch.setattr(workflow._Work, "_do", noting)
+    monkeypatch.setattr(scheduler.Scheduler, "_do", noting)
     return start
 
 
@@ -87,10 +88,10 @@ def test_an_interrupted_run_resumes_and_scores_as_the_commands_do(
 
     step = Loop._step
 
-    def interrupted(loop, pieces):
+    def interrupted(loop, microbatches):
         if loop.learner.progress.step == 1:
             raise KeyboardInterrupt
-        return step(loop, pieces)
+        return step(loop, microbatches)
 
     text = "[runs.base]\ncheckpoint_seconds = 0"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -158,9 +159,14 @@ def test_max_steps_only_ever_shortens_a_run(file, most, steps):
     assert trial.stage.training.total_steps(images=24) == steps
 
 
-def test_keys_stay_as_they_are_from_release_to_release(file):
-    trial = StudyFile(file()).expand("data")[-1]
-    assert (trial.stage.key, trial.key) == ("c637efde2f", "1689f38eea")
+def test_a_key_changes_with_a_default_and_the_old_value_brings_it_back(file):
+    def keys(text):
+        trial = StudyFile(file(text)).expand("data")[-1]
+        return trial.stage.key, trial.key
+
+    released = ("c637efde2f", "1689f38eea")
+    assert not set(keys(RUNS)) & set(released)
+    assert keys(RUNS + 'ratio = "truncated"\nbaseline = "mean-zero"') == released
 
 
 @pytest.mark.parametrize(
@@ -201,7 +207,10 @@ def test_a_study_keeps_out_of_other_files(file, scenes, tmp_path):
         varicap.study(file(), dataset=scenes, out=tmp_path)
 
 
-@pytest.mark.parametrize("name", ["flickr8k", "coco-partial-off-policy", "coco-vat"])
+@pytest.mark.parametrize(
+    "name",
+    ["flickr8k", "flickr8k-off-policy", "flickr8k-readings", "coco-partial-off-policy", "coco-vat"],
+)
 def test_the_shipped_studies_are_valid(name):
     trials = StudyFile(STUDIES / f"{name}.toml").expand("data")
     assert any(trial.labels.start for trial in trials)

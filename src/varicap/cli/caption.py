@@ -5,75 +5,68 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from varicap.cli.flags import with_flags
-from varicap.cli.output import print_json, print_text
+from varicap.cli.flags import Json, flags, given
+from varicap.cli.output import print_sets
 from varicap.data.photos import find_photos
-from varicap.decoding.table import DECODERS
-from varicap.models.pretrained import DEFAULT_MODEL
-from varicap.training.run import Checkpoint
+from varicap.decoding.table import COUNT_HELP, DECODER_HELP, DECODERS
+from varicap.inference.options import LoadOptions
+from varicap.selection.output import check_captions_file
+from varicap.text.style import Style
 from varicap.workflows.caption import load
 
-Count = Annotated[
-    int | None, Parameter(name="-n", help="Captions per image. [default: 5, or 1 for greedy]")
-]
-DecoderName = Annotated[str, Parameter(help=f"{', '.join(DECODERS)}.")]
+LoadFlags: Any = flags(LoadOptions)
+DecoderFlags: Any = flags(DECODERS, title="Decoder")
 
 
-@with_flags("Decoder", DECODERS)
 def caption(
     photos: list[Path],
     /,
     *,
-    model: str = DEFAULT_MODEL,
-    prompt: str | None = None,
-    n: Count = None,
-    decoder: DecoderName = "select",
+    loading: LoadFlags = None,
+    n: Annotated[int | None, Parameter(name="-n", help=COUNT_HELP)] = None,
+    decoder: Annotated[str, Parameter(help=DECODER_HELP)] = "select",
+    style: Style | None = None,
+    prefix: str | None = None,
+    max_tokens: int | None = None,
+    scores: bool = False,
     out: Path | None = None,
     sidecars: bool = False,
     overwrite: bool = False,
-    checkpoint: Checkpoint = "best",
     seed: int = 0,
-    device: str = "auto",
-    json: bool = False,
-    **options: Any,
+    json: Json = False,
+    decoding: DecoderFlags = None,
 ) -> int:
     """Give photos several captions each.
 
     Args:
         photos: Photos, and folders of photos.
-        model: A run folder, or a pretrained model's hub id or folder.
-        prompt: Another instruction for a pretrained model.
-        out: Write this .json or .csv file. The same command continues an interrupted job.
+        style: sentence has a capital and a full stop, and is a pretrained model's default. plain
+            is in lower case, without punctuation.
+        prefix: The words that each caption starts with.
+        max_tokens: The longest caption. Above 32, a pretrained model may write several sentences.
+        scores: Add each caption's estimate under select, or else its log-probability.
+        out: Write this .json, .jsonl or .csv file. The same command continues an
+            interrupted job.
         sidecars: Write a .txt beside each photo that has none.
         overwrite: Replace --out, or the .txt files.
-        checkpoint: Which of the run's checkpoints to use.
         seed: The same seed gives a photo the same captions.
-        device: auto, cpu, cuda or another of PyTorch's devices.
-        json: Print one JSON document, which `varicap score` reads.
     """
     paths = find_photos(photos)
-    loaded = load(model, prompt=prompt, checkpoint=checkpoint, device=device)
-    results = loaded.caption(
+    if out:  # before the model takes its time to load
+        check_captions_file(out, overwrite=overwrite)
+    results = load(**given(loading)).caption(
         paths,
         n,
         decoder=decoder,
+        style=style,
+        prefix=prefix,
+        max_tokens=max_tokens,
+        scores=scores,
         seed=seed,
         out=out,
         sidecars=sidecars,
         overwrite=overwrite,
-        **options,
+        **given(decoding),
     )
-    if json:
-        print_json(results)
-    elif out or sidecars:
-        print_text(f"The captions of {len(results):,} photos are in {out or 'their .txt files'}.")
-    else:
-        for result in results:
-            print_captions(result["image"], result["captions"])
+    print_sets(results, out or ("their .txt files" if sidecars else None), as_json=json)
     return int(len(results) < len(paths))
-
-
-def print_captions(title: str, captions: list[str]) -> None:
-    print_text(title)
-    for each in captions:
-        print_text(f"  {each}")

@@ -1,9 +1,9 @@
 """`varicap demo`."""
 
-from pathlib import Path
+from typing import Any
 
-from varicap.cli.caption import print_captions
-from varicap.cli.output import print_json, print_table, print_text
+from varicap.cli.flags import Json, flags, given
+from varicap.cli.output import print_captions, print_json, print_table, print_text
 from varicap.workflows import demo as workflow
 
 _COLUMNS = {"cider": "CIDEr", "self_cider": "self-CIDEr", "mbleu_4": "mBLEU-4", "unique": "Unique"}
@@ -16,15 +16,12 @@ These scenes and their captions are generated. For real photos:
   varicap caption --model runs/xe photo.jpg"""
 
 
-def demo(*, out: Path = Path("varicap-demo"), overwrite: bool = False, json: bool = False) -> None:
-    """Train, fine-tune and compare captioners on generated scenes, with no download.
+DemoFlags: Any = flags(workflow.DemoOptions)
 
-    Args:
-        out: The folder for the scenes, the runs and the report.
-        overwrite: Replace an earlier demo in that folder.
-        json: Print one JSON document instead of tables.
-    """
-    result = workflow.demo(out=out, overwrite=overwrite)
+
+def demo(*, options: DemoFlags = None, json: Json = False) -> None:
+    """Train, fine-tune and compare captioners on generated scenes, with no download."""
+    result = workflow.demo(**given(options))
     if json:
         print_json(result)
         return

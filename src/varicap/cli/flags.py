@@ -1,51 +1,72 @@
-"""Flags made from option dataclasses, so that each option is defined once."""
+"""Flags made from option dataclasses, so that each option is declared once."""
 
-import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import fields
-from typing import Annotated, Any, TypeVar
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import MISSING, Field, asdict, field, fields, make_dataclass
+from pathlib import Path
+from typing import Annotated, Any, get_args
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
-from varicap.options import Options
-
-Command = TypeVar("Command", bound=Callable[..., Any])
+Json = Annotated[bool, Parameter(help="Print one JSON document instead of text.")]
 
 
-def with_flags(title: str, owners: Mapping[str, type[Options]]) -> Callable[[Command], Command]:
-    """Add a flag for each option of `owners`. Those that are given arrive in `**options`."""
-    group = Group(title)
-    specs = {spec.name: spec for options in owners.values() for spec in fields(options)}
+def flags(
+    owners: type | Mapping[str, type], *, without: Collection[str] = (), title: str = "Parameters"
+) -> Any:
+    """The annotation of a parameter that cyclopts spreads into a flag for each option.
 
-    def flag(name: str) -> inspect.Parameter:
-        spec = specs[name]
-        users = [owner for owner, options in owners.items() if name in options.names()]
-        text = spec.metadata["help"]
-        if len(users) < len(owners):
-            text += f" For {', '.join(users)}."
-        defaults: dict[Any, list[str]] = {}
-        for owner in users:
-            defaults.setdefault(owners[owner].__dataclass_fields__[name].default, []).append(owner)
-        usual, *others = defaults
-        if usual is not None:
-            exceptions = (f"; {value} for {', '.join(defaults[value])}" for value in others)
-            text += f" [default: {usual}{''.join(exceptions)}]"
-        kind: Any = spec.type
-        return inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[
-                kind | None, Parameter(help=text, group=group, show_default=False)
-            ],
-        )
+    Several classes, by the names that choose them, share the flags that they have in common.
+    """
+    classes = owners if isinstance(owners, Mapping) else {"": owners}
+    specs: dict[str, dict[str, Field[object]]] = {}
+    for owner, options in classes.items():
+        for spec in fields(options):
+            if spec.name not in without:
+                specs.setdefault(spec.name, {})[owner] = spec
+    columns = [_flag(name, each, len(classes), title) for name, each in specs.items()]
+    made = make_dataclass("Flags", columns, namespace={"__module__": __name__}, kw_only=True)
+    optional = all(spec.default is None for spec in fields(made))
+    return Annotated[made | None if optional else made, Parameter(name="*")]
 
-    def decorate(command: Command) -> Command:
-        signature = inspect.signature(command)
-        named = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-        parameters = [*named, *map(flag, specs)]
-        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {each.name: each.annotation for each in parameters}
-        return command
 
-    return decorate
+def given(*groups: Any) -> dict[str, Any]:
+    """The flags that the user passed, as keywords."""
+    values = (item for group in groups if group for item in asdict(group).items())
+    return {name: value for name, value in values if value is not None}
+
+
+def _flag(
+    name: str, specs: Mapping[str, Field[object]], owners: int, group: str
+) -> tuple[str, Any, Any]:
+    spec = list(specs.values())[-1]
+    text = spec.metadata["help"]
+    if len(specs) < owners:
+        text += f" For {', '.join(specs)}."
+    defaults: dict[object, list[str]] = {}
+    for owner, each in specs.items():
+        defaults.setdefault(each.default, []).append(owner)
+    usual, *others = defaults
+    if usual not in (None, MISSING, ()) and usual is not False:
+        exceptions = (f"; {value} for {', '.join(defaults[value])}" for value in others)
+        usual = ", ".join(usual) if isinstance(usual, tuple) else usual
+        text += f" [default: {usual}{''.join(exceptions)}]"
+    kind = _as_typed(spec.type)
+    shown = Parameter(
+        name="-n" if name == "n" else None, help=text, group=group, show_default=False
+    )
+    if usual is MISSING:
+        return name, Annotated[kind, shown], field()
+    return name, Annotated[kind | None, shown], field(default=None)
+
+
+def _as_typed(kind: Any) -> Any:
+    """Where Python takes a path or an object, a command line takes the path."""
+    members = get_args(kind)
+    if Iterable[str | os.PathLike[str]] in members:
+        return list[Path]
+    if Sequence[str] in members:
+        return list[str]
+    if os.PathLike[str] in members:
+        return Path
+    return str if Iterable[str] in members else kind

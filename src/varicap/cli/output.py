@@ -1,19 +1,57 @@
 """Results on standard output. Whatever a caption holds, it stays text."""
 
 import json
-from collections.abc import Iterable, Sequence
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+from varicap.errors import VaricapError, counted
 from varicap.progress import printable
 
 
+@contextmanager
+def writing_results() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Python would try to write the rest as it exits, and complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise VaricapError(
+            f"Cannot write the results to standard output: {error.strerror}."
+        ) from error
+
+
+@writing_results()
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
+@writing_results()
 def print_text(text: str = "") -> None:
     print(printable(text))
 
 
+def print_captions(title: str, captions: list[str], scores: Sequence[float] = ()) -> None:
+    print_text(title)
+    for place, caption in enumerate(captions):
+        print_text(f"  {scores[place]:6.1f}  {caption}" if scores else f"  {caption}")
+
+
+def print_sets(results: Sequence[Mapping[str, Any]], saved_in: object, *, as_json: bool) -> None:
+    if as_json:
+        print_json(results)
+    elif saved_in:
+        print_text(f"The captions of {counted(len(results), 'photo')} are in {saved_in}.")
+    else:
+        for result in results:
+            print_captions(result["image"], result["captions"], result.get("scores", ()))
+
+
+@writing_results()
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print labels in the first column and right-aligned figures in the others."""
     from rich import box

@@ -1,12 +1,27 @@
 """`varicap score`, and the table of scores that other commands print too."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
+from cyclopts import Parameter
+
+from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_table, print_text
-from varicap.files import check_output_file, write_json
+from varicap.files import write_json
+from varicap.ownership import reserved
+from varicap.processes import ProcessGroup
+from varicap.workflows import score as workflow
 
+if TYPE_CHECKING:
+    from varicap.scoring.results import ScoreResult
+
+Scored = TypeVar("Scored", bound="ScoreResult")
+ScoreFlags: Any = flags(workflow.ScoreOptions, without=("candidates", "per_image", "spice_parser"))
+PerImageFile = Annotated[
+    Path | None, Parameter(help="Write the result, with every image's scores, to this JSON file.")
+]
 _TRADEOFF_LABELS = {
     "tpr": "TPR (%)",
     "tcr": "TCR",
@@ -17,87 +32,44 @@ _TRADEOFF_LABELS = {
 
 
 def score(
-    candidates: Path | None = None,
-    /,
-    *,
-    references: Path | None = None,
-    metrics: str | None = None,
-    human: bool = False,
-    baseline: Path | None = None,
-    tradeoff: bool = False,
-    bootstrap: int = 0,
-    seed: int = 0,
-    per_image: Path | None = None,
-    tokenizer: str = "ptb",
-    split: str | None = None,
-    corpus: Path | None = None,
-    self_cider_kernel: str = "cosine",
-    training_captions: Path | None = None,
-    meteor_data: Path | None = None,
-    spice_tuples: Path | None = None,
-    image_column: str | None = None,
-    caption_column: str | None = None,
+    *candidates: Path,
+    options: ScoreFlags = None,
+    per_image: PerImageFile = None,
     overwrite: bool = False,
-    json: bool = False,
+    json: Json = False,
 ) -> None:
     """Score a file of captions with the COCO and diversity metrics.
 
     Args:
-        candidates: One or more captions per image, in any caption format.
-        references: People's captions. Without them, only diversity is scored.
-        metrics: Keys with commas between them, such as bleu_4,cider,self_cider,spice_approx.
-            By default, all but SPICE.
-        human: Score each reference against the other references of its image.
-        baseline: Another system's captions for the same images, for a paired test.
-        tradeoff: Compare with people by TPR and the complex Pearson correlation, and with the
-            baseline by TCR.
-        bootstrap: Give 95% intervals from this many resamples, such as 1000.
-        seed: Seeds the resampling.
-        per_image: Save every image's scores to this JSON file.
-        tokenizer: ptb, or characters for scripts without spaces.
-        split: Use only this split of the references.
-        corpus: A caption file to count CIDEr's document frequencies in, or a dataset's .npz of
-            them. By default, the references of the scored images.
-        self_cider_kernel: cosine (Luo's form) or cider-d (Wang and Chan's).
-        training_captions: A caption file, for the share of novel sentences.
-        meteor_data: A METEOR 1.5 folder, in place of the meteor extra.
-        spice_tuples: The original SPICE parser's tuples as JSON, for the key spice.
-        image_column: The column that names the image, if it has an unusual name.
-        caption_column: The column that holds the caption, if it has an unusual name.
+        candidates: One or more captions per image, in any caption format. Several files make
+            one set for each image.
         overwrite: Replace the --per-image file if it exists.
-        json: Print one JSON document instead of a table.
     """
-    from varicap.workflows import score as workflow  # keeps --help quick
-
-    if per_image:
-        check_output_file(per_image, overwrite=overwrite)
-    result = workflow.score(
-        candidates,
-        references,
-        metrics=metrics,
-        human=human,
-        baseline=baseline,
-        tradeoff=tradeoff,
-        per_image=per_image is not None,
-        bootstrap=bootstrap,
-        seed=seed,
-        tokenizer=tokenizer,
-        split=split,
-        corpus=corpus,
-        self_cider_kernel=self_cider_kernel,
-        training_captions=training_captions,
-        meteor_data=meteor_data,
-        spice_tuples=spice_tuples,
-        image_column=image_column,
-        caption_column=caption_column,
+    files = list(candidates) if len(candidates) > 1 else next(iter(candidates), None)
+    result = with_per_image_file(
+        lambda: workflow.score(files, per_image=per_image is not None, **given(options)),
+        per_image,
+        overwrite,
+        ProcessGroup(),
     )
-    if per_image:
-        write_json(per_image, result)
-        del result["per_image"]
     if json:
         print_json(result)
     else:
         print_scores(result)
+
+
+def with_per_image_file(
+    work: Callable[[], Scored], path: Path | None, overwrite: bool, group: ProcessGroup
+) -> Scored:
+    """Save the whole result of `work` at `path`, and return it without each image's scores."""
+    if path is None:
+        return work()
+    with ExitStack() as held:
+        group.on_main(lambda: held.enter_context(reserved(path, overwrite=overwrite)))
+        result = work()
+        group.on_main(lambda: write_json(path, result))
+    del result["per_image"]
+    return result
 
 
 def print_scores(result: Mapping[str, Any]) -> None:

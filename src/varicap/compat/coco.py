@@ -5,9 +5,8 @@ from itertools import zip_longest
 from typing import Any
 
 from varicap.compat.scorers import Bleu, Cider, Meteor, Rouge, Texts
-from varicap.errors import VaricapError, warn
-from varicap.metrics.inputs import as_id, check_caption, list_ids
-from varicap.metrics.meteor.data import NotInstalledError
+from varicap.errors import NotInstalledError, VaricapError, counted, list_ids, warn
+from varicap.scoring.inputs import as_id, check_caption
 from varicap.text import ptb
 
 Annotations = Mapping[Any, Sequence[Mapping[str, Any]]]
@@ -71,8 +70,9 @@ class COCOEvalCap:
         chosen = {image: known.get(as_id(image), []) for image in self.params["image_id"]}
         if missing := [as_id(image) for image, found in chosen.items() if not found]:
             raise VaricapError(
-                f"{len(missing)} images have no captions in {name}: {list_ids(missing)}. To score "
-                "a subset, set `params['image_id'] = cocoRes.getImgIds()`."
+                f"{counted(len(missing), 'image', 'has', 'have')} no captions in {name}: "
+                f"{list_ids(missing)}. To score a subset, set `params['image_id'] = "
+                "cocoRes.getImgIds()`."
             )
         return PTBTokenizer().tokenize(chosen)
 

@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from varicap.data.dataset import STORES, Dataset
-from varicap.data.encoders import Encoder, EncoderSpec
+from varicap.data.encoders.encoder import Encoder, EncoderSpec
 from varicap.data.extraction import encode_photos, help_encode
 from varicap.data.store import MANIFEST, PROGRESS, FeatureStore, store_name
-from varicap.errors import VaricapError
-from varicap.files import locked
-from varicap.team import Team
+from varicap.errors import VaricapError, counted
+from varicap.ownership import locked
+from varicap.processes import ProcessGroup
 
 
 def with_encoded_photos(
@@ -19,18 +19,18 @@ def with_encoded_photos(
     spec: EncoderSpec,
     encoder: Encoder,
     counts: Mapping[str, int | None],
-    team: Team,
+    group: ProcessGroup,
 ) -> Dataset:
     """A view of `dataset` that reads `spec`'s features, for the first `counts` of some splits."""
     places: dict[int, tuple[FeatureStore, int]] = {}
     for split, count in counts.items():
         images = dataset.split(split).tolist()
         path = dataset.path / STORES / f"{store_name(spec)}-{split}"
-        if images[:count] != images and not team.on_leader((path / MANIFEST).exists):
+        if images[:count] != images and not group.on_main((path / MANIFEST).exists):
             images, path = images[:count], path.with_name(f"{path.name}-{count}")
         if images:
-            if not team.on_leader((path / MANIFEST).exists):
-                _encode(path, _photos(dataset, images, spec), spec, encoder, team)
+            if not group.on_main((path / MANIFEST).exists):
+                _encode(path, photos_of(dataset, images, spec.name), spec, encoder, group)
             store = FeatureStore(path)
             places |= {image: (store, place) for place, image in enumerate(images)}
     view = copy.copy(dataset)
@@ -38,29 +38,29 @@ def with_encoded_photos(
     return view
 
 
-def _photos(dataset: Dataset, images: list[int], spec: EncoderSpec) -> list[Path]:
+def photos_of(dataset: Dataset, images: list[int], reader: str) -> list[Path]:
     photos = [photo for image in images if (photo := dataset.photo(image))]
     if len(photos) < len(images):
         raise VaricapError(
-            f"{spec.name} reads photos, and {dataset.path} has only features. Prepare it with "
+            f"{reader} reads photos, and {dataset.path} has only features. Prepare it with "
             "--images."
         )
     if missing := [photo for photo in photos if not photo.is_file()]:
         raise VaricapError(
-            f"{len(missing):,} photos of {dataset.path} are gone, such as {missing[0]}. If they "
-            "have moved, correct photo_folder in its dataset.json."
+            f"{dataset.path} has lost {counted(len(missing), 'photo')}, such as {missing[0]}. If "
+            "they have moved, correct photo_folder in its dataset.json."
         )
     return [photo.resolve() for photo in photos]
 
 
 def _encode(
-    path: Path, photos: list[Path], spec: EncoderSpec, encoder: Encoder, team: Team
+    path: Path, photos: list[Path], spec: EncoderSpec, encoder: Encoder, group: ProcessGroup
 ) -> None:
     with ExitStack() as held:
-        team.on_leader(lambda: held.enter_context(locked(path)))
-        if team.leads:
-            encode_photos(path, photos, spec, encoder, team)
+        group.on_main(lambda: held.enter_context(locked(path)))
+        if group.is_main:
+            encode_photos(path, photos, spec, encoder, group)
             (path / PROGRESS).unlink()
         else:
-            help_encode(photos, encoder, team)
-        team.gather(None)
+            help_encode(photos, encoder, group)
+        group.gather(None)

@@ -1,7 +1,6 @@
 """Images and captions as padded tensors."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -9,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from varicap.data.dataset import Dataset
+from varicap.data.dataset import Dataset, Example
 from varicap.data.store import Regions
 from varicap.devices import send
-from varicap.text.vocabulary import BOUNDARY, Spelling
+from varicap.text.caption import BOUNDARY, Caption, TokenCodec
 
 T = TypeVar("T")
 
@@ -51,19 +50,20 @@ class Images:
 
 
 @dataclass(frozen=True)
-class Captions:
+class TokenBatch:
     """Several captions for each image. One that was cut off has no closing boundary."""
 
     tokens: Tensor  # [images, captions, length]
     mask: Tensor  # [images, captions, length], true on words and the closing boundary
     noise: Tensor | None = None  # [images, captions, length, noise width]: see `Captioner`
+    log_probs: Tensor | None = None  # [images, captions], under the model that wrote them
 
     @classmethod
     def encode(
-        cls, images: Sequence[Sequence[Sequence[str]]], vocabulary: Spelling, max_length: int
+        cls, images: Sequence[Sequence[Caption]], vocabulary: TokenCodec, max_length: int
     ) -> Self:
         """An image with fewer captions than the others gets rows that are all padding."""
-        encoded = [[vocabulary.encode(words)[:max_length] for words in image] for image in images]
+        encoded = [[vocabulary.encode(each)[:max_length] for each in image] for image in images]
         length = min(max_length, 1 + max(len(ids) for image in encoded for ids in image))
         tokens = np.full((len(images), max(map(len, images)), length), BOUNDARY)
         mask = np.zeros(tokens.shape, bool)
@@ -73,8 +73,15 @@ class Captions:
                 mask[row, slot, : len(ids) + 1] = True
         return cls(torch.from_numpy(tokens), torch.from_numpy(mask))
 
-    def decode(self, vocabulary: Spelling) -> list[list[list[str]]]:
-        return [[vocabulary.decode(ids) for ids in image] for image in self.tokens.tolist()]
+    def decode(self, vocabulary: TokenCodec) -> list[list[Caption]]:
+        images = zip(self.tokens.tolist(), self.complete.tolist(), strict=True)
+        captions = [list(map(vocabulary.decode, *image)) for image in images]
+        if self.log_probs is None:
+            return captions
+        return [
+            [each._replace(log_probability=value) for each, value in zip(*image, strict=True)]
+            for image in zip(captions, self.log_probs.tolist(), strict=True)
+        ]
 
     @property
     def inputs(self) -> Tensor:
@@ -86,7 +93,7 @@ class Captions:
         """[images, captions]: whether the caption ended by itself."""
         return (self.mask & (self.tokens == BOUNDARY)).any(-1)
 
-    def replace(self, images: Tensor, others: "Captions") -> Self:
+    def replace(self, images: Tensor, others: "TokenBatch") -> Self:
         """These captions, with those of `images` exchanged for `others` of the same shape."""
         noise = None
         if self.noise is not None and others.noise is not None:
@@ -102,29 +109,24 @@ class Captions:
 @dataclass(frozen=True)
 class Batch:
     images: Images
-    references: Captions
-    reference_words: list[list[list[str]]]  # whole, and with their rare words, for rewards
+    references: TokenBatch
+    examples: Sequence[Example]  # with the references whole, as text and as words
 
     @classmethod
     def read(
-        cls, dataset: Dataset, indices: Sequence[int], vocabulary: Spelling, max_length: int
+        cls, dataset: Dataset, indices: Sequence[int], vocabulary: TokenCodec, max_length: int
     ) -> Self:
-        words = [dataset.words(index) for index in indices]
-        references = Captions.encode(words, vocabulary, max_length)
-        return cls(Images.read(dataset, indices), references, words)
+        examples = [dataset.example(index) for index in indices]
+        references = TokenBatch.encode([e.references for e in examples], vocabulary, max_length)
+        return cls(Images.read(dataset, indices), references, examples)
 
     def to(self, device: torch.device) -> Self:
-        return type(self)(self.images.to(device), self.references.to(device), self.reference_words)
+        return type(self)(self.images.to(device), self.references.to(device), self.examples)
 
 
 def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def prefetched(items: Iterator[T]) -> Iterator[T]:
-    """Produce each item in a thread while the one before is in use."""
-    with ThreadPoolExecutor(1) as thread:
-        upcoming = thread.submit(lambda: next(items, None))
-        while (item := upcoming.result()) is not None:
-            upcoming = thread.submit(lambda: next(items, None))
-            yield item
+def masked_mean(regions: Tensor, mask: Tensor) -> Tensor:
+    return (regions * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)

@@ -1,18 +1,23 @@
 """A prepared dataset, opened for reading. docs/dataset-format.md describes the folder."""
 
+import copy
+import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import TypedDict
 
-from varicap.data.store import FORMAT_VERSION, FeatureStore, Regions
+from varicap.data.store import FORMAT_VERSION, PREPARE_AGAIN, FeatureStore, Regions
 from varicap.errors import VaricapError, unknown
-from varicap.files import StrPath, read_manifest
+from varicap.files import StrPath, as_stored, read_manifest
+from varicap.text.caption import Caption
 from varicap.text.readers.records import SPLITS
+from varicap.text.tokenizer import tokenize
 from varicap.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -29,20 +34,45 @@ PROBLEMS = "problems.json"
 STORES = "features"
 
 
+class _Manifest(TypedDict):
+    tokenizer: str
+    fingerprint: str
+    features: str
+    photo_folder: str | None
+
+
+class _Images(TypedDict):
+    id: list[str]
+    split: list[Literal["train", "val", "test"]]
+    photo: list[str | None]
+    digest: NotRequired[list[str | None]]
+    categories: NotRequired[list[list[str]]]
+
+
+class Example(NamedTuple):
+    """What a dataset knows of an image, apart from its features."""
+
+    id: str
+    photo: Path | None
+    references: list[Caption]
+
+
 class Dataset:
     """Images are numbered from 0, in the order of the caption file."""
 
     def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
+        as_stored(manifest, _Manifest, path / MANIFEST, PREPARE_AGAIN)
         self.path = path
         self.tokenizer: str = manifest["tokenizer"]
         self.fingerprint: str = manifest["fingerprint"]
-        self.vocabulary = Vocabulary.load(path / VOCABULARY)
+        self.vocabulary = Vocabulary.load(path / VOCABULARY, self.tokenizer)
         self.features = FeatureStore(path / STORES / manifest["features"])
         self.regions: Callable[[int], Regions] = self.features.__getitem__  # what models read
-        images = json.loads((path / IMAGES).read_bytes())
+        images = as_stored(_parse(path / IMAGES), _Images, path / IMAGES, PREPARE_AGAIN)
         self.ids: list[str] = images["id"]
         self._splits = np.array(images["split"])
-        self._photos: list[str | None] = images["photo"]
+        self.photo_names: list[str | None] = images["photo"]
+        self._digests = images.get("digest") or [None] * len(self.ids)
         self._photo_folder = path / (manifest["photo_folder"] or "")
         self.categories: list[list[str]] = images.get("categories") or [[]] * len(self.ids)
         # A line is parsed when it is asked for: as objects, COCO's words would take 400 MB.
@@ -51,8 +81,9 @@ class Dataset:
         columns = (
             self.ids,
             self._splits,
-            self._photos,
+            self.photo_names,
             self.categories,
+            self._digests,
             self._captions,
             self._words,
         )
@@ -72,8 +103,7 @@ class Dataset:
             return cls(folder, manifest)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise VaricapError(
-                f"The dataset {folder} is damaged ({error}). Copy it again, or run "
-                "`varicap prepare --overwrite`."
+                f"The dataset {folder} is damaged ({error}). {PREPARE_AGAIN}"
             ) from error
 
     def __len__(self) -> int:
@@ -84,6 +114,12 @@ class Dataset:
         if name not in SPLITS:
             raise unknown("split", name, SPLITS)
         return np.flatnonzero(self._splits == name)
+
+    def images_of(self, split: str, most: int | None = None) -> list[int]:
+        """The first images of a split that must not be empty."""
+        if not (images := self.split(split)[:most].tolist()):
+            raise VaricapError(f"{self.path} has no {split} images. Choose another split.")
+        return list(images)
 
     def training_sample(self, most: int) -> list[int]:
         """Training images spread evenly over the dataset."""
@@ -96,16 +132,57 @@ class Dataset:
         return sample
 
     def captions(self, image: int) -> list[str]:
-        captions: list[str] = json.loads(self._captions[image])
-        return captions
+        return self._line(CAPTIONS, self._captions, image)
 
     def words(self, image: int) -> list[list[str]]:
         """The image's captions as `prepare` tokenised them. None is empty."""
-        return [caption.split() for caption in json.loads(self._words[image])]
+        return [caption.split() for caption in self._line(WORDS, self._words, image)]
+
+    def example(self, image: int) -> Example:
+        references = list(map(Caption, self.captions(image), self.words(image)))
+        return Example(self.ids[image], self.photo(image), references)
+
+    def with_captions(self, captions: Mapping[str, Sequence[str]]) -> Self:
+        """A view in which the images with these ids have these captions."""
+        view = copy.copy(self)
+        view._captions, view._words = [*self._captions], [*self._words]
+        for number, image in enumerate(self.ids):
+            if texts := captions.get(image):
+                words = [" ".join(tokenize(text, self.tokenizer)) for text in texts]
+                view._captions[number] = json.dumps(texts).encode()
+                view._words[number] = json.dumps(words).encode()
+        return view
 
     def photo(self, image: int) -> Path | None:
-        name = self._photos[image]
+        name = self.photo_names[image]
         return None if name is None else self._photo_folder / name
+
+    def marks(self, images: Sequence[int]) -> NDArray[np.uint64]:
+        """[images, 2]: hashes by which an image is known again in another dataset.
+
+        One is of its photo or features. The other, of its name and captions, survives resizing.
+        """
+
+        def of(*parts: object) -> int:
+            return int.from_bytes(hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest())
+
+        named = [of(PurePath(self.ids[i]).stem, sorted(self.words(i))) for i in images]
+        digests = (self._digests[image] for image in images)
+        pairs = [(of(d) if d else name, name) for d, name in zip(digests, named, strict=True)]
+        return np.array(pairs, np.uint64).reshape(-1, 2)
+
+    def _line(self, name: str, lines: list[bytes], image: int) -> list[str]:
+        try:
+            texts = json.loads(lines[image])
+            if not isinstance(texts, list) or {*map(type, texts)} - {str}:
+                raise ValueError("it is not a list of texts")
+            if not texts and self._splits[image] != "test":
+                raise ValueError("it is empty")
+        except ValueError as error:
+            raise VaricapError(
+                f"{self.path / name}, line {image + 1}, is damaged ({error}). {PREPARE_AGAIN}"
+            ) from error
+        return texts
 
     @cached_property
     def frequencies(self) -> "DocumentFrequencies":
@@ -113,3 +190,10 @@ class Dataset:
         from varicap.metrics.frequencies import DocumentFrequencies  # imports Numba
 
         return DocumentFrequencies.load(self.path / FREQUENCIES)
+
+
+def _parse(path: Path) -> object:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise VaricapError(f"{path} is damaged ({error}). {PREPARE_AGAIN}") from error

@@ -1,93 +1,68 @@
-"""Filling a feature store, by encoding photos or by copying ready-made features."""
+"""Filling a feature store by encoding photos."""
 
 import hashlib
-import io
 import json
-import uuid
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
-from varicap.data.encoders import Encoder, EncoderSpec, Floats
-from varicap.data.entries import Entry
-from varicap.data.feature_files import FeatureFiles
+from varicap.data.encoders.encoder import EncodedPhoto, Encoder, EncoderSpec
 from varicap.data.photos import load_photo
-from varicap.data.regions import as_rows, read_regions
-from varicap.data.store import PROGRESS, FeatureStore, StoreWriter
-from varicap.data.threads import read_ahead
+from varicap.data.store import PROGRESS, FeatureStore, StoreWriter, as_rows
+from varicap.errors import counted
+from varicap.processes import ProcessGroup
 from varicap.progress import progress, say
-from varicap.team import Team
+from varicap.threads import read_ahead
 
 PHOTOS_AT_ONCE = 16
 
 
 def encode_photos(
-    path: Path, photos: Sequence[Path], spec: EncoderSpec, encoder: Encoder, team: Team
+    path: Path, photos: Sequence[Path], spec: EncoderSpec, encoder: Encoder, group: ProcessGroup
 ) -> FeatureStore:
     """Encode `photos` into the store at `path`, continuing an interrupted run of the same job.
 
-    Only the team's leader calls this. The others call `help_encode`.
+    Only the main process calls this. The others call `help_encode`.
     """
     interrupted = (path / PROGRESS).exists()
-    with StoreWriter(path, spec, _job(photos, spec)) as writer:
+    with StoreWriter(path, spec, job_name(photos, spec)) as writer:
         if writer.images:
-            say(f"Resuming: {writer.images:,} of {len(photos):,} photos are already encoded.")
+            say(f"Resuming: {writer.images:,} of {counted(len(photos), 'photo')} already encoded.")
         elif interrupted:
             say("The photos or the encoder changed since the interruption, so it starts again.")
-        team.gather(writer.images)
+        group.gather(writer.images)
         with progress("Encoding", len(photos), done=writer.images) as advance:
-            for features in _encoded_batches(photos[writer.images :], encoder, team):
-                for rows in features:
+            for batch in _encoded_batches(photos[writer.images :], encoder, group):
+                for rows, boxes, categories in batch:
                     place = f"The encoding of {photos[writer.images]}"
-                    writer.append(as_rows(rows, place), spec.boxes())
+                    writer.append(as_rows(rows, place), boxes, categories)
                 # Only between batches, so that a resumed run forms the same ones.
                 writer.checkpoint_if_due()
-                advance(len(features))
+                advance(len(batch))
         return writer.finish()
 
 
-def help_encode(photos: Sequence[Path], encoder: Encoder, team: Team) -> None:
-    done = team.gather(0)[0]
-    for _ in _encoded_batches(photos[done:], encoder, team):
+def help_encode(photos: Sequence[Path], encoder: Encoder, group: ProcessGroup) -> None:
+    done = group.gather(0)[0]
+    for _ in _encoded_batches(photos[done:], encoder, group):
         pass
 
 
-def _encoded_batches(photos: Sequence[Path], encoder: Encoder, team: Team) -> Iterator[Floats]:
-    """Every batch's features in order. The team's members encode one batch each in turn."""
+def _encoded_batches(
+    photos: Sequence[Path], encoder: Encoder, group: ProcessGroup
+) -> Iterator[list[EncodedPhoto]]:
+    """Every batch's photos in order. The processes encode one batch each in turn."""
     starts = range(0, len(photos), PHOTOS_AT_ONCE)
     own = [
-        photo for start in team.share(starts) for photo in photos[start : start + PHOTOS_AT_ONCE]
+        photo for start in group.share(starts) for photo in photos[start : start + PHOTOS_AT_ONCE]
     ]
     loaded = read_ahead(lambda photo: encoder.shrink(load_photo(photo)), own)
-    for _ in starts[:: team.size]:
-        message = io.BytesIO()
-        if batch := list(islice(loaded, PHOTOS_AT_ONCE)):
-            np.save(message, encoder(batch)[0])
-        for each in filter(None, team.exchange(message.getvalue())):
-            yield np.load(io.BytesIO(each))
+    for _ in starts[:: group.size]:
+        batch = list(islice(loaded, PHOTOS_AT_ONCE))
+        yield from filter(None, group.gather(encoder(batch) if batch else None))
 
 
-def copy_features(
-    path: Path,
-    entries: Sequence[Entry],
-    spec: EncoderSpec | None,
-    features: FeatureFiles,
-    boxes: FeatureFiles | None,
-) -> FeatureStore:
-    # Never resumed: copying takes no longer than the checks that would come before it.
-    with (
-        StoreWriter(path, spec, job=uuid.uuid4().hex) as writer,
-        progress("Copying features", len(entries)) as advance,
-    ):
-        for rows, corners in read_ahead(lambda e: read_regions(e, features, boxes), entries):
-            writer.append(rows, corners)
-            advance()
-        return writer.finish()
-
-
-def _job(photos: Sequence[Path], spec: EncoderSpec) -> str:
+def job_name(photos: Sequence[Path], spec: EncoderSpec) -> str:
     """A name that changes when the encoder, a photo or the photos' order does."""
     weights = sorted(Path(spec.name).glob("*")) if Path(spec.name).is_dir() else []
     digest = hashlib.sha256(json.dumps(spec.to_json()).encode())

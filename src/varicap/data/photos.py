@@ -1,27 +1,60 @@
 """Finding photos, and opening each as upright RGB."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from numpy.typing import ArrayLike, NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from varicap.errors import VaricapError
+from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath
+from varicap.text.names import PHOTO_SUFFIXES, is_photo_name
 from varicap.text.readers.folders import files_under
-from varicap.text.readers.records import PHOTO_SUFFIXES
+
+Photo = StrPath | Image.Image | IO[bytes] | ArrayLike
 
 MAX_PIXELS = 120_000_000
 
 # Pillow opens many more, some by starting another program.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIF")
-_FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF or HEIC"
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
+_FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC"
 _SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_UNREADABLE_SUFFIXES = (
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"),
+    *(".jxl", ".jp2", ".j2k", ".psd", ".svg", ".tga", ".exr", ".ppm", ".pgm", ".dcm"),
+)
 
 pillow_heif.register_heif_opener()
+if Image.MAX_IMAGE_PIXELS:  # Pillow would warn about photos that are within our limit
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+def photos_under(folder: Path) -> list[str]:
+    """Their paths within the folder. A warning counts those of formats that can't be read."""
+    names = files_under(folder, (*PHOTO_SUFFIXES, *_UNREADABLE_SUFFIXES))
+    photos = list(filter(is_photo_name, names))
+    stems = {name.rpartition(".")[0] for name in photos}  # a camera's raw file beside its JPEG
+    if others := [name for name in names if name.rpartition(".")[0] not in stems]:
+        warn(
+            f"{folder}: passed over {counted(len(others), 'photo')} in other formats, such as "
+            f"{others[0]}. Convert them to {_FORMAT_NAMES}."
+        )
+    return photos
 
 
 def find_photos(paths: Iterable[StrPath]) -> list[Path]:
@@ -32,40 +65,67 @@ def find_photos(paths: Iterable[StrPath]) -> list[Path]:
             raise VaricapError(f"There is no photo or folder {path}. Check the path.")
         found = [path]
         if path.is_dir():
-            found = [path / name for name in files_under(path, PHOTO_SUFFIXES)]
+            found = [path / name for name in photos_under(path)]
         if not found:
             raise VaricapError(f"{path} holds no {_FORMAT_NAMES} photos. Name another folder.")
         photos += found
     return list(dict.fromkeys(photos))
 
 
-def load_photo(path: StrPath) -> Image.Image:
+def list_photos(photos: Photo | Iterable[Photo]) -> dict[Path | int, Photo]:
+    """By its path, or else by its place in the list. A folder stands for its photos."""
+    is_one = isinstance(photos, str | bytes | os.PathLike) or hasattr(photos, "read")
+    if is_one or getattr(photos, "ndim", 0) in (2, 3) or not isinstance(photos, Iterable):
+        photos = [photos]  # type: ignore[list-item]
+    listed: dict[Path | int, Photo] = {}
+    for place, photo in enumerate(photos):
+        if isinstance(photo, str | os.PathLike):
+            listed |= {path: path for path in find_photos([photo])}
+        else:
+            listed[place] = photo
+    return listed
+
+
+def load_photo(photo: Photo, name: object = None) -> Image.Image:
     """The photo as a viewer shows it: upright, on white where transparent, its first frame."""
-    with _opened(path) as photo:
-        return _to_rgb(ImageOps.exif_transpose(photo))
+    with _opened(photo, photo if name is None else name) as opened:
+        return _to_rgb(_upright(opened))
+
+
+def thumbnail(path: Path, side: int) -> bytes:
+    """A JPEG without the photo's comments, for a page that may be passed on."""
+    with _opened(path, path) as opened:
+        opened.draft(None, (side, side))
+        photo, jpeg = _to_rgb(_upright(opened)), io.BytesIO()
+    photo.thumbnail((side, side))
+    photo.info = {}
+    photo.save(jpeg, "JPEG", quality=82)
+    return jpeg.getvalue()
 
 
 def check_photo(path: StrPath) -> tuple[int, int]:
     """Decode a photo as cheaply as still finds damage, and return its upright width and height."""
-    with _opened(path) as photo:
+    with _opened(path, path) as photo:
         width, height = photo.size
         sideways = photo.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
         if photo.format not in ("JPEG", "MPO", "PNG", "WEBP"):  # the others turn as they load
-            return _to_rgb(ImageOps.exif_transpose(photo)).size
+            return _to_rgb(_upright(photo)).size
         photo.draft(None, (1, 1))
         photo.load()
         return (height, width) if sideways else (width, height)
 
 
 @contextmanager
-def _opened(path: StrPath) -> Iterator[Image.Image]:
+def _opened(source: Photo, name: object) -> Iterator[Image.Image]:
     too_large = f"it has more than {MAX_PIXELS:,} pixels, which is the limit. Shrink it"
     try:
-        with Image.open(path, formats=_FORMATS) as photo:
+        with _open(source) as photo:
             if photo.width * photo.height <= MAX_PIXELS:
                 yield photo
                 return
         cause = too_large
+    except VaricapError as error:
+        cause = str(error)
     except Image.DecompressionBombError:
         cause = too_large
     except UnidentifiedImageError:
@@ -75,7 +135,45 @@ def _opened(path: StrPath) -> Iterator[Image.Image]:
             cause = f"{error.strerror}. Check the path"
         else:
             cause = f"it is damaged ({str(error).strip()}). Replace it"
-    raise VaricapError(f"Cannot read the photo {os.fspath(path)}: {cause}.")
+    raise VaricapError(f"Cannot read the photo {name}: {cause}.")
+
+
+def _open(source: Photo) -> AbstractContextManager[Image.Image]:
+    if isinstance(source, Image.Image):
+        return nullcontext(source)  # the caller's, so it stays open
+    if isinstance(source, bytes):
+        source = io.BytesIO(source)
+    if isinstance(source, io.TextIOBase):
+        raise VaricapError('it was opened as text. Open it with "rb"')
+    if isinstance(source, str | os.PathLike) or hasattr(source, "read"):
+        return Image.open(source, formats=_FORMATS)  # type: ignore[arg-type]
+    return _from_array(np.asarray(source))
+
+
+def _from_array(pixels: NDArray[np.generic]) -> Image.Image:
+    if pixels.ndim == 3 and pixels.shape[2] > 4:  # channels first, as in PyTorch
+        pixels = np.moveaxis(pixels, 0, 2)
+    shaped = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
+    if not shaped or not pixels.size or pixels.dtype.kind not in "fiub":
+        raise VaricapError(
+            "it is not a path, a PIL image, a binary file or an array of [height, width, channels]"
+        )
+    levels = pixels.astype(np.float32)
+    if pixels.dtype == np.uint16:
+        levels /= 257
+    elif pixels.dtype.kind in "fb" and levels.max() <= 1:
+        levels *= 255
+    if not 0 <= levels.min() <= levels.max() <= 255:
+        raise VaricapError("its values are not from 0 to 1, or from 0 to 255. Undo their scaling")
+    channels = levels.round().astype(np.uint8)
+    return Image.fromarray(channels[..., 0] if channels.shape[2:] == (1,) else channels)
+
+
+def _upright(photo: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also rewrites the EXIF block, and fails on any mistyped tag."""
+    photo.load()  # a TIFF turns as it loads
+    turn = _TURNS.get(photo.getexif().get(ExifTags.Base.Orientation, 1))
+    return photo if turn is None else photo.transpose(turn)
 
 
 def _to_rgb(photo: Image.Image) -> Image.Image:

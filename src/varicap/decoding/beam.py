@@ -5,29 +5,32 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from varicap.data.batches import Captions
-from varicap.decoding.decoder import CaptionSets, Decoder, worth_checking
+from varicap.data.batches import TokenBatch
+from varicap.decoding.decoder import Decoder, Request, worth_checking
 from varicap.errors import VaricapError
-from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.models.captioner import Captioner
-from varicap.models.layout import Memory, State
+from varicap.models.captioner import Captioner, Encoded
 from varicap.options import option
-from varicap.text.vocabulary import BOUNDARY
+from varicap.text.caption import BOUNDARY, Caption
 
 
 @torch.no_grad()
 def beam_search(
-    model: Captioner, memory: Memory, beams: int, groups: int = 1, penalty: float = 0
-) -> Captions:
+    model: Captioner,
+    memory: Encoded,
+    beams: int,
+    groups: int = 1,
+    penalty: float = 0,
+    generator: torch.Generator | None = None,
+) -> TokenBatch:
     """Every beam of every group: first each group's best, then each group's second, and so on."""
     images, width, length = len(memory), groups * beams, model.max_length
-    state = State(memory, width, length)
+    state, rows = model.start(memory, width), torch.arange(images * width, device=model.device)
     tokens = torch.full((images * width, 1 + length), BOUNDARY, device=model.device)
-    noise = model.draw_noise(images * width, length)
-    first_rows = state.rows[::width, None]
+    noise = model.draw_noise(images * width, length, generator=generator)
+    first_rows = rows[::width, None]
     # A group's beams start alike, so only one of them may be extended.
-    scores = torch.where(state.rows % beams == 0, 0, -torch.inf).view(images, width)
-    finished = torch.zeros_like(state.rows, dtype=torch.bool)
+    scores = torch.where(rows % beams == 0, 0, -torch.inf).view(images, width)
+    finished = torch.zeros_like(rows, dtype=torch.bool)
     for position in range(length):
         log_probs = model.step(state, tokens[:, position], noise[:, position]).log_softmax(-1)
         # Earlier groups penalise under `width - beams` words, so no word beyond these can win.
@@ -49,10 +52,10 @@ def beam_search(
             break
 
     ranks = scores.view(images, groups, beams).argsort(descending=True, stable=True)
-    order = (state.rows[::beams].view(images, groups, 1) + ranks).mT.flatten(1)
+    order = (rows[::beams].view(images, groups, 1) + ranks).mT.flatten(1)
     mask = tokens[:, :-1] != BOUNDARY
     mask[:, 0] = True
-    return Captions(tokens[order, 1:], mask[order], noise[order])
+    return TokenBatch(tokens[order, 1:], mask[order], noise[order], scores.flatten()[order])
 
 
 _PADDING = -1  # what a finished beam "writes": unlike a boundary, it is never penalised
@@ -82,11 +85,9 @@ def _extend(
 class Beam(Decoder):
     beam_size: int = option(5, "Beams, raised to -n if that is more.", at_least=1, at_most=1024)
 
-    def __call__(
-        self, model: Captioner, memory: Memory, n: int, frequencies: DocumentFrequencies
-    ) -> CaptionSets:
-        beams = beam_search(model, memory, self.rows(n)).decode(model.vocabulary)
-        return [captions[:n] for captions in beams]
+    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[list[Caption]]:
+        beams = beam_search(model, memory, self.rows(request.n), generator=request.generator)
+        return [captions[: request.n] for captions in beams.decode(model.vocabulary)]
 
     def rows(self, n: int) -> int:
         return max(n, self.beam_size)
@@ -100,13 +101,16 @@ class DiverseBeam(Decoder):
         0.5, "Cost of a word, for each earlier group's beam that has just used it.", at_least=0
     )
 
-    def __call__(
-        self, model: Captioner, memory: Memory, n: int, frequencies: DocumentFrequencies
-    ) -> CaptionSets:
+    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[list[Caption]]:
         beams = beam_search(
-            model, memory, self.beams_per_group, self.groups or n, self.hamming_penalty
+            model,
+            memory,
+            self.beams_per_group,
+            self.groups or request.n,
+            self.hamming_penalty,
+            request.generator,
         )
-        return [captions[:n] for captions in beams.decode(model.vocabulary)]
+        return [captions[: request.n] for captions in beams.decode(model.vocabulary)]
 
     def count(self, model: Captioner, n: int | None) -> int:
         n = super().count(model, n)

@@ -6,51 +6,69 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from varicap.data.batches import Captions
-from varicap.decoding.decoder import CaptionSets, Decoder, worth_checking
+from varicap.data.batches import TokenBatch
+from varicap.decoding.decoder import Decoder, Request, worth_checking
 from varicap.errors import VaricapError
-from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.models.captioner import Captioner
-from varicap.models.layout import Memory, State
+from varicap.models.captioner import Captioner, Encoded, unfinished_rows
 from varicap.options import option
-from varicap.text.vocabulary import BOUNDARY
+from varicap.text.caption import BOUNDARY, Caption
+
+Choose = Callable[[Tensor, torch.Generator | None], Tensor]  # from logits to the next tokens
 
 
 @torch.no_grad()
-def write(model: Captioner, memory: Memory, n: int, choose: Callable[[Tensor], Tensor]) -> Captions:
-    """Write `n` captions per image, with `choose` turning logits into the next tokens."""
+def generate(
+    model: Captioner,
+    memory: Encoded,
+    n: int,
+    choose: Choose,
+    generator: torch.Generator | None = None,
+    *,
+    scored: bool = False,
+    noise: Tensor | None = None,
+) -> TokenBatch:
+    """Write `n` captions per image, and if `scored` keep their log-probabilities."""
     shape = (len(memory), n, model.max_length)
-    state = State(memory, n, model.max_length)
-    tokens = torch.full((len(memory) * n, 1 + model.max_length), BOUNDARY, device=model.device)
+    state, rows = model.start(memory, n), torch.arange(len(memory) * n, device=model.device)
+    tokens = torch.full((len(rows), 1 + model.max_length), BOUNDARY, device=model.device)
     writing = torch.zeros_like(tokens, dtype=torch.bool)
     writing[:, 0] = True
-    noise = model.draw_noise(len(tokens), model.max_length)
+    if noise is None:
+        noise = model.draw_noise(len(rows), model.max_length, generator=generator)
+    log_probs = noise.new_zeros(len(rows))
     for position in range(model.max_length):
-        rows = state.rows
-        chosen = choose(model.step(state, tokens[rows, position], noise[rows, position]))
-        chosen = chosen.where(writing[rows, position], BOUNDARY)
+        logits = model.step(state, tokens[rows, position], noise[rows, position])
+        active = writing[rows, position]
+        chosen = choose(logits, generator).where(active, BOUNDARY)
+        if scored:
+            gains = logits.log_softmax(-1).gather(1, chosen[:, None])[:, 0]
+            log_probs.index_add_(0, rows, gains.where(active, 0))
         tokens[rows, position + 1] = chosen
         writing[rows, position + 1] = chosen != BOUNDARY
-        if worth_checking(position, model.device):
-            state.drop(chosen == BOUNDARY)
-            if not len(state.rows):
+        if worth_checking(position, model.device) and (finished := chosen == BOUNDARY).any():
+            if finished.all():
                 break
-    return Captions(
-        tokens[:, 1:].view(shape), writing[:, :-1].view(shape), noise.unflatten(0, shape[:2])
+            state.select(kept := unfinished_rows(finished))
+            rows = rows[kept]
+    return TokenBatch(
+        tokens[:, 1:].view(shape),
+        writing[:, :-1].view(shape),
+        noise.unflatten(0, shape[:2]),
+        log_probs.view(shape[:2]) if scored else None,
     )
 
 
-def draw(logits: Tensor) -> Tensor:
+def draw(logits: Tensor, generator: torch.Generator | None = None) -> Tensor:
     """One token per row. Inverting the distribution takes one random number, not one per word."""
     cumulative = logits.softmax(-1).cumsum_(-1)
     total = cumulative[:, -1:]
     # In (0, total], so the first sum to reach it belongs to a token that can occur.
-    target = (1 - torch.rand_like(total)) * total
+    target = (1 - torch.empty_like(total).uniform_(generator=generator)) * total
     # The clamp matters only if the logits are NaN, which training then reports by its loss.
     return torch.searchsorted(cumulative, target)[:, 0].clamp_(max=logits.shape[1] - 1)
 
 
-def likeliest(logits: Tensor) -> Tensor:
+def likeliest(logits: Tensor, generator: torch.Generator | None = None) -> Tensor:
     return logits.argmax(-1)
 
 
@@ -62,35 +80,50 @@ class Sample(Decoder):
         1.0, "Draw among the likeliest words that hold this probability.", above=0, at_most=1
     )
 
-    def __call__(
-        self, model: Captioner, memory: Memory, n: int, frequencies: DocumentFrequencies
-    ) -> CaptionSets:
-        return write(model, memory, n, self.choose).decode(model.vocabulary)
+    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[list[Caption]]:
+        tokens = generate(model, memory, request.n, self.choose, request.generator, scored=True)
+        return tokens.decode(model.vocabulary)
 
-    def choose(self, logits: Tensor) -> Tensor:
-        logits = logits.div_(self.temperature)
+    def choose(self, logits: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        if self.temperature != 1:
+            logits = logits / self.temperature
         if not self.top_k and self.top_p == 1:
-            return draw(logits)
+            return draw(logits, generator)
         logits, tokens = logits.topk(min(self.top_k or logits.shape[1], logits.shape[1]))
         probabilities = logits.softmax(-1)
         logits.masked_fill_(probabilities.cumsum(-1) - probabilities >= self.top_p, -torch.inf)
-        return tokens.gather(1, draw(logits)[:, None])[:, 0]
+        return tokens.gather(1, draw(logits, generator)[:, None])[:, 0]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Greedy(Decoder):
     """The likeliest word each time. Captions of one image differ only through their latents."""
 
-    def __call__(
-        self, model: Captioner, memory: Memory, n: int, frequencies: DocumentFrequencies
-    ) -> CaptionSets:
-        return write(model, memory, n, likeliest).decode(model.vocabulary)
+    latent_scale: float | None = option(
+        None,
+        "Multiplies the latents' deviation. By default the model's own, or 1 for one caption.",
+        at_least=0,
+    )
+
+    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[list[Caption]]:
+        usual = model.latent_scale if request.n > 1 else 1.0
+        scale = usual if self.latent_scale is None else self.latent_scale
+        noise = model.greedy_noise(len(memory), request.n, scale, request.generator)
+        tokens = generate(model, memory, request.n, likeliest, scored=True, noise=noise)
+        return tokens.decode(model.vocabulary)
 
     def count(self, model: Captioner, n: int | None) -> int:
         n = super().count(model, 1 if n is None else n)
+        if self.latent_scale is not None and not model.noise_width:
+            raise VaricapError("This model has no latents to scale. Leave out --latent-scale.")
         if n > 1 and not model.noise_width:
             raise VaricapError(
                 f"Greedy decoding gives this model one caption, not {n}: it has no latents to "
                 "redraw. Pass -n 1, or choose another decoder."
+            )
+        if n > model.most_greedy_captions:
+            raise VaricapError(
+                f"Greedy decoding gives this model at most {model.most_greedy_captions} captions, "
+                f"not {n}. Lower -n, or choose another decoder."
             )
         return n

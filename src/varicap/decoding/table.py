@@ -1,7 +1,6 @@
 """The decoders, by the names that `--decoder` takes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from varicap.decoding.beam import Beam, DiverseBeam
 from varicap.decoding.decoder import Decoder
@@ -17,13 +16,15 @@ DECODERS: dict[str, type[Decoder]] = {
     "diverse-beam": DiverseBeam,
     "select": Select,
 }
+COUNT_HELP = "Captions per image. By default 5, or 1 for greedy."
+DECODER_HELP = f"{', '.join(DECODERS)}."
 
 
 def make_decoder(
-    name: str, options: Mapping[str, Any], model: type[Captioner] = Captioner
+    name: str, options: Mapping[str, object], model: type[Captioner] = Captioner
 ) -> Decoder:
     decoder = lookup("decoder", name, DECODERS)
     given = {key: value for key, value in options.items() if value is not None}
     owners = {f"--decoder {other}": each for other, each in DECODERS.items()}
     refuse_unused(given, decoder.names(), owners)
-    return decoder.pick({**model.decoding_defaults, **given})
+    return decoder.pick({**decoder.defaults_for(model, given), **given})

@@ -1,1 +1,1 @@
-"""Accuracy and diversity metrics. Nothing here imports torch."""
+"""The metrics' kernels. No torch."""

@@ -27,7 +27,8 @@ def bleu_counts(
 
 def bleu(counts: Floats, order: int) -> Floats:
     """BLEU-`order` of each row of counts. The corpus score is that of the rows' sum."""
-    precisions = (counts[:, :order] + _TINY) / (counts[:, ORDERS : ORDERS + order] + _SMALL)
+    matched, totals = np.hsplit(counts[:, :-2], 2)
+    precisions = (matched[:, :order] + _TINY) / (totals[:, :order] + _SMALL)
     ratio = (counts[:, -2] + _TINY) / (counts[:, -1] + _SMALL)
     brevity = np.exp(np.minimum(1 - 1 / ratio, 0))
     return np.asarray(precisions.prod(axis=1) ** (1 / order) * brevity)

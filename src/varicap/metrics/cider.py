@@ -54,9 +54,13 @@ def vectorize(captions: Sequence[Words], frequencies: DocumentFrequencies) -> Ve
 
 def similarities(candidates: Vectors, references: Vectors, kernel: str = "cider-d") -> Floats:
     """Every pair's similarity, [candidates, references], from 0 to 1."""
-    rows, columns = len(candidates.lengths), len(references.lengths)
-    spans = np.tile(np.array([0, columns], np.int64), (rows, 1))
-    return compare(candidates, references, spans, kernel).reshape(rows, columns)
+    out = np.empty((len(candidates.lengths), len(references.lengths)))
+    by_key = references.keys.argsort()
+    owners = np.repeat(np.arange(out.shape[1]), np.diff(references.offsets))[by_key]
+    keys = references.keys[by_key]
+    matches = keys.searchsorted(candidates.keys), keys.searchsorted(candidates.keys, "right")
+    _compare_all(candidates[:], references[:], (by_key, owners, *matches), is_clipped(kernel), out)
+    return out
 
 
 def compare(
@@ -123,12 +127,47 @@ def _compare(
                     products[key >> ORDER_SHIFT] += weight * other_weights[j]
                 i += key <= other_key
                 j += other_key <= key
-            total = 0.0
-            for order in range(ORDERS):
-                if products[order] != 0:
-                    total += products[order] / (norms[c, order] * other_norms[r, order])
-                products[order] = 0
-            if clipped:
-                total *= math.exp(-((lengths[c] - other_lengths[r]) ** 2) / (2 * sigma**2))
-            out[pair] = total / ORDERS
+            gap = lengths[c] - other_lengths[r]
+            out[pair] = _similarity(products, norms[c], other_norms[r], gap, clipped, sigma)
             pair += 1
+
+
+@jit
+def _compare_all(
+    candidates: _Arrays,
+    references: _Arrays,
+    index: tuple[Ints, Ints, Ints, Ints],
+    clipped: bool,
+    out: Floats,
+) -> None:
+    """Through an inverted index, since most pairs in a pool share few of their n-grams."""
+    keys, weights, offsets, norms, lengths = candidates
+    _, other_weights, _, other_norms, other_lengths = references
+    entries, owners, starts, stops = index
+    products = np.zeros((len(other_lengths), ORDERS))
+    for c in range(len(lengths)):
+        for i in range(offsets[c], offsets[c + 1]):
+            for match in range(starts[i], stops[i]):
+                other = other_weights[entries[match]]
+                weight = min(weights[i], other) if clipped else weights[i]
+                products[owners[match], keys[i] >> ORDER_SHIFT] += weight * other
+        for r in range(len(other_lengths)):
+            gap = lengths[c] - other_lengths[r]
+            out[c, r] = _similarity(
+                products[r], norms[c], other_norms[r], gap, clipped, LENGTH_SIGMA
+            )
+
+
+@jit
+def _similarity(
+    products: Floats, norms: Floats, other_norms: Floats, gap: int, clipped: bool, sigma: float
+) -> float:
+    """From each order's dot product and the `gap` in length. Clears `products` for reuse."""
+    total = 0.0
+    for order in range(ORDERS):
+        if products[order] != 0:
+            total += products[order] / (norms[order] * other_norms[order])
+        products[order] = 0
+    if clipped:
+        total *= math.exp(-(gap**2) / (2 * sigma**2))
+    return total / ORDERS

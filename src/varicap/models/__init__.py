@@ -1,1 +1,1 @@
-"""Captioning architectures and their shared layers."""
+"""The captioner protocol, and the models that meet it."""

@@ -1,24 +1,32 @@
-"""What objectives and decoders may ask of a model."""
+"""What objectives, decoders and runs may ask of a model."""
 
 import copy
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, layer_norm
+from torch.nn.functional import layer_norm
+from typing_extensions import TypeVar
 
-from varicap.data.batches import Captions, Images
-from varicap.data.encoders import Encoder, EncoderSpec, load_encoder
-from varicap.models.layers import FeedForward
-from varicap.models.layout import Layout, Memory, Packing, State
-from varicap.models.regions import RegionEmbedding, masked_mean
+from varicap.data.batches import Images, TokenBatch, masked_mean
+from varicap.data.dataset import VOCABULARY, Dataset
+from varicap.data.encoders.encoder import Encoder, EncoderSpec
+from varicap.data.encoders.loading import load_encoder
+from varicap.errors import VaricapError, warn
+from varicap.models.blueprint import Blueprint, FeatureShape
 from varicap.options import Options
-from varicap.text.vocabulary import BOUNDARY, UNKNOWN, Spelling
+from varicap.processes import ProcessGroup
+from varicap.text.caption import TokenCodec
+from varicap.text.style import Style
+from varicap.text.vocabulary import Vocabulary
+
+Encoded = Sized  # whatever `Captioner.encode` gives; its length is the number of images
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,7 @@ class Loss:
 
     value: Tensor
     statistics: dict[str, Tensor] = field(default_factory=dict)
-    tokens: Tensor | int = 1  # what `value` is a mean over: its weight among a batch's pieces
+    tokens: Tensor | int = 1  # what `value` is a mean over: its weight among microbatches
 
     def __add__(self, other: "Loss") -> "Loss":
         return Loss(self.value + other.value, self.statistics | other.statistics, self.tokens)
@@ -36,98 +44,193 @@ class Loss:
         return Loss(weight * self.value, self.statistics, self.tokens)
 
 
-class Captioner(nn.Module, ABC):
-    """Encodes images once, scores given captions in parallel, and advances one token at a time.
+class DecodeState(ABC):
+    """What a model remembers of the captions that it is writing, one row for each."""
+
+    @abstractmethod
+    def select(self, rows: Tensor) -> None:
+        """Go on with these rows, in this order. A row may be left out or repeated."""
+
+    def reorder(self, parents: Tensor) -> None:
+        """`select`, where each row's parent belongs to the same image as the row."""
+        self.select(parents)
+
+
+def unfinished_rows(finished: Tensor) -> Tensor:
+    """The rows to `select`. The last ones fill the gaps, so that few have to move."""
+    count = len(finished) - int(finished.sum())
+    gaps = finished[:count].nonzero()[:, 0]
+    fillers = count + (~finished[count:]).nonzero()[:, 0]
+    return torch.arange(count, device=finished.device).index_put((gaps,), fillers)
+
+
+def grid_cells(images: Tensor, count: int) -> tuple[Tensor, int]:
+    """Each row's cell in a grid that has a line for each of `count` images, and its width."""
+    ranks = (images[:, None] == torch.arange(count, device=images.device)).cumsum(0)
+    width = int(ranks[-1].max())
+    return images * width + ranks.gather(1, images[:, None])[:, 0] - 1, width
+
+
+MemoryT = TypeVar("MemoryT", bound=Encoded, default=Any)
+StateT = TypeVar("StateT", bound=DecodeState, default=Any)
+
+
+class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
+    """A model implements `encode`, `start`, `step` and `score`. All else has a default.
+
+    The defaults suit a model that is built as `cls(options, shape, vocabulary)`, and learns from a
+    dataset's features and words.
 
     A model with latent variables computes them from `noise_width` standard normal numbers per
     position. Decoders draw that noise and keep it with the caption, so scoring the caption later
     sees the same latents, and nothing outside the model needs to know what they are.
     """
 
-    options_type: ClassVar[type[Options]]
-    description_width: int
+    options_type: ClassVar[type[Options]] = Options
+    description_width: int  # see `describe`
     noise_width = 0
-    bulk = 1  # decoding batches are made smaller by this factor
-    # Where this kind of model departs from the usual defaults; for training, by `Objective.stage`.
-    decoding_defaults: ClassVar[Mapping[str, Any]] = {}
+    choice_width = 0  # how many of those numbers, the first, choose among a mixture's components
+    latent_scale = 1.0  # widens the others, where latents alone tell greedy captions apart
+    most_greedy_captions = sys.maxsize  # that its latents can tell apart
+    style: Style = "plain"  # of its captions, unless another is asked for
+    batch_divisor = 1  # decoding batches are made smaller by this factor
+    logit_scale = 1.0
+    scales_logits: ClassVar = False  # whether `step` and `score` heed `logit_scale`
+    starts_random: ClassVar = True  # whether a new model knows nothing yet
+    extends: ClassVar[str | None] = None  # a model to which it only adds weights, for `--init`
+    exported_files: ClassVar[tuple[str, ...]] = ()  # what `export` writes
+    # Where this model departs from the usual defaults; for training, by `Objective.stage`.
+    option_defaults: ClassVar[Mapping[str, object]] = {}  # for new runs only
+    decoding_defaults: ClassVar[Mapping[str, object]] = {}
+    separate_draw_defaults: ClassVar[Mapping[str, object]] = {}  # for `select` with stand-ins
     training_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     _anchor: Tensor
 
-    def __init__(self, vocabulary: Spelling, max_length: int) -> None:
+    def __init__(self, vocabulary: TokenCodec, max_length: int) -> None:
         super().__init__()
         self.vocabulary = vocabulary
         self.max_length = max_length  # in tokens, the closing boundary included
         self.register_buffer("_anchor", torch.empty(0), persistent=False)
 
     @abstractmethod
-    def encode(self, images: Images) -> Memory: ...
+    def encode(self, images: Images) -> MemoryT:
+        """All that the captions of an image can share."""
 
     @abstractmethod
-    def read(self, layout: Layout, inputs: Tensor, noise: Tensor) -> Tensor:
-        """The hidden state [tokens, width] after each input: of whole captions, or of one step."""
+    def start(self, memory: MemoryT, n: int) -> StateT:
+        """The state of `n` empty captions for the first image, `n` for the second, and so on."""
 
     @abstractmethod
-    def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
-        """[tokens, ids], in the weights' precision: sums of bfloat16 would skew the sampling."""
+    def step(self, state: StateT, inputs: Tensor, noise: Tensor) -> Tensor:
+        """Add a token to each row, at first `BOUNDARY`, and give logits [rows, ids] of the next."""
 
-    def step(self, state: State, inputs: Tensor, noise: Tensor) -> Tensor:
-        """Logits [captions, vocabulary] of the token after `inputs`."""
-        logits = self._allowed_logits(state, inputs, self.read(state, inputs, noise))
-        state.advance()
-        return logits
+    @abstractmethod
+    def score(self, memory: MemoryT, captions: TokenBatch) -> Tensor:
+        """Log-probabilities [images, captions] under the same distribution that `step` gives."""
 
-    def score(self, memory: Memory, captions: Captions) -> Tensor:
-        """Log-probabilities [images, captions] under the very distribution that `step` gives."""
-        packing = Packing(memory, captions.mask)
-        inputs, noise = self._inputs(packing, captions)
-        logits = self._allowed_logits(packing, inputs, self.read(packing, inputs, noise))
-        losses = cross_entropy(logits, packing.pack(captions.tokens), reduction="none")
-        return -packing.sum_captions(losses)
-
-    def likelihood_loss(self, memory: Memory, references: Captions, smoothing: float = 0) -> Loss:
+    def likelihood_loss(
+        self, memory: MemoryT, references: TokenBatch, smoothing: float = 0
+    ) -> Loss:
         """The mean cross-entropy of references, and any further loss that the model trains with."""
-        packing = Packing(memory, references.mask)
-        hidden, extra = self.read_references(packing, references)
-        targets = packing.pack(references.tokens)
-        logits = self.logits(packing, packing.pack(references.inputs), hidden)
-        loss = cross_entropy(logits, targets, label_smoothing=smoothing)
-        return Loss(loss, {"cross_entropy": loss.detach()}, len(targets)) + extra
+        if smoothing:
+            raise VaricapError("This model has no label smoothing. Leave out --label-smoothing.")
+        tokens = references.mask.sum()
+        loss = -self.score(memory, references).sum() / tokens
+        return Loss(loss, {"cross_entropy": loss.detach()}, tokens)
 
-    def read_references(self, packing: Packing, references: Captions) -> tuple[Tensor, Loss]:
-        hidden = self.read(packing, *self._inputs(packing, references))
-        return hidden, Loss(hidden.new_zeros(()))
-
-    def latent_loss(self, memory: Memory, references: Captions) -> Loss:
+    def latent_loss(self, memory: MemoryT, references: TokenBatch) -> Loss:
         """The part of `likelihood_loss` that reinforcement learning keeps."""
-        return Loss(memory.summary.new_zeros(()))
+        return Loss(self._anchor.new_zeros(()))
 
     def describe(self, images: Images) -> Tensor:
         """[images, description_width]: a vector of each image that training doesn't change."""
         mean = masked_mean(images.features.to(self.dtype), images.mask)
         return layer_norm(mean, mean.shape[1:])
 
-    def rule_out(self, logits: Tensor, inputs: Tensor, positions: Tensor) -> None:
-        """Ban, in place, what may not follow `inputs`: the unknown word and the empty caption."""
-        logits[:, UNKNOWN] = -torch.inf
-        logits[:, BOUNDARY].masked_fill_(positions == 0, -torch.inf)
+    def most_rows(self, memory: MemoryT) -> int:
+        """How many captions can be in the making at once, where a decoder has the choice."""
+        return sys.maxsize
+
+    def with_max_tokens(self, count: int) -> Self:
+        """The same model, with the same weights, and captions of at most `count` tokens."""
+        if count > self.max_length:
+            raise VaricapError(
+                f"This model was built for at most {self.max_length} tokens. Lower --max-tokens."
+            )
+        limited = copy.copy(self)
+        limited.max_length = count
+        return limited
+
+    def sharpened(self, logit_scale: float) -> Self:
+        """The same model, with the same weights, whose `step` and `score` scale their logits."""
+        if logit_scale != 1 and not self.scales_logits:
+            raise VaricapError("This model can't scale its logits. Pass --logit-scale 1.")
+        sharp = copy.copy(self)
+        sharp.logit_scale = logit_scale
+        return sharp
+
+    def _scaled(self, logits: Tensor) -> Tensor:
+        return logits if self.logit_scale == 1 else self.logit_scale * logits
 
     def frozen_copy(self) -> Self:
         return copy.deepcopy(self).requires_grad_(False).eval()
 
-    def photo_encoder(self, spec: EncoderSpec) -> Encoder:
-        return load_encoder(spec, self.device)
+    def compile_layers(self) -> None:
+        """Pass the layers that gain from it through `torch.compile`."""
+        warn("--compile has no effect on this model, so it trains as usual.")
+
+    @classmethod
+    def check_blueprint(cls, blueprint: Blueprint) -> None:
+        """Refuse a stored description from which the model can't be built."""
+        if blueprint.features is None:
+            raise VaricapError("it doesn't describe the features")
+
+    @classmethod
+    def plan(cls, name: str, options: Options, dataset: Dataset) -> Blueprint:
+        """Describe a new model for `dataset`."""
+        shape = FeatureShape.of(dataset)
+        return Blueprint(name, options, dataset.tokenizer, shape, dataset.features.encoder)
+
+    @classmethod
+    def create(cls, blueprint: Blueprint, dataset: Dataset) -> Self:
+        """A new model, ready for its first step of training."""
+        build: Callable[..., Self] = cls
+        return build(blueprint.options, blueprint.features, dataset.vocabulary)
+
+    @classmethod
+    def restore(cls, blueprint: Blueprint, folder: Path) -> Self:
+        """The model that `save` wrote to `folder`, before its weights are loaded."""
+        build: Callable[..., Self] = cls
+        vocabulary = Vocabulary.load(folder / VOCABULARY, blueprint.tokenizer)
+        return build(blueprint.options, blueprint.features, vocabulary)
+
+    def save(self, folder: Path) -> None:
+        """Write what `restore` needs."""
+        if isinstance(self.vocabulary, Vocabulary):
+            self.vocabulary.save(folder / VOCABULARY)
 
     def export(self, folder: Path) -> None:
         """Write the weights in a form that other tools load, if there is one."""
 
-    def compile_layers(self) -> None:
-        """Compile the layers whose work doesn't depend on how captions are laid out."""
-        for layer in self.modules():
-            if isinstance(layer, FeedForward | RegionEmbedding):
-                layer.compile(dynamic=True)
+    def photo_encoder(self, spec: EncoderSpec) -> Encoder:
+        return load_encoder(spec, str(self.device))
 
-    def draw_noise(self, *shape: int) -> Tensor:
-        return self._anchor.new_empty(*shape, self.noise_width).normal_()
+    def with_features(
+        self, dataset: Dataset, counts: Mapping[str, int | None], group: ProcessGroup
+    ) -> Dataset:
+        """`dataset` with the features that this model reads, for `counts` images of some splits."""
+        return dataset
+
+    def draw_noise(self, *shape: int, generator: torch.Generator | None = None) -> Tensor:
+        return self._anchor.new_empty(*shape, self.noise_width).normal_(generator=generator)
+
+    def greedy_noise(
+        self, images: int, n: int, scale: float, generator: torch.Generator | None = None
+    ) -> Tensor:
+        """[images x n, max_length, noise_width], for captions that only their latents vary."""
+        noise = self.draw_noise(images * n, self.max_length, generator=generator)
+        noise[..., self.choice_width :] *= scale
+        return noise
 
     def tensor(self, values: ArrayLike) -> Tensor:
         return self._anchor.new_tensor(values)
@@ -139,15 +242,3 @@ class Captioner(nn.Module, ABC):
     @property
     def dtype(self) -> torch.dtype:
         return self._anchor.dtype
-
-    def _inputs(self, packing: Packing, captions: Captions) -> tuple[Tensor, Tensor]:
-        inputs = packing.pack(captions.inputs)
-        if captions.noise is None:
-            return inputs, self.draw_noise(len(inputs))
-        return inputs, packing.pack(captions.noise)
-
-    def _allowed_logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
-        logits = self.logits(layout, inputs, hidden)
-        # Hidden from autograd, which would copy the logits: their gradient here is zero anyway.
-        self.rule_out(logits.detach(), inputs, layout.positions)
-        return logits

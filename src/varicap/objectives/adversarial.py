@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize
 
-from varicap.data.batches import Batch, Captions
-from varicap.decoding.sampling import draw, write
+from varicap.data.batches import Batch, TokenBatch
+from varicap.decoding.sampling import draw, generate
 from varicap.errors import warn
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.captioner import Captioner, Loss
@@ -22,23 +22,27 @@ from varicap.objectives.discriminator import Discriminator
 from varicap.objectives.objective import Objective
 from varicap.objectives.policy_gradient import PolicyGradient, reinforce
 from varicap.options import Options, option
-from varicap.text.vocabulary import UNKNOWN
+from varicap.text.caption import UNKNOWN
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdversarialOptions(Options):
     samples: int = option(5, "Captions drawn per image.", at_least=3, at_most=1024)
+    logit_scale: float = option(
+        3.0, "Multiplies the logits. Decode at a temperature of 1 over it.", above=0, was=1.0
+    )
     feature_matching: float = option(1.0, "Weight of the feature-matching loss.", at_least=0)
     discriminator_width: int = option(128, "Size of the discriminator's LSTM.", at_least=1)
     discriminator_learning_rate: float = option(2e-3, "The discriminator's own rate.", above=0)
     head_start: int = option(750, "Steps in which only the discriminator learns.", at_least=0)
+    discriminator_steps: int = option(1, "Steps of it to each of the model's.", at_least=1)
 
 
 class Adversarial(Objective):
     options_type = AdversarialOptions
     options: AdversarialOptions
     stage = "reward"
-    monitor = "cider"
+    monitor: str | None = "cider"
     training_defaults: ClassVar[Mapping[str, Any]] = {
         **PolicyGradient.training_defaults,
         "epochs": 4,
@@ -49,6 +53,9 @@ class Adversarial(Objective):
     ) -> None:
         super().__init__(options, model, frequencies)
         self.own_learning_rate = options.discriminator_learning_rate
+        self.temperature = 1 / model.sharpened(options.logit_scale).logit_scale
+        if options.logit_scale > 1:  # it gives up CIDEr for variety, so CIDEr would pick its start
+            self.monitor = None
         self.discriminator = Discriminator(
             len(model.vocabulary), model.description_width, options.discriminator_width
         ).to(model.device, model.dtype)
@@ -61,11 +68,13 @@ class Adversarial(Objective):
             )
 
     def forward(self, model: Captioner, batch: Batch) -> Loss:
-        memory = model.eval().encode(batch.images)
-        samples = write(model, memory, self.options.samples, draw)
+        model = model.eval().sharpened(self.options.logit_scale)
+        memory = model.encode(batch.images)
+        samples = generate(model, memory, self.options.samples, draw)
         with torch.autocast(model.device.type, enabled=False):
             judging, advantages = self.judge(model.describe(batch.images), samples, batch)
-        if self.step < self.options.head_start:
+        since = self.step - self.options.head_start
+        if since < 0 or since % self.options.discriminator_steps:
             # Several processes expect a gradient for every weight, so they get one of zero.
             idle = torch.stack([weight.sum() for weight in model.parameters()]).sum()
             return Loss(0 * idle, tokens=samples.mask.sum()) + judging
@@ -73,7 +82,7 @@ class Adversarial(Objective):
         writing = reinforce(model.score(memory, samples), advantages, samples)
         return writing + model.latent_loss(memory, batch.references) + judging
 
-    def judge(self, images: Tensor, samples: Captions, batch: Batch) -> tuple[Loss, Tensor]:
+    def judge(self, images: Tensor, samples: TokenBatch, batch: Batch) -> tuple[Loss, Tensor]:
         """The discriminator's loss, and what each sample adds to its set's reward."""
         critic, references = self.discriminator, batch.references
         # The unknown word, which no model writes, would give people away.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from varicap.data.batches import Captions
+from varicap.data.batches import TokenBatch
 
 _KERNELS = 32
 _KERNEL_WIDTH = 4
@@ -24,7 +24,7 @@ class Discriminator(nn.Module):
         # Starting from "nearer the image is likelier real" spares hundreds of steps.
         nn.init.constant_(self.judge.weight[:, _KERNELS:], _KERNELS**-0.5)
 
-    def embed(self, captions: Captions) -> Tensor:
+    def embed(self, captions: TokenBatch) -> Tensor:
         """[images, captions, 2, kernels, kernel width]"""
         length = int(captions.mask.sum(-1).max())
         tokens, mask = captions.tokens[..., :length], captions.mask[..., :length, None]

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varicap.data.batches import Batch, Captions
+from varicap.data.batches import Batch, TokenBatch
 from varicap.metrics.cider import similarities, vectorize
-from varicap.models.captioner import Captioner, Loss
-from varicap.models.layout import Memory
+from varicap.models.captioner import Captioner, Encoded, Loss
 from varicap.objectives.policy_gradient import (
-    ComparedRewardOptions,
+    ComparedSamplesOptions,
     PolicyGradient,
     mean_of_others,
     reinforce,
@@ -18,7 +17,7 @@ from varicap.options import option
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiverseSetOptions(ComparedRewardOptions):
+class DiverseSetOptions(ComparedSamplesOptions):
     similarity_weight: float = option(
         4.0, "Reward lost by a sample that is the same as the image's others.", at_least=0
     )
@@ -34,13 +33,16 @@ class DiverseSet(PolicyGradient):
     options: DiverseSetOptions
 
     def policy_loss(
-        self, model: Captioner, memory: Memory, samples: Captions, batch: Batch
+        self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
     ) -> Loss:
-        cider, _ = self.rewards(model, samples, batch)
-        sets = (vectorize(each, self.frequencies) for each in samples.decode(model.vocabulary))
-        pairs = cider.new_tensor(np.stack([similarities(each, each, "cosine") for each in sets]))
+        earned, _ = self.rewards(model, samples, batch)
+        sets = (
+            vectorize([each.words for each in image], self.frequencies)
+            for image in samples.decode(model.vocabulary)
+        )
+        pairs = earned.new_tensor(np.stack([similarities(each, each, "cosine") for each in sets]))
         similarity = (pairs.sum(2) - pairs.diagonal(0, 1, 2)) / (pairs.shape[1] - 1)
-        rewards = cider - self.options.similarity_weight * similarity
+        rewards = earned - self.options.similarity_weight * similarity
         advantages = rewards - mean_of_others(rewards)
         log_probs = model.score(memory, samples)
-        return reinforce(log_probs, advantages, samples, reward=cider, similarity=similarity)
+        return reinforce(log_probs, advantages, samples, reward=earned, similarity=similarity)

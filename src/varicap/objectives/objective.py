@@ -18,10 +18,12 @@ class Objective(nn.Module, ABC):
     Weights of its own that want a gradient learn from the same loss, at `own_learning_rate`.
     """
 
-    options_type: ClassVar[type[Options]]
+    options_type: ClassVar[type[Options]] = Options
     training_defaults: ClassVar[Mapping[str, Any]] = {}  # where it differs from `TrainingOptions`
-    stage: ClassVar[Literal["likelihood", "reward"]]
-    monitor: ClassVar[str]  # the validation figure whose highest value makes the best checkpoint
+    stage: ClassVar[Literal["likelihood", "reward"]] = "likelihood"
+    # The validation figure that picks the best checkpoint. With None, the last is the best.
+    monitor: str | None = "greedy_cider"
+    temperature = 1.0  # at which validation samples
     own_learning_rate = 0.0
     step = 0  # how many steps are done
 

@@ -2,13 +2,12 @@
 
 from torch import Tensor
 
-from varicap.data.batches import Batch, Captions
-from varicap.decoding.sampling import likeliest, write
-from varicap.models.captioner import Captioner, Loss
-from varicap.models.layout import Memory
+from varicap.data.batches import Batch, TokenBatch
+from varicap.decoding.sampling import generate, likeliest
+from varicap.models.captioner import Captioner, Encoded, Loss
 from varicap.objectives.policy_gradient import (
     PolicyGradient,
-    RewardOptions,
+    PolicyGradientOptions,
     mean_of_others,
     reinforce,
 )
@@ -17,13 +16,13 @@ from varicap.objectives.policy_gradient import (
 class SelfCritical(PolicyGradient):
     """The baseline is the reward of the greedy caption (Rennie et al., 2017)."""
 
-    options_type = RewardOptions
+    options_type = PolicyGradientOptions
 
     def policy_loss(
-        self, model: Captioner, memory: Memory, samples: Captions, batch: Batch
+        self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
     ) -> Loss:
         rewards, _ = self.rewards(model, samples, batch)
-        greedy, _ = self.rewards(model, write(model, memory, 1, likeliest), batch)
+        greedy, _ = self.rewards(model, generate(model, memory, 1, likeliest), batch)
         return reinforce(model.score(memory, samples), rewards - greedy, samples, reward=rewards)
 
 
@@ -31,7 +30,7 @@ class MeanBaseline(PolicyGradient):
     """The baseline is the mean reward of the image's other samples (Luo, 2020)."""
 
     def policy_loss(
-        self, model: Captioner, memory: Memory, samples: Captions, batch: Batch
+        self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
     ) -> Loss:
         rewards, _ = self.rewards(model, samples, batch)
         advantages = rewards - self.baseline(rewards)

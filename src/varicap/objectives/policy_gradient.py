@@ -1,33 +1,29 @@
-"""REINFORCE with a CIDEr reward: the step that every reward-based objective shares."""
+"""REINFORCE: the step that every reward-based objective shares."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 
-from varicap.data.batches import Batch, Captions
-from varicap.decoding.decoder import CaptionSets
-from varicap.decoding.sampling import draw, write
-from varicap.metrics.cider import score_groups
-from varicap.metrics.frequencies import END
-from varicap.models.captioner import Captioner, Loss
-from varicap.models.layout import Memory
+from varicap.data.batches import Batch, TokenBatch
+from varicap.decoding.sampling import draw, generate
+from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.models.captioner import Captioner, Encoded, Loss
 from varicap.objectives.objective import Objective
 from varicap.options import Options, option
+from varicap.rewards.options import RewardOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class RewardOptions(Options):
+class PolicyGradientOptions(RewardOptions):
     samples: int = option(5, "Captions drawn per image.", at_least=1, at_most=1024)
-    similarity: Literal["cider-d", "cosine"] = option(
-        "cider-d", "The reward's measure: CIDEr-D, or CIDEr's plain cosine."
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class ComparedRewardOptions(RewardOptions):
+class ComparedSamplesOptions(PolicyGradientOptions):
     """For objectives that compare an image's samples with one another."""
 
     samples: int = option(5, "Captions drawn per image.", at_least=2, at_most=1024)
@@ -36,8 +32,8 @@ class ComparedRewardOptions(RewardOptions):
 class PolicyGradient(Objective):
     """Minimises -sum(advantage x log p(caption)) / tokens over captions drawn from the model."""
 
-    options_type: ClassVar[type[Options]] = ComparedRewardOptions
-    options: RewardOptions
+    options_type: ClassVar[type[Options]] = ComparedSamplesOptions
+    options: PolicyGradientOptions
     stage = "reward"
     monitor = "cider"
     training_defaults: ClassVar[Mapping[str, Any]] = {
@@ -49,48 +45,47 @@ class PolicyGradient(Objective):
         "weight_decay": 0.0,
     }
 
+    def __init__(
+        self, options: PolicyGradientOptions, model: Captioner, frequencies: DocumentFrequencies
+    ) -> None:
+        super().__init__(options, model, frequencies)
+        self.reward = options.build_reward(frequencies, model.device)
+        self._earned: dict[str, Tensor] = {}  # by each reward, for this batch's samples
+
     def forward(self, model: Captioner, batch: Batch) -> Loss:
         # No dropout: the scoring pass must see the distribution that was sampled.
-        memory = model.eval().encode(batch.images)
-        samples = write(model, memory, self.options.samples, draw)
+        return self.learn(model, model.eval().encode(batch.images), batch, self.options.samples)
+
+    def learn(self, model: Captioner, memory: Encoded, batch: Batch, count: int) -> Loss:
+        """The loss of `count` samples for each image."""
+        samples = generate(model, memory, count, draw)
+        self._earned = {}
         loss = self.policy_loss(model, memory, samples, batch)
+        loss = replace(loss, statistics=loss.statistics | self._earned)
         return loss + model.latent_loss(memory, batch.references)
 
     @abstractmethod
     def policy_loss(
-        self, model: Captioner, memory: Memory, samples: Captions, batch: Batch
+        self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
     ) -> Loss: ...
 
-    def rewards(self, model: Captioner, captions: Captions, batch: Batch) -> tuple[Tensor, Tensor]:
-        """CIDEr and max-CIDEr, each [images, captions] and from 0 to 10."""
-        scores = score_groups(
-            rewarded_words(model, captions),
-            rewarded_references(batch),
-            self.frequencies,
-            self.options.similarity,
-        )
-        mean, best = (model.tensor(each).view(len(batch.images), -1) for each in scores)
-        return mean, best
+    def rewards(
+        self, model: Captioner, captions: TokenBatch, batch: Batch
+    ) -> tuple[Tensor, Tensor]:
+        """The usual and the lenient `Earnings`, each [images, captions]."""
+        earnings = self.reward(captions.decode(model.vocabulary), batch.examples)
+        self._earned = self._earned or {
+            f"reward/{name}": torch.from_numpy(each) for name, each in earnings.parts.items()
+        }
+        usual, lenient = (model.tensor(each).view(len(batch.images), -1) for each in earnings[:2])
+        return usual, lenient
 
 
 def reinforce(
-    log_probs: Tensor, advantages: Tensor, samples: Captions, **statistics: Tensor
+    log_probs: Tensor, advantages: Tensor, samples: TokenBatch, **statistics: Tensor
 ) -> Loss:
     tokens = samples.mask.sum()
     return Loss(-(advantages * log_probs).sum() / tokens, statistics, tokens)
-
-
-def rewarded_words(model: Captioner, captions: Captions) -> CaptionSets:
-    """The end of a caption counts as a word. Otherwise captions learn to stop at "with a"."""
-    images = zip(captions.decode(model.vocabulary), captions.complete.tolist(), strict=True)
-    return [
-        [[*words, END] if complete else words for words, complete in zip(*image, strict=True)]
-        for image in images
-    ]
-
-
-def rewarded_references(batch: Batch) -> CaptionSets:
-    return [[[*words, END] for words in image] for image in batch.reference_words]
 
 
 def mean_of_others(rewards: Tensor) -> Tensor:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from varicap.data.batches import Batch
 from varicap.models.captioner import Captioner, Loss
 from varicap.objectives.on_policy import MeanBaseline
-from varicap.objectives.policy_gradient import ComparedRewardOptions
+from varicap.objectives.policy_gradient import ComparedSamplesOptions
 from varicap.options import option
 
 
 @dataclass(frozen=True, kw_only=True)
-class MixedOptions(ComparedRewardOptions):
+class MixedOptions(ComparedSamplesOptions):
     xe_weight: float = option(
         0.05, "Weight of cross-entropy; the policy gradient has the rest.", at_least=0, at_most=1
     )

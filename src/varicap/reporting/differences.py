@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from varicap.metrics.ngrams import Floats
-from varicap.metrics.scorer import DEFAULT_RESAMPLES
-from varicap.metrics.significance import interval
-from varicap.metrics.tradeoff import weighted_pearson
-from varicap.reporting.systems import SAME_CAPTIONS, Protocol, System
+from varicap.reporting.systems import SAME_CAPTIONS, ScoringProtocol, System
+from varicap.scoring.scorer import DEFAULT_RESAMPLES
+from varicap.scoring.significance import interval
+from varicap.scoring.tradeoff import weighted_pearson
 
 PerImage = Mapping[str, Mapping[str, float]]
 
@@ -22,14 +22,16 @@ class Lead:
 
 
 def leads(
-    system: System, other: System, protocol: Protocol, people: PerImage | None = None
+    system: System, other: System, protocol: ScoringProtocol, people: PerImage | None = None
 ) -> list[Lead]:
     """In accuracy, in diversity and, given people's scores, in the correlation with those."""
     scores = _resample([system, other], protocol, people or {})
     return [] if scores is None else [_lead(each) for each in (scores[0] - scores[1]).T]
 
 
-def lead_over_curve(system: System, curve: Sequence[System], protocol: Protocol) -> Lead | None:
+def lead_over_curve(
+    system: System, curve: Sequence[System], protocol: ScoringProtocol
+) -> Lead | None:
     """In accuracy, where the curve is as diverse as the system. None beyond the curve's ends."""
     if (scores := _resample([system, *curve], protocol, {})) is None:
         return None
@@ -45,7 +47,9 @@ def _lead(differences: Floats) -> Lead:
     return Lead(float(differences[0]), *interval(differences[1:]))
 
 
-def _resample(systems: Sequence[System], protocol: Protocol, people: PerImage) -> Floats | None:
+def _resample(
+    systems: Sequence[System], protocol: ScoringProtocol, people: PerImage
+) -> Floats | None:
     """[systems, 1 + resamples, 2 or 3]: as measured, and then on the same redrawn images."""
     images = list(systems[0].seeds[0].per_image)
     for seed in (seed for system in systems for seed in system.seeds):

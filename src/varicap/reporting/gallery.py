@@ -1,18 +1,17 @@
 """Photos with each system's captions beside people's."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from varicap.data.photos import load_photo
+from varicap.data.photos import thumbnail
 from varicap.errors import VaricapError, warn
 from varicap.reporting.systems import Comparison, curves
 from varicap.text.tokenizer import tokenize
 
-_THUMBNAIL = (448, 448)
+_THUMBNAIL_SIDE = 448
 _SYSTEMS_IN_VIEW = 7
 
 
@@ -23,30 +22,30 @@ class CaptionSet:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class GalleryItem:
     image: str
     jpeg: bytes | None
     in_view: list[CaptionSet]
     folded: list[CaptionSet]
 
 
-def build_gallery(comparison: Comparison, count: int) -> list[Exhibit]:
+def build_gallery(comparison: Comparison, count: int) -> list[GalleryItem]:
     """Images spread evenly over those that were captioned, so that none is picked for its looks."""
     written = {name: s.seeds[0].captions for name, s in comparison.systems.items()}
     images = list(next(filter(None, written.values()), {}))
     # The first figure's systems, with the last point standing for each curve.
     lines = curves(next(iter(comparison.figures().values())))
     featured = [members[-1].name for members in lines.values()][:_SYSTEMS_IN_VIEW]
-    exhibits = []
+    items = []
     for place in np.linspace(0, len(images), min(count, len(images)), endpoint=False):
         image = images[int(place)]
         sets = [_marked(name, each[image]) for name, each in written.items() if image in each]
         people = comparison.references.get(image)
-        in_view = [_marked("People", people)] if people else []
+        in_view = [_marked(comparison.people_name, people)] if people else []
         in_view += [each for each in sets if each.system in featured]
         folded = [each for each in sets if each.system not in featured]
-        exhibits.append(Exhibit(image, _thumbnail(comparison.photos.get(image)), in_view, folded))
-    return exhibits
+        items.append(GalleryItem(image, _thumbnail(comparison.photos.get(image)), in_view, folded))
+    return items
 
 
 def _marked(system: str, captions: Sequence[str]) -> CaptionSet:
@@ -58,12 +57,7 @@ def _thumbnail(path: Path | None) -> bytes | None:
     if path is None:
         return None
     try:
-        photo = load_photo(path)
+        return thumbnail(path, _THUMBNAIL_SIDE)
     except VaricapError as error:
         warn(f"The gallery shows captions without their photo. {error}")
         return None
-    photo.thumbnail(_THUMBNAIL)
-    photo.info = {}  # a page that is passed on must not carry a photo's comments
-    jpeg = io.BytesIO()
-    photo.save(jpeg, "JPEG", quality=82)
-    return jpeg.getvalue()

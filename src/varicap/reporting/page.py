@@ -7,17 +7,18 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from varicap import __version__
 from varicap.errors import VaricapError
-from varicap.files import atomic, check_output_file, slug
+from varicap.files import atomic, slug
+from varicap.ownership import FolderKind, check_folder, check_output_file, mark, remove
 from varicap.progress import printable
 from varicap.reporting.gallery import build_gallery
 from varicap.reporting.plane import draw_plane, draw_trajectories
 from varicap.reporting.systems import PROTOCOLS, SAME_CAPTIONS, Comparison, System, curves
 from varicap.reporting.table_formats import FORMATS, margin_text, value_text
 from varicap.reporting.tables import build_tables
+from varicap.version import __version__
 
-_LISTING = ".varicap-report"  # names the files that a later report may replace or remove
+_REPORT = FolderKind("report")  # its marker names the files that a later report may replace
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,7 @@ def check_destination(page: Path, *, overwrite: bool) -> None:
     if page.suffix.lower() not in (".html", ".htm"):
         raise VaricapError(f"--out must end in .html, and {page} doesn't.")
     check_output_file(page, overwrite=overwrite)
-    folder = files_folder(page)
-    if folder.is_file() or (any(folder.glob("*")) and not (folder / _LISTING).exists()):
-        raise VaricapError(f"{folder} is in the way of the report's files. Choose another --out.")
+    check_folder(files_folder(page), _REPORT)
 
 
 def write_report(comparison: Comparison, page: Path, gallery: int) -> list[Path]:
@@ -52,6 +51,7 @@ def write_report(comparison: Comparison, page: Path, gallery: int) -> list[Path]
     html = environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
         comparison=comparison,
         planes=planes,
+        has_curve=any("temperature" in (s.labels.curve or "") for s in comparison.systems.values()),
         trajectories=trajectories,
         tables=tables,
         gallery=build_gallery(comparison, gallery),
@@ -59,12 +59,14 @@ def write_report(comparison: Comparison, page: Path, gallery: int) -> list[Path]
     )
 
     folder = files_folder(page)
-    folder.mkdir(exist_ok=True)
-    listing = folder / _LISTING
-    earlier = set(listing.read_text("utf-8").split()) if listing.exists() else set()
-    for path in folder.iterdir():
-        if path.name in earlier - texts.keys():
-            path.unlink()
+    mark(folder, _REPORT)
+    listing = folder / _REPORT.marker
+    earlier = set(listing.read_text("utf-8", errors="replace").split())
+    if foreign := [name for name in texts if name not in earlier and (folder / name).exists()]:
+        raise VaricapError(
+            f"{folder / foreign[0]} is not the report's, and is in the way. Move it."
+        )
+    remove(folder, *(p.name for p in folder.iterdir() if p.name in earlier - texts.keys()))
     _write(listing, "\n".join(texts) + "\n")
     for name, text in texts.items():
         _write(folder / name, text)

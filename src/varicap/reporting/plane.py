@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from varicap.metrics.tradeoff import Point
 from varicap.progress import printable
-from varicap.reporting.systems import Protocol, System, curves
+from varicap.reporting.systems import ScoringProtocol, System, curves
+from varicap.scoring.tradeoff import Point
 
 # Tableau's ten colours.
 _COLOURS = "4e79a7 f28e2b 59a14f b07aa1 e15759 76b7b2 9c755f edc948 ff9da7 79706e".split()  # noqa: SIM905
@@ -27,7 +27,7 @@ _STYLE: Any = {"font.size": 9.5, "text.parse_math": False, "svg.hashsalt": "vari
 Legend = dict[str, Artist]
 
 
-def draw_plane(systems: Sequence[System], people: System | None, protocol: Protocol) -> str:
+def draw_plane(systems: Sequence[System], people: System | None, protocol: ScoringProtocol) -> str:
     """`systems` must each have a point under `protocol`."""
 
     def draw(axes: Axes) -> Legend:
@@ -40,11 +40,12 @@ def draw_plane(systems: Sequence[System], people: System | None, protocol: Proto
                 for member, point in zip(members, points, strict=True):
                     _note(axes, member.name.rpartition(" ")[2], point, style["color"])
             else:
-                across, up = map(members[0].margin, protocol.axes)
+                reach = map(members[0].bounds, protocol.axes)
+                across, up = (each and [[each[0]], [each[1]]] for each in reach)
                 axes.errorbar(*points[0], up, across, color=style["color"], alpha=0.35, lw=1)
                 (legend[members[0].name],) = axes.plot(*points[0], ls="", ms=7, zorder=3, **style)
         if people and (point := people.point()):
-            legend |= _people(axes, point)
+            legend |= _people(axes, point, people.name)
         return legend
 
     return _svg(draw, "")
@@ -80,13 +81,13 @@ def _styles(lines: dict[str, list[System]]) -> list[dict[str, Any]]:
     return styles
 
 
-def _people(axes: Axes, point: Point) -> Legend:
+def _people(axes: Axes, point: Point, name: str) -> Legend:
     (star,) = axes.plot(*point, marker="*", ms=14, color="black", ls="", zorder=4)
     if not all(point):
-        return {"People": star}
+        return {name: star}
     # Where the relative gain in one score is the relative loss in the other.
     line = axes.axline(point, slope=-point[1] / point[0], color="black", ls="--", lw=0.8)
-    return {"People": star, "TPR = 0": line}
+    return {name: star, "TPR = 0": line}
 
 
 def _note(axes: Axes, text: str, point: Point, colour: str) -> None:

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-from varicap.metrics.tradeoff import Point
-from varicap.reporting.results import Labels, Result
+from varicap.errors import counted
+from varicap.reporting.results import PEOPLE, Labels, Result
+from varicap.scoring import keys
+from varicap.scoring.tradeoff import Point
 
 OVERVIEW = "Overview"
 
 
 @dataclass(frozen=True)
-class Protocol:
+class ScoringProtocol:
     """Which captions the accuracy and the diversity describe, as prefixes of the scores' keys."""
 
     name: str
@@ -27,18 +29,18 @@ class Protocol:
         return f"{self.accuracy}cider", f"{self.diversity}self_cider"
 
 
-SAME_CAPTIONS = Protocol(
+SAME_CAPTIONS = ScoringProtocol(
     "same-captions",
     "Same captions",
     "Accuracy and diversity describe the same captions, as in Shi et al. (2021).",
     *("", "", ""),
 )
-BEAM = Protocol(
+BEAM = ScoringProtocol(
     "beam",
     "Beam search",
     "Accuracy is that of one beam-search caption, and diversity that of five others from diverse "
-    "beam search, as in Yang et al. (2022). People have one set for both.",
-    *("single_", "diverse_beam_", "beam_"),
+    "beam search, as in Yang et al. (2022). The references are one set for both.",
+    *(keys.SINGLE, keys.DIVERSE_BEAM, "beam_"),
 )
 PROTOCOLS = (SAME_CAPTIONS, BEAM)
 
@@ -65,7 +67,15 @@ class System:
         bounds = [seed.summary.get("intervals", {}).get(key) for seed in self.seeds]
         return None if None in bounds else fmean((high - low) / 2 for low, high in bounds)
 
-    def point(self, protocol: Protocol = SAME_CAPTIONS) -> Point | None:
+    def bounds(self, key: str) -> tuple[float, float] | None:
+        """How far a seed's 95% interval reaches below its score, and above it."""
+        found = [seed.summary.get("intervals", {}).get(key) for seed in self.seeds]
+        if None in found or (mean := self.mean(key)) is None:
+            return None
+        low, high = map(fmean, zip(*found, strict=True))
+        return max(0, mean - low), max(0, high - mean)
+
+    def point(self, protocol: ScoringProtocol = SAME_CAPTIONS) -> Point | None:
         accuracy, diversity = map(self.mean, protocol.axes)
         return None if accuracy is None or diversity is None else (accuracy, diversity)
 
@@ -91,6 +101,17 @@ class Comparison:
     references: dict[str, list[str]] = field(default_factory=dict)
     photos: dict[str, Path] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    source: str = ""  # of the references
+    people_name: str = PEOPLE
+
+    def signatures(self) -> dict[str, str]:
+        """Each way in which the systems were scored, and on how many images."""
+        summaries = (system.seeds[0].summary for system in self.systems.values())
+        return {
+            each["signature"]: f"{counted(each['images'], 'image')}:" if "images" in each else ""
+            for each in summaries
+            if "signature" in each
+        }
 
     def figures(self) -> dict[str, list[System]]:
         """The systems of each named figure, an overview first. Without names, there is one."""

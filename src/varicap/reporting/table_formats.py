@@ -4,8 +4,8 @@ import csv
 import io
 import re
 
-from varicap.reporting.caption_files import spreadsheet_text
 from varicap.reporting.tables import Cell, Figure, Table
+from varicap.text.spreadsheets import spreadsheet_text
 
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},

@@ -6,18 +6,18 @@ from itertools import zip_longest
 from statistics import stdev
 
 from varicap.errors import VaricapError
-from varicap.metrics import keys
-from varicap.metrics.tradeoff import Point, tradeoff_conversion_rate, tradeoff_profit_rate
 from varicap.reporting.differences import Lead, lead_over_curve, leads
 from varicap.reporting.systems import (
     BEAM,
     PROTOCOLS,
     SAME_CAPTIONS,
     Comparison,
-    Protocol,
+    ScoringProtocol,
     System,
     curves,
 )
+from varicap.scoring import keys
+from varicap.scoring.tradeoff import Point, tradeoff_conversion_rate, tradeoff_profit_rate
 
 _METRICS = {
     "cider": "CIDEr",
@@ -36,16 +36,17 @@ _METRICS = {
 }
 _SCORES_NOTE = (
     "± is half a 95% bootstrap interval over images. Lower mBLEU-4 is more diverse. TPR is the "
-    "mean relative gain over people in CIDEr and self-CIDEr, in percent. TCR is the relative "
-    "change in self-CIDEr that fine-tuning paid per relative change in CIDEr. Pearson is the "
-    "complex correlation of both with people's, image by image."
+    "mean relative gain over the references in CIDEr and self-CIDEr, in percent. TCR is the "
+    "relative change in self-CIDEr that fine-tuning paid per relative change in CIDEr. Pearson is "
+    "the complex correlation of both with the references', image by image."
 )
 _SEEDS_NOTE = "Each system's mean over its seeds, ± their standard deviation."
+_FEWEST_FOR_A_STAR = 30  # a bootstrap over fewer images gives intervals that are too narrow
 _LEADS_NOTE = (
     "The system's lead, ± half a 95% paired bootstrap interval over images and over any seeds. "
-    "A star marks a lead beyond its margin. Against a curve, the lead is in CIDEr where the "
-    "curve has the same self-CIDEr, if it has. With one seed, the luck of training is not in the "
-    "interval."
+    f"With {_FEWEST_FOR_A_STAR} images or more, a star marks a lead beyond its margin. Against a "
+    "curve, the lead is in CIDEr where the curve has the same self-CIDEr, if it has. With one "
+    "seed, the luck of training is not in the interval."
 )
 
 
@@ -86,7 +87,7 @@ def _table(name: str, title: str, note: str, rows: list[dict[str, Cell]]) -> Tab
     return Table(name, title, note, header, [[row[column] for column in header] for row in rows])
 
 
-def _measured(system: System, protocol: Protocol) -> dict[str, Cell]:
+def _measured(system: System, protocol: ScoringProtocol) -> dict[str, Cell]:
     def figure(key: str) -> Figure | None:
         key = (protocol.diversity if key in keys.DIVERSITY else protocol.accuracy) + key
         return None if (mean := system.mean(key)) is None else Figure(mean, system.margin(key))
@@ -94,7 +95,7 @@ def _measured(system: System, protocol: Protocol) -> dict[str, Cell]:
     return {title: figure(key) for key, title in _METRICS.items()}
 
 
-def _scores(comparison: Comparison, protocol: Protocol) -> Table | None:
+def _scores(comparison: Comparison, protocol: ScoringProtocol) -> Table | None:
     people, rows = comparison.people, []
     for system in comparison.systems.values():
         measured = _measured(system, protocol)
@@ -126,11 +127,12 @@ def _rate(
 
 
 def _leads(comparison: Comparison) -> Table | None:
-    def figure(title: str, lead: Lead | None) -> Figure | None:
+    def figure(system: System, title: str, lead: Lead | None) -> Figure | None:
         if lead is None:
             return None
         margin, digits = (lead.high - lead.low) / 2, 3 if title == "Pearson" else 1
-        return Figure(lead.value, margin, digits, True, starred=abs(lead.value) > margin)
+        starred = abs(lead.value) > margin and len(system.seeds[0].per_image) >= _FEWEST_FOR_A_STAR
+        return Figure(lead.value, margin, digits, True, starred)
 
     columns = {
         SAME_CAPTIONS: ("CIDEr", "self-CIDEr", "Pearson"),
@@ -147,7 +149,9 @@ def _leads(comparison: Comparison) -> Table | None:
                     found = leads(system, other, protocol, people)
                 elif name in lines:
                     found = [lead_over_curve(system, lines[name], protocol)]
-                cells |= {title: figure(title, lead) for title, lead in zip_longest(titles, found)}
+                cells |= {
+                    title: figure(system, title, lead) for title, lead in zip_longest(titles, found)
+                }
             if any(cells.values()):
                 rows.append({"System": system.name, "Against": name, **cells})
     return _table("differences", "Differences", _LEADS_NOTE, rows)

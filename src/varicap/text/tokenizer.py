@@ -1,12 +1,12 @@
 """Captions to words, and words back to readable text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import regex
 
-from varicap.errors import unknown
+from varicap.errors import unknown, warn
 from varicap.text import ptb
 
 Words = Sequence[str]
@@ -40,7 +40,17 @@ def _join_characters(words: Words) -> str:
 TOKENIZERS = {
     "ptb": Tokenizer(ptb.split, ptb.join),
     "characters": Tokenizer(_split_characters, _join_characters),
+    "none": Tokenizer(str.split, " ".join),
 }
+_MARKER = regex.compile(
+    r"</?(?:start|end|bos|eos|sos|pad|s)>|<\|\w+\|>|\[(?:cls|sep|pad)\]|\b(?:start|end)seq\b"
+)
+
+
+def warn_of_markers(captions: Iterable[str], role: str) -> None:
+    text = "\n".join(captions).lower()
+    if any(part in text for part in ("<", "[", "seq")) and (marker := _MARKER.search(text)):
+        warn(f"The {role} hold markers such as {marker[0]}, which count as words. Remove them.")
 
 
 def mostly_unspaced(tokenised: Sequence[str]) -> bool:
@@ -55,7 +65,7 @@ def find_tokenizer(name: str) -> Tokenizer:
 
 
 def tokenize(caption: str, tokenizer: str = "ptb") -> list[str]:
-    """The caption's lower-case words, without punctuation. No word holds white space."""
+    """The caption's words, by default in lower case and without punctuation. None has a space."""
     return " ".join(find_tokenizer(tokenizer).split(caption)).split()
 
 

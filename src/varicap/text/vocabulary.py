@@ -4,28 +4,21 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 from varicap.errors import VaricapError
-from varicap.files import write_json
-
-BOUNDARY = 0  # starts a caption, ends it and pads it
-UNKNOWN = 1  # stands for rare words in training captions, and is never generated
-FIRST_WORD = 2
-
-
-class Spelling(Protocol):
-    """How a model's ids stand for words."""
-
-    def __len__(self) -> int: ...
-
-    def encode(self, words: Sequence[str]) -> list[int]: ...
-
-    def decode(self, ids: Iterable[int]) -> list[str]: ...
+from varicap.files import as_stored, write_json
+from varicap.text.caption import FIRST_WORD, UNKNOWN, Caption
+from varicap.text.tokenizer import detokenize, tokenize
 
 
 class Vocabulary:
-    def __init__(self, words: Sequence[str]) -> None:
+    """A `TokenCodec` whose tokens are the words of `tokenizer`."""
+
+    word_continuations = ()
+
+    def __init__(self, words: Sequence[str], tokenizer: str = "ptb") -> None:
+        self._tokenizer = tokenizer
         self.words = list(words)
         self._ids = {word: index for index, word in enumerate(self.words, FIRST_WORD)}
 
@@ -37,9 +30,10 @@ class Vocabulary:
         return cls(sorted(kept, key=lambda word: (-counts[word], word)))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path, tokenizer: str) -> Self:
         try:
-            return cls(json.loads(path.read_bytes()))
+            words = as_stored(json.loads(path.read_bytes()), list[str], path, "Copy it again.")
+            return cls(words, tokenizer)
         except (OSError, ValueError, TypeError) as error:
             raise VaricapError(f"Cannot read the vocabulary {path}: {error}.") from error
 
@@ -50,9 +44,12 @@ class Vocabulary:
         """The number of ids, the two special ones included."""
         return FIRST_WORD + len(self.words)
 
-    def encode(self, words: Iterable[str]) -> list[int]:
-        return [self._ids.get(word, UNKNOWN) for word in words]
+    def encode(self, caption: Caption) -> list[int]:
+        return [self._ids.get(word, UNKNOWN) for word in caption.words]
 
-    def decode(self, ids: Iterable[int]) -> list[str]:
-        """The words among `ids`, without boundaries and padding."""
-        return [self.words[index - FIRST_WORD] for index in ids if index >= FIRST_WORD]
+    def encode_text(self, text: str) -> list[int]:
+        return self.encode(Caption(text, tokenize(text, self._tokenizer)))
+
+    def decode(self, ids: Iterable[int], complete: bool = True) -> Caption:
+        words = [self.words[index - FIRST_WORD] for index in ids if index >= FIRST_WORD]
+        return Caption(detokenize(words, self._tokenizer), words, None, complete)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,12 @@ from torch.nn.parallel import DistributedDataParallel
 from varicap.data.batches import Batch
 from varicap.devices import mixed_precision, seeded
 from varicap.errors import VaricapError
+from varicap.inference.checkpoints import load_checkpoint, save_checkpoint
 from varicap.models.captioner import Captioner, Loss
 from varicap.objectives.objective import Objective
-from varicap.team import Team
-from varicap.training.checkpoints import load_checkpoint, save_checkpoint
+from varicap.processes import ProcessGroup
+from varicap.training.microbatches import Microbatch
 from varicap.training.options import TrainingOptions
-from varicap.training.pieces import Piece
 
 
 @dataclass
@@ -55,11 +56,11 @@ class _Forward(nn.Module):
 
 class Learner:
     def __init__(
-        self, model: Captioner, objective: Objective, options: TrainingOptions, team: Team
+        self, model: Captioner, objective: Objective, options: TrainingOptions, group: ProcessGroup
     ) -> None:
         self.objective = objective
         self.options = options
-        self.team = team
+        self.group = group
         self.progress = Progress()
         self.model = model
         self._own = {
@@ -81,39 +82,45 @@ class Learner:
         if options.compile:
             model.compile_layers()
         self._forward: nn.Module = _Forward(model, self._own.values())
-        if team.size > 1:
-            self._forward = DistributedDataParallel(self._forward, broadcast_buffers=False)
+        if group.size > 1:
+            # PyTorch 2.13 renamed this option, and warns about the old name.
+            renamed = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
+            unshared: Any = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+            self._forward = DistributedDataParallel(self._forward, **unshared)
 
-    def step(self, pieces: list[Piece], rate: float) -> list[dict[str, Tensor]]:
+    def step(self, microbatches: list[Microbatch], rate: float) -> list[dict[str, Tensor]]:
         """Learn from one batch, and return statistics of it."""
-        statistics = self.compute_gradient(pieces)
-        for group in self.optimiser.param_groups[:-1]:  # the last is the objective's
-            group["lr"] = rate
+        statistics = self.compute_gradient(microbatches)
+        for weights in self.optimiser.param_groups[:-1]:  # the last is the objective's
+            weights["lr"] = rate
         self.optimiser.step()
         self.progress.step += 1
         return statistics
 
-    def compute_gradient(self, pieces: list[Piece]) -> list[dict[str, Tensor]]:
+    def compute_gradient(self, microbatches: list[Microbatch]) -> list[dict[str, Tensor]]:
         """Leave on the weights the clipped gradient of the mean loss over everyone's tokens."""
         self.optimiser.zero_grad()
         self.objective.step = self.progress.step
         device, options, statistics = self.model.device, self.options, []
         total, tokens = sums = torch.zeros(2, device=device)
-        for piece in pieces:
+        for microbatch in microbatches:
             exchange: AbstractContextManager[None] = nullcontext()
-            if isinstance(self._forward, DistributedDataParallel) and piece is not pieces[-1]:
+            if (
+                isinstance(self._forward, DistributedDataParallel)
+                and microbatch is not microbatches[-1]
+            ):
                 exchange = self._forward.no_sync()
-            with exchange, seeded(options.seed, self.progress.step, piece.number):
+            with exchange, seeded(options.seed, self.progress.step, microbatch.number):
                 with mixed_precision(device, options.precision):
-                    loss = self._forward(self.objective, piece.batch)
-                weight = 0 if piece.filler else loss.tokens
+                    loss = self._forward(self.objective, microbatch.batch)
+                weight = 0 if microbatch.filler else loss.tokens
                 (weight * loss.value).backward()
             total += weight * loss.value.detach()
             tokens += weight
-            statistics += [] if piece.filler else [loss.statistics]
-        self.team.sum(sums)
+            statistics += [] if microbatch.filler else [loss.statistics]
+        self.group.sum(sums)
 
-        scale = self.team.size / tokens  # the processes' gradients were averaged, not added
+        scale = self.group.size / tokens  # the processes' gradients were averaged, not added
         norm = self._clip(self.model.parameters(), scale)
         own_norm = self._clip(self._own.values(), scale) if self._own else 0
         if not (total + norm + own_norm).isfinite():

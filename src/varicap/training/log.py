@@ -3,17 +3,21 @@
 import json
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard import SummaryWriter
+from typing_extensions import TypedDict
 
 from varicap.errors import VaricapError
-from varicap.files import atomic
-from varicap.training.run import LOG, TENSORBOARD
+from varicap.files import as_stored, atomic
+from varicap.inference.run import LOG, TENSORBOARD
 
 _HEADING = ("kind", "step", "epoch", "time")
+
+
+class _Heading(TypedDict):
+    kind: str
+    step: int
 
 
 def read_log(run: Path) -> list[dict[str, Any]]:
@@ -22,9 +26,13 @@ def read_log(run: Path) -> list[dict[str, Any]]:
     # Whatever follows the last line break was cut short by a crash.
     lines = (run / LOG).read_bytes().split(b"\n")[:-1]
     try:
-        return [json.loads(line) for line in lines]
+        records = [json.loads(line) for line in lines]
     except ValueError as error:
         raise VaricapError(f"{run / LOG} is damaged: {error}. Mend or delete it.") from error
+    as_stored(records, list[_Heading], run / LOG, "Mend or delete it.")
+    figures = [figures_of(record) for record in records]
+    as_stored(figures, list[dict[str, float]], run / LOG, "Mend or delete it.")
+    return records
 
 
 def figures_of(record: dict[str, Any]) -> dict[str, float]:
@@ -32,37 +40,27 @@ def figures_of(record: dict[str, Any]) -> dict[str, float]:
 
 
 class Log:
-    """Writes at once, in this thread, so that a full disk is an error and never a hang."""
-
     def __init__(self, run: Path, step: int) -> None:
         """Forget all that came after `step`, which a resumed run will do again."""
         self._lines = run / LOG
-        self._events = run / TENSORBOARD / "events.out.tfevents.0.varicap"
         kept = [record for record in read_log(run) if record["step"] <= step]
         with atomic(self._lines) as partial:
             partial.write_text("".join(json.dumps(record) + "\n" for record in kept))
-        self._events.parent.mkdir(exist_ok=True)
-        self._events.unlink(missing_ok=True)
-        self._add_events([Event(file_version="brain.Event:2"), *map(_event, kept)])
+        self._events = SummaryWriter(run / TENSORBOARD, purge_step=step + 1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._events.close()
 
     def write(self, kind: str, step: int, epoch: float, figures: dict[str, float]) -> None:
         record = {"kind": kind, "step": step, "epoch": epoch, "time": time.time()} | figures
         try:
             with self._lines.open("a") as file:
                 file.write(json.dumps(record) + "\n")
-            self._add_events([_event(record)])
+            for name, value in figures.items():
+                self._events.add_scalar(f"{kind}/{name}", value, step)
+            self._events.flush()
         except OSError as error:
             raise VaricapError(f"Cannot write {self._lines}: {error.strerror}.") from error
-
-    def _add_events(self, events: list[Event]) -> None:
-        with self._events.open("ab") as file:
-            for event in events:
-                RecordWriter(file).write(event.SerializeToString())
-
-
-def _event(record: dict[str, Any]) -> Event:
-    values = [
-        Summary.Value(tag=f"{record['kind']}/{name}", simple_value=value)
-        for name, value in figures_of(record).items()
-    ]
-    return Event(wall_time=record["time"], step=record["step"], summary=Summary(value=values))

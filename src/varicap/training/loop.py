@@ -9,19 +9,19 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
 
-from varicap.data.batches import prefetched
 from varicap.data.dataset import Dataset
 from varicap.errors import warn
+from varicap.inference.run import CHECKPOINTS, Run
 from varicap.progress import progress, say
+from varicap.threads import read_ahead
 from varicap.training.learner import Learner
 from varicap.training.log import Log
-from varicap.training.pieces import Piece, batch_indices, read_pieces
-from varicap.training.run import CHECKPOINTS, Run
+from varicap.training.microbatches import Microbatch, batch_indices, read_microbatches
 from varicap.training.validation import Validation
 
 _STEPS_PER_RECORD = 50
@@ -32,13 +32,13 @@ class Loop:
         self.run = run
         self.dataset = dataset
         self.learner = learner
-        self.team = learner.team
-        self.options = run.training
+        self.group = learner.group
+        self.options = learner.options
         self.images = dataset.split("train")
         self.steps_per_epoch = self.options.steps_per_epoch(len(self.images))
         self.total_steps = self.options.total_steps(len(self.images))
-        self.validation = Validation(dataset, self.options.validation_images, self.team)
-        self.log = Log(run.path, learner.progress.step) if self.team.leads else None
+        self.validation = Validation(dataset, self.options.validation_images, self.group)
+        self.log = Log(run.path, learner.progress.step) if self.group.is_main else None
         self._statistics: dict[str, list[Tensor]] = defaultdict(list)
         self._saved_at = time.monotonic()
 
@@ -47,37 +47,41 @@ class Loop:
             warn(f"{self.dataset.path} has no validation images: the last checkpoint is the best.")
         state, note = self.learner.progress, ""
         validate_every = self.options.validate_every or self.steps_per_epoch
-        batches = (
-            read_pieces(self.dataset, each, self.learner.model, self.team, self.options.accumulate)
-            for each in batch_indices(self.images, self.options, state.step)
+        batches = read_ahead(
+            lambda images: read_microbatches(
+                self.dataset, images, self.learner.model, self.group, self.options.accumulate
+            ),
+            batch_indices(self.images, self.options, state.step),
+            ahead=1,
         )
         with (
             _deferred_stop() as stopping,
+            self.log or nullcontext(),
             progress("Training", self.total_steps, done=state.step) as advance,
         ):
-            for pieces in prefetched(batches):
-                rate = self._step(pieces)
+            for microbatches in batches:
+                rate = self._step(microbatches)
                 milestone = state.step % validate_every == 0 or state.step == self.total_steps
                 if milestone or state.step % _STEPS_PER_RECORD == 0:
                     note = self._record_training(rate)
                 if milestone and self.validation.indices:
                     self._validate()
-                stop = bool(self.team.sum(torch.tensor(int(stopping.is_set()))))
+                stop = bool(self.group.sum(torch.tensor(int(stopping.is_set()))))
                 overdue = time.monotonic() - self._saved_at >= self.options.checkpoint_seconds
-                if self.team.leads and (milestone or overdue or stop):
+                if self.group.is_main and (milestone or overdue or stop):
                     self.learner.save(self.run.path / CHECKPOINTS["last"])
                     self._saved_at = time.monotonic()
                 if stop:
-                    # Wait for the leader's checkpoint: torchrun ends all once one has exited.
-                    self.team.gather(None)
+                    # Wait for the main process's checkpoint: torchrun ends all once one has exited.
+                    self.group.gather(None)
                     say(f"Saved step {state.step}. Add --resume to the command to continue.")
                     raise KeyboardInterrupt
                 advance(note=note)
 
-    def _step(self, pieces: list[Piece]) -> float:
+    def _step(self, microbatches: list[Microbatch]) -> float:
         state = self.learner.progress
         rate = self.options.rate_at(state.step, len(self.images), state.plateaus)
-        for statistics in self.learner.step(pieces, rate):
+        for statistics in self.learner.step(microbatches, rate):
             for name, values in statistics.items():
                 if values.numel():
                     self._statistics[name].append(values.flatten())
@@ -87,7 +91,7 @@ class Loop:
         own = {name: torch.cat(values).tolist() for name, values in self._statistics.items()}
         self._statistics.clear()
         joined: dict[str, list[float]] = defaultdict(list)
-        for statistics in self.team.gather(own):
+        for statistics in self.group.gather(own):
             for name, values in statistics.items():
                 joined[name] += values
         tensors = {name: torch.tensor(values) for name, values in joined.items()}
@@ -97,11 +101,13 @@ class Loop:
         return "  ".join(f"{name} {figures[name]:.3f}" for name in shown)
 
     def _validate(self) -> None:
-        figures = self.validation(self.learner.model)
+        objective = self.learner.objective
+        figures = self.validation(self.learner.model, objective.temperature)
         self._write("validation", figures)
         state = self.learner.progress
-        best = state.record(figures[self.learner.objective.monitor], self.options.patience)
-        if best and self.team.leads:
+        score = figures[objective.monitor] if objective.monitor else state.step
+        best = state.record(score, self.options.patience)
+        if best and self.group.is_main:
             self.learner.save_model(self.run.path / CHECKPOINTS["best"])
         say(
             f"Step {state.step}: loss {figures['loss']:.3f}, greedy CIDEr "

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from varicap.devices import Precision
+from varicap.inference.calibration import CALIBRATION_IMAGES
 from varicap.options import Options, option
 
 # These change neither the data that a step sees nor its loss, so a resumed run may alter them.
@@ -22,7 +23,7 @@ class TrainingOptions(Options):
         24, "Images per step, over all processes, each with all its captions.", at_least=1
     )
     accumulate: int = option(
-        1, "Pieces that a process cuts its batch into, to save memory.", at_least=1
+        1, "Microbatches that a process cuts its batch into, to save memory.", at_least=1
     )
     precision: Precision = option(
         "auto", "auto is bfloat16 on a card that has it, or else float32."
@@ -42,7 +43,9 @@ class TrainingOptions(Options):
     validation_images: int = option(1000, "Most images to validate on.", at_least=1)
     validate_every: int = option(0, "Steps between validations; 0 for each epoch.", at_least=0)
     calibration_images: int = option(
-        128, "Validation images that calibrate --diversity human; 0 to put it off.", at_least=0
+        CALIBRATION_IMAGES,
+        "Validation images that calibrate --diversity human; 0 to put it off.",
+        at_least=0,
     )
     checkpoint_seconds: float = option(120.0, "Longest time between checkpoints.", at_least=0)
 

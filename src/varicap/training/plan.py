@@ -5,27 +5,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from varicap.data.dataset import Dataset
-from varicap.data.encoders import PROMPT_VECTORS, EncoderSpec
 from varicap.errors import VaricapError
-from varicap.models.pretrained import PretrainedOptions
-from varicap.models.regions import FeatureShape
-from varicap.models.table import MODELS, find_model
-from varicap.models.word_level import ModelOptions
-from varicap.objectives.table import OBJECTIVES
-from varicap.options import Options, lookup, refuse_unused
+from varicap.inference.run import MANIFEST, Run
+from varicap.models.table import MODELS, PRETRAINED_OPTIONS, find_model
+from varicap.objectives.table import OBJECTIVES, find_objective
+from varicap.options import Options, refuse_unused
+from varicap.rewards.options import reward_names
 from varicap.training.options import RESUMABLE_OPTIONS, TrainingOptions
-from varicap.training.run import Run
-
-_SAMPLED_IMAGES = 2000
-_SHARE_OF_CAPTIONS_THAT_FIT = 0.995
-_MOST_WORDS = 512
 
 OPTION_OWNERS: dict[str, type[Options]] = {
     **{f"--model {name}": model.options_type for name, model in MODELS.items()},
-    "a pretrained --model": PretrainedOptions,
+    "a pretrained --model": PRETRAINED_OPTIONS,
     **{f"--objective {name}": each.options_type for name, each in OBJECTIVES.items()},
 }
 
@@ -35,46 +26,60 @@ def choose_options(
 ) -> tuple[Options, Options, TrainingOptions]:
     """Those of the model, of the objective and of training, checked and with their defaults."""
     _refuse_unused(given, model, objective)
-    kind, signal = find_model(model), OBJECTIVES[objective]
+    kind, signal = find_model(model), find_objective(objective)
     defaults = {**signal.training_defaults, **kind.training_defaults.get(signal.stage, {})}
     if "max_steps" in given:
         defaults["epochs"] = None  # so that only epochs which were asked for can stop it sooner
     training = TrainingOptions.pick({**defaults, **given})
-    return kind.options_type.pick(given), signal.options_type.pick(given), training
+    return (
+        kind.options_type.pick({**kind.option_defaults, **given}),
+        signal.options_type.pick(given),
+        training,
+    )
 
 
 def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run | None) -> Run:
-    sample = dataset.training_sample(_SAMPLED_IMAGES)
-    model = given.get("model", init.model if init else "transformer")
+    model = given.get("model", init.blueprint.name if init else "transformer")
     objective = given.get("objective", "partial-off-policy" if init else "xe")
-    inherited = asdict(init.model_options) if init and init.model == model else {}
+    fits = init and init.blueprint.name in (model, find_model(model).extends)
+    inherited = asdict(init.blueprint.options) if init and fits else {}
     model_options, objective_options, training = choose_options(
         {**inherited, **given}, model, objective
     )
-    features = None
-    encoder = dataset.features.encoder or (init.encoder if init else None)
-    if init:
+    dataset.training_sample(1)  # refuses a dataset without training images
+    if init is None:
+        blueprint = find_model(model).plan(model, model_options, dataset)
+    else:
         init.check_features(dataset)
-        _refuse_changes(given, {"model": init.model} | asdict(init.model_options), init, "--init")
-        model_options, features = init.model_options, init.features
-    elif isinstance(model_options, ModelOptions):
-        if not model_options.max_words:
-            model_options = replace(model_options, max_words=_fitting_length(dataset, sample))
-        features = _feature_shape(dataset, sample)
+        blueprint = init.blueprint
+        fixed = {"model": model if fits else blueprint.name} | asdict(blueprint.options)
+        _refuse_changes(given, fixed, init, "--init")
+        if blueprint.name != model:
+            blueprint = replace(blueprint, name=model, options=model_options)
+        if blueprint.features:
+            blueprint = replace(blueprint, encoder=dataset.features.encoder or blueprint.encoder)
     return Run(
         path=path,
-        model=model,
-        model_options=model_options,
+        blueprint=blueprint,
         objective=objective,
-        objective_options=objective_options,
-        training=training,
-        features=features,
-        encoder=encoder if features else EncoderSpec(model, 1, PROMPT_VECTORS),
-        tokenizer=dataset.tokenizer,
+        objective_options=asdict(objective_options),
+        training=asdict(training),
         dataset=str(dataset.path.resolve()),
         dataset_fingerprint=dataset.fingerprint,
         init=str(init.path.resolve()) if init else None,
     )
+
+
+def stored_options(run: Run) -> tuple[Options, TrainingOptions]:
+    """Those of a run's objective and of its training, checked."""
+    objective = find_objective(run.objective)
+    try:
+        own = objective.options_type.restore(run.objective_options)
+        return own, TrainingOptions.restore(run.training)
+    except TypeError as error:
+        raise VaricapError(
+            f"{run.path / MANIFEST} is damaged, or from a newer varicap: {error}."
+        ) from error
 
 
 def plan_resumption(run: Run, dataset: Dataset, given: Mapping[str, Any]) -> Run:
@@ -83,19 +88,19 @@ def plan_resumption(run: Run, dataset: Dataset, given: Mapping[str, Any]) -> Run
             f"{dataset.path} is not the dataset that {run.path} began with, {run.dataset}. "
             "To go on with other data, start a new run with --init."
         )
-    _refuse_unused(given, run.model, run.objective)
-    fixed = {"model": run.model, "objective": run.objective}
-    for options in (run.model_options, run.objective_options, run.training):
+    _refuse_unused(given, run.blueprint.name, run.objective)
+    fixed = {"model": run.blueprint.name, "objective": run.objective}
+    for options in (run.blueprint.options, *stored_options(run)):
         fixed |= {
             key: each for key, each in asdict(options).items() if key not in RESUMABLE_OPTIONS
         }
     _refuse_changes(given, fixed, run, "--resume")
-    training = asdict(run.training)
+    training = asdict(stored_options(run)[1])
     if "epochs" in given or "max_steps" in given:
         training |= {"epochs": None, "max_steps": None}
     return replace(
         run,
-        training=TrainingOptions.pick({**training, **given}),
+        training=asdict(TrainingOptions.pick({**training, **given})),
         dataset=str(dataset.path.resolve()),
     )
 
@@ -105,7 +110,7 @@ def usable_options(model: str, objective: str) -> list[str]:
         "model",
         "objective",
         *find_model(model).options_type.names(),
-        *lookup("objective", objective, OBJECTIVES).options_type.names(),
+        *find_objective(objective).options_type.names(),
         *TrainingOptions.names(),
     ]
 
@@ -116,24 +121,11 @@ def _refuse_unused(given: Mapping[str, Any], model: str, objective: str) -> None
 
 def _refuse_changes(given: Mapping[str, Any], fixed: dict[str, Any], run: Run, flag: str) -> None:
     for name, value in fixed.items():
+        if name == "reward" and name in given:
+            given = {**given, name: reward_names(given[name])}
         automatic = name == "max_words" and given.get(name) == 0
         if name in given and given[name] != value and not automatic:
             raise VaricapError(
                 f"{run.path} has {name} {value}, which {flag} cannot change to {given[name]}. "
                 "Leave the option out, or train a new run."
             )
-
-
-def _fitting_length(dataset: Dataset, sample: list[int]) -> int:
-    lengths = [len(words) + 1 for image in sample for words in dataset.words(image)]
-    fitting = np.quantile(lengths, _SHARE_OF_CAPTIONS_THAT_FIT, method="higher")
-    return min(int(fitting), _MOST_WORDS)
-
-
-def _feature_shape(dataset: Dataset, sample: list[int]) -> FeatureShape:
-    store = dataset.features
-    boxes = (store[image][1] for image in sample)
-    whole_image_first = store.encoder is not None or all(
-        each is not None and len(each) > 1 and each[0].tolist() == [0, 0, 1, 1] for each in boxes
-    )
-    return FeatureShape(store.width, store.has_boxes, whole_image_first)

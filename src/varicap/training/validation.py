@@ -1,45 +1,52 @@
 """Accuracy and diversity on validation images."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from varicap.data.batches import Captions
+import torch
+
+from varicap.data.batches import TokenBatch
 from varicap.data.dataset import Dataset
-from varicap.decoding.batched import Subset
 from varicap.decoding.sampling import Greedy, Sample
-from varicap.metrics.scorer import Scorer
-from varicap.models.captioner import Captioner
-from varicap.models.layout import Memory
-from varicap.team import Team
+from varicap.inference.subset import Subset
+from varicap.models.captioner import Captioner, Encoded
+from varicap.processes import ProcessGroup
+from varicap.scoring.inputs import CaptionTable
+from varicap.scoring.scorer import Scorer
 
 _SEED = 0  # the same draws each time, so that a change in a score is a change in the model
 _IMAGES_PER_BATCH = 32
 
 
 class Validation:
-    def __init__(self, dataset: Dataset, most_images: int, team: Team) -> None:
+    def __init__(self, dataset: Dataset, most_images: int, group: ProcessGroup) -> None:
         self.indices: list[int] = dataset.split("val")[:most_images].tolist()
         self._dataset = dataset
-        self._subset = Subset(dataset, self.indices, team)
+        self._subset = Subset(dataset, self.indices, group)
 
-    def __call__(self, model: Captioner) -> dict[str, float]:
+    def __call__(self, model: Captioner, temperature: float) -> dict[str, float]:
+        sample = Sample(temperature=temperature)
         greedy = self._subset.caption(model, self._dataset.frequencies, Greedy(), 1, _SEED)
-        samples = self._subset.caption(model, self._dataset.frequencies, Sample(), 5, _SEED)
+        samples = self._subset.caption(model, self._dataset.frequencies, sample, 5, _SEED)
         return {
             "loss": self._loss(model),
             "greedy_cider": self._score(greedy, "cider")["cider"],
         } | self._score(samples, "cider,self_cider,bad_endings")
 
-    def _score(self, captions: dict[str, list[str]], metrics: str) -> dict[str, float]:
+    def _score(self, captions: CaptionTable, metrics: str) -> dict[str, float]:
         scorer = Scorer(
             self._subset.references(), metrics=metrics, tokenizer=self._dataset.tokenizer
         )
         return dict(scorer.score(captions)["scores"])
 
     def _loss(self, model: Captioner) -> float:
-        def measure(memory: Memory, indices: Sequence[int]) -> tuple[float, int]:
-            words = [self._dataset.words(index) for index in indices]
-            references = Captions.encode(words, model.vocabulary, model.max_length)
-            loss = model.likelihood_loss(memory, references.to(model.device))
+        def measure(
+            memory: Encoded, indices: Sequence[int], generator: torch.Generator
+        ) -> tuple[float, int]:
+            captions = [self._dataset.example(index).references for index in indices]
+            references = TokenBatch.encode(captions, model.vocabulary, model.max_length)
+            noise = model.draw_noise(*references.tokens.shape, generator=generator)
+            loss = model.likelihood_loss(memory, replace(references, noise=noise).to(model.device))
             return float(loss.value), int(loss.tokens)
 
         batches = self._subset.map(measure, model, _IMAGES_PER_BATCH, _SEED, "Validating")

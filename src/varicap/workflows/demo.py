@@ -1,23 +1,27 @@
 """`varicap demo`: a small study on generated scenes, through the public verbs."""
 
 import os
-import shutil
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from varicap.data.dataset import Dataset
-from varicap.data.encoders import PIXELS
+from varicap.data.encoders.encoder import PIXELS
 from varicap.data.scenes import GRID, draw_scenes
 from varicap.errors import VaricapError
-from varicap.files import LOCK_FILE, StrPath, locked
+from varicap.files import StrPath
+from varicap.inference.run import CARD, RUN_FILES
+from varicap.options import Options, argument, takes
+from varicap.ownership import FolderKind, is_ours, locked, mark, remove
 from varicap.progress import say
-from varicap.reporting.results import StoredStudy
+from varicap.studies.stored import CAPTIONS, RESULTS, RUNS, StoredStudy
 from varicap.workflows.prepare import prepare
 from varicap.workflows.study import study
 
 SPLITS = {"train": 1500, "val": 60, "test": 150}
 STUDY = """\
 title = "Generated scenes, whose scores say nothing about real photos"
+people = "Generated references"
 dataset = "dataset"
 
 [train]
@@ -60,36 +64,48 @@ init = "cross-entropy"
 objective = "partial-off-policy"
 against = "mean-baseline"
 """
-_MARKER = ".varicap-demo"
+_DEMO = FolderKind("demo")
+_STUDY_FILES = (
+    f"{RESULTS}/*-*.json",
+    f"{CAPTIONS}/*-*.json",
+    *(f"{RUNS}/*/{f}" for f in (*RUN_FILES, CARD)),
+)
 
 
-def demo(*, out: StrPath = "varicap-demo", overwrite: bool = False) -> dict[str, Any]:
+@dataclass(frozen=True, kw_only=True)
+class DemoOptions(Options):
+    out: StrPath = argument("varicap-demo", "The folder for the scenes, the runs and the report.")
+    overwrite: bool = argument(False, "Replace an earlier demo in that folder.")
+
+
+class DemoResult(TypedDict):
+    scores: dict[str, dict[str, float]]  # by system
+    image: str
+    captions: dict[str, list[str]]  # of that image, by system
+    report: str
+
+
+@takes(DemoOptions)
+def demo(options: DemoOptions) -> DemoResult:
     """Draw scenes, train and fine-tune on them, and write a report. Downloads nothing."""
-    folder = Path(out)
-    with locked(folder):
-        _claim(folder, overwrite=overwrite)
+    folder = Path(options.out)
+    with locked(folder, _DEMO):
+        if is_ours(folder, _DEMO) and not options.overwrite:
+            raise VaricapError(
+                f"{folder} holds an earlier demo. Pass --overwrite or another --out."
+            )
+        mark(folder, _DEMO)
         say("Drawing scenes. This data is generated: its scores say nothing about real photos.")
         scenes, data = folder / "scenes", folder / "dataset"
         captions = draw_scenes(scenes, SPLITS)
         prepare(captions, images=scenes, encoder=PIXELS, grid=GRID, out=data, overwrite=True)
         (folder / "study.toml").write_text(STUDY)
-        shutil.rmtree(folder / "study", ignore_errors=True)
+        remove(folder / "study", *_STUDY_FILES)
         page = study(folder / "study.toml", out=folder / "study")["report"]
-        return _summary(StoredStudy.open(folder / "study"), Dataset.open(data)) | {"report": page}
+        return _summary(StoredStudy.open(folder / "study"), Dataset.open(data), str(page))
 
 
-def _claim(folder: Path, *, overwrite: bool) -> None:
-    if (folder / _MARKER).exists():
-        if not overwrite:
-            raise VaricapError(
-                f"{folder} holds an earlier demo. Pass --overwrite or another --out."
-            )
-    elif any(each.name != LOCK_FILE for each in folder.iterdir()):
-        raise VaricapError(f"{folder} holds other files. Choose a new or empty folder for --out.")
-    (folder / _MARKER).touch()
-
-
-def _summary(stored: StoredStudy, data: Dataset) -> dict[str, Any]:
+def _summary(stored: StoredStudy, data: Dataset, page: str) -> DemoResult:
     assert stored.people, "every scene has five captions"
     image = int(data.split("test")[0])
     systems = {labels.name: result for labels, result in stored.results if not labels.curve}
@@ -99,4 +115,5 @@ def _summary(stored: StoredStudy, data: Dataset) -> dict[str, Any]:
         "scores": scores | {"references": stored.people.summary["scores"]},
         "image": os.path.normpath(str(data.photo(image))),
         "captions": examples | {"references": data.captions(image)},
+        "report": page,
     }

@@ -3,63 +3,81 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from varicap.data.dataset import Dataset
-from varicap.errors import VaricapError, warn
+from varicap.devices import DEVICE_HELP
+from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath
-from varicap.options import check
+from varicap.inference.run import MANIFEST as RUN_MANIFEST
+from varicap.inference.run import Run
+from varicap.options import Options, argument, option, required, takes
+from varicap.ownership import reserved
+from varicap.plugins import ALLOW_CLASS_HELP, allowing
 from varicap.progress import say
 from varicap.reporting.page import check_destination, write_report
-from varicap.reporting.results import MANIFEST, Labels, Result, StoredStudy, check_summary
+from varicap.reporting.references import References
+from varicap.reporting.results import Labels, Result, check_summary
 from varicap.reporting.systems import Comparison, System
+from varicap.studies.measure import measure_run
+from varicap.studies.stored import MANIFEST, StoredStudy
 from varicap.text.readers.plain_text import read_text
-from varicap.training.run import MANIFEST as RUN_MANIFEST
-from varicap.training.run import Run
-from varicap.workflows.measure import measure_run
-from varicap.workflows.references import References
-
-_PEOPLE = "People"
 
 
-def report(
-    sources: StrPath | Iterable[StrPath],
-    *,
-    out: StrPath,
-    dataset: StrPath | None = None,
-    references: StrPath | None = None,
-    images: StrPath | None = None,
-    split: str | None = None,
-    title: str | None = None,
-    gallery: int = 12,
-    overwrite: bool = False,
-    device: str = "auto",
-) -> dict[str, Any]:
+@dataclass(frozen=True)
+class ReportOptions(Options):
+    sources: StrPath | Iterable[StrPath] = required(
+        "Studies, runs, the JSON of score or evaluate, or any toolkit's caption files."
+    )
+    _: KW_ONLY
+    out: StrPath = required("The .html file to write.")
+    dataset: StrPath | None = argument(
+        None, "Has the references and the photos. By default, that of the first study or run."
+    )
+    references: StrPath | None = argument(
+        None, "What caption files are scored against, in place of the dataset's."
+    )
+    images: StrPath | None = argument(None, "The folder with the photos of those references.")
+    split: str | None = argument(
+        None, "The split that runs are evaluated on, and that has the references. By default test."
+    )
+    title: str | None = argument(None, "The page's heading.")
+    gallery: int = option(12, "How many photos to show.", at_least=0)
+    overwrite: bool = argument(False, "Replace an earlier report.")
+    allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)
+    device: str = argument("auto", DEVICE_HELP)
+
+
+class ReportResult(TypedDict):
+    report: str
+    systems: list[str]
+    files: list[str]
+
+
+@takes(ReportOptions)
+def report(options: ReportOptions) -> ReportResult:
     """Compare systems in one HTML page, with its tables and figures in a folder beside it.
 
-    Args:
-        sources: Study folders, run folders, the JSON of `score` or `evaluate`, or files of
-            captions from any toolkit. Runs are evaluated, and captions are scored.
-        out: The page to write.
-        dataset: Has the references and the photos. By default, that of the first study or run.
-        references: What caption files are scored against, in place of the dataset's.
-        images: The folder with the photos of `references`.
-        split: The split that runs are evaluated on, and that has the references. Default: test.
-        title: The page's heading.
-        gallery: How many photos to show.
-        overwrite: Replace an earlier report.
-        device: Where to evaluate runs.
+    Runs are evaluated, and captions are scored.
     """
-    check("gallery", gallery, int, at_least=0)
+    sources, out = options.sources, options.out
     paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)]
     if not paths:
         raise VaricapError("Name the studies, runs, score files or caption files to report on.")
-    if images is not None and references is None:
+    if options.images is not None and options.references is None:
         raise VaricapError("--images holds the photos of --references. Pass that too.")
-    check_destination(Path(out), overwrite=overwrite)
+    check_destination(Path(out), overwrite=options.overwrite)
+    with allowing(options.allow_class), reserved(Path(out), overwrite=options.overwrite):
+        comparison = _compare(paths, options)
+        files = write_report(comparison, Path(out), options.gallery)
+    return {"report": str(out), "systems": list(comparison.systems), "files": [*map(str, files)]}
+
+
+def _compare(paths: list[Path], options: ReportOptions) -> Comparison:
+    dataset, references, split = options.dataset, options.references, options.split
     opened = {name: _open(path) for name, path in _named(paths).items()}
     studies = [each for each in opened.values() if isinstance(each, StoredStudy)]
     runs = {name: each for name, each in opened.items() if isinstance(each, Run)}
@@ -67,11 +85,21 @@ def report(
     chosen_split = split or (studies[0].split if studies else "test")
     people = None
     if references is not None:
-        people = References.of_file(references, images, split)
+        people = References.of_file(references, options.images, split)
     elif data:
         people = References.of_split(data, chosen_split)
 
-    comparison = Comparison(title or (studies[0].title if studies else "Captions compared"))
+    comparison = Comparison(options.title or (studies[0].title if studies else "Captions compared"))
+    if studies:
+        comparison.people_name = studies[0].people_name
+        comparison.source = f"the {chosen_split} split of {studies[0].dataset.resolve().name}"
+    if references is not None:
+        comparison.source = f"{f'the {split} split of ' if split else ''}{Path(references).name}"
+    elif data:
+        comparison.source = f"the {chosen_split} split of {data.path.resolve().name}"
+        if any(each.dataset_fingerprint not in (None, data.fingerprint) for each in studies):
+            comparison.notes.append("The dataset has changed since the study's scores were made.")
+            warn(comparison.notes[-1])
     for name, source in opened.items():
         if isinstance(source, StoredStudy):
             _add_study(comparison, source, f"{name}: " if len(studies) > 1 else "")
@@ -84,14 +112,17 @@ def report(
         elif isinstance(source, Run):
             say(f"Evaluating {source.path}.")
             own = source.open_dataset(dataset)
-            result = measure_run(source.path, own, device, split=chosen_split)
+            result = measure_run(source.path, own, options.device, split=chosen_split)
             _add(comparison, Labels(name=name, start=names.get(source.init or "")), result)
     if not comparison.systems:
         raise VaricapError("There is no system to report on yet, only people or unfinished work.")
     _add_people(comparison, people)
     _note_unlike(comparison)
-    files = write_report(comparison, Path(out), gallery)
-    return {"report": str(out), "systems": list(comparison.systems), "files": [*map(str, files)]}
+    seeds = (seed for system in comparison.systems.values() for seed in system.seeds)
+    comparison.notes += dict.fromkeys(
+        str(s.summary["warning"]) for s in seeds if "warning" in s.summary
+    )
+    return comparison
 
 
 def _named(paths: list[Path]) -> dict[str, Path]:
@@ -103,7 +134,7 @@ def _named(paths: list[Path]) -> dict[str, Path]:
 
 
 def _open(path: Path) -> StoredStudy | Run | Result | Path:
-    """The path itself stands for captions."""
+    """A file of captions is returned as its path, to be scored once the references are known."""
     if not path.exists():
         raise VaricapError(f"There is no study, run or file {path}. Check the path.")
     if (path / MANIFEST).exists():
@@ -140,7 +171,7 @@ def _score_captions(path: Path, people: References | None) -> Result:
 
 def _add(comparison: Comparison, labels: Labels, result: Result) -> None:
     if result.of_people:
-        comparison.people = System(Labels(name=_PEOPLE), [result])
+        comparison.people = System(Labels(name=comparison.people_name), [result])
         return
     while labels.name in comparison.systems:  # a study may have a system of this name
         labels = replace(labels, name=f"{labels.name}'")
@@ -154,7 +185,12 @@ def _add_study(comparison: Comparison, study: StoredStudy, prefix: str) -> None:
         labels = labels.prefixed(prefix)
         comparison.systems.setdefault(labels.name, System(labels, [])).seeds.append(result)
     if study.people and not comparison.people:
-        _add(comparison, Labels(name=_PEOPLE), study.people)
+        _add(comparison, Labels(name=comparison.people_name), study.people)
+    if bare := sum(not result.captions for _, result in study.results):
+        comparison.notes.append(
+            f"{prefix}The gallery and the differences lack {counted(bare, 'evaluation')}, whose "
+            "captions are not in the study's folder."
+        )
     if study.unfinished:
         comparison.notes.append(
             f"{prefix}Evaluations that are not finished yet: {study.unfinished}."
@@ -173,9 +209,11 @@ def _add_people(comparison: Comparison, people: References | None) -> None:
         if people.several:
             scored = people.people("cider,self_cider" if comparison.people else None)
             comparison.people_per_image = scored.per_image
-            comparison.people = comparison.people or System(Labels(name=_PEOPLE), [scored])
+            comparison.people = comparison.people or System(
+                Labels(name=comparison.people_name), [scored]
+            )
     if not comparison.people and (human := first.summary.get("tradeoff", {}).get("human")):
-        comparison.people = System(Labels(name=_PEOPLE), [Result({"scores": human})])
+        comparison.people = System(Labels(name=comparison.people_name), [Result({"scores": human})])
 
 
 def _note_unlike(comparison: Comparison) -> None:

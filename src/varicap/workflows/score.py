@@ -1,48 +1,62 @@
 """Scoring files or dicts of captions in one call."""
 
-import os
-from collections.abc import Iterable
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import TYPE_CHECKING
 
 from varicap.errors import VaricapError
 from varicap.files import StrPath
-from varicap.metrics.inputs import Captions
-from varicap.metrics.scorer import Scorer
-from varicap.metrics.settings import Corpus, SpiceTuples, TrainingCaptions
-from varicap.metrics.spice.parsers import Parser
-from varicap.text.readers import read_captions
+from varicap.options import argument, takes
+from varicap.scoring.options import REFERENCES_HELP, CaptionSource, ScorerOptions
+from varicap.scoring.sides import read_sides
+from varicap.text.readers.columns import ColumnNames
+from varicap.workflows.photos import IMAGE_TEXT_HELP, photos_in
+
+if TYPE_CHECKING:
+    from varicap.scoring.results import ScoreResult
 
 
-def score(
-    candidates: Captions | None = None,
-    references: Captions | None = None,
-    *,
-    metrics: str | Iterable[str] | None = None,
-    human: bool = False,
-    baseline: Captions | None = None,
-    tradeoff: bool = False,
-    per_image: bool = False,
-    bootstrap: int = 0,
-    seed: int = 0,
-    tokenizer: str = "ptb",
-    split: str | None = None,
-    corpus: Corpus | None = None,
-    self_cider_kernel: str = "cosine",
-    training_captions: TrainingCaptions | None = None,
-    meteor_data: StrPath | None = None,
-    spice_parser: Parser | None = None,
-    spice_tuples: SpiceTuples | None = None,
-    image_column: str | None = None,
-    caption_column: str | None = None,
-) -> dict[str, Any]:
+@dataclass(eq=False, repr=False)
+class ScoreOptions(ScorerOptions):
+    candidates: CaptionSource | None = argument(None, "One or more captions per image.")
+    references: CaptionSource | None = argument(None, REFERENCES_HELP)
+    _: KW_ONLY
+    human: bool = argument(False, "Score each reference against the others of its image.")
+    baseline: CaptionSource | None = argument(
+        None, "Another system's captions for the same images, for a paired test."
+    )
+    tradeoff: bool = argument(
+        False,
+        "Compare with people by TPR and the complex Pearson correlation, and with the baseline by "
+        "TCR.",
+    )
+    per_image: bool = argument(False, "Add every image's scores.")
+    bootstrap: int = argument(0, "Give 95% intervals from this many resamples, such as 1000.")
+    seed: int = argument(0, "Seeds the resampling.")
+    images: StrPath | None = argument(None, "The photos' folder, for the image-text scores.")
+    image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
+    device: str = argument("auto", "Where that model runs: auto, cpu, cuda and so on.")
+    image_column: str | None = argument(None, "The column of images, in the files that have it.")
+    caption_column: str | None = argument(None, "The column of captions, likewise.")
+    reference_image_column: str | None = argument(None, "The references' own column of images.")
+    reference_column: str | None = argument(None, "The references' own column of captions.")
+
+
+@takes(ScoreOptions)
+def score(options: ScoreOptions) -> "ScoreResult":
     """Score candidates, or with `human` the references against one another.
 
-    Captions are a file, or a dict from image id to a caption or a list of them. The result is
-    ready for JSON: `scores` on the papers' scale, `images`, `captions_per_image` and `signature`.
-
-    `image_column` and `caption_column` name the columns of the candidates', baseline's and
-    references' files. `Scorer` and `Scorer.score` describe the other options.
+    Captions are a file, a dict from image id to a caption or a list of them, or what
+    `LoadedModel.caption` returns. Candidates and references may also be two lists in the same
+    order. The result is ready for JSON, with `scores` on the papers' scale.
     """
+    from varicap.scoring.scorer import Scorer, with_photos  # `--help` needn't wait for Numba
+
+    candidates, baseline, human, tradeoff = (
+        options.candidates,
+        options.baseline,
+        options.human,
+        options.tradeoff,
+    )
     if human and (candidates is not None or baseline is not None or tradeoff):
         raise VaricapError(
             "--human scores the references alone, so it takes no candidates, --baseline or "
@@ -51,31 +65,25 @@ def score(
     if not human and candidates is None:
         raise VaricapError("Name a file of captions to score, or pass --human with --references.")
 
-    def read(captions: Captions | None) -> Captions | None:
-        if isinstance(captions, str | os.PathLike):
-            return read_captions(captions, image_column=image_column, caption_column=caption_column)
-        return captions
-
-    candidates = read(candidates)
-    scorer = Scorer(
-        read(references),
-        metrics=metrics,
-        tokenizer=tokenizer,
-        split=split,
-        corpus=corpus,
-        self_cider_kernel=self_cider_kernel,
-        training_captions=training_captions,
-        meteor_data=meteor_data,
-        spice_parser=spice_parser,
-        spice_tuples=spice_tuples,
+    candidates, references, baseline = read_sides(
+        candidates,
+        options.references,
+        baseline,
+        ColumnNames(image=options.image_column, caption=options.caption_column),
+        ColumnNames(image=options.reference_image_column, caption=options.reference_column),
     )
+    shared = {spec.name: getattr(options, spec.name) for spec in fields(ScorerOptions)}
+    scorer = Scorer(references, **shared)
+    with_photos(scorer, photos_in(options.images, options.image_text_model, options.device))
     if candidates is None:
-        return scorer.human(per_image=per_image, bootstrap=bootstrap, seed=seed)
+        return scorer.human(
+            per_image=options.per_image, bootstrap=options.bootstrap, seed=options.seed
+        )
     return scorer.score(
         candidates,
-        baseline=read(baseline),
+        baseline=baseline,
         tradeoff=tradeoff,
-        per_image=per_image,
-        bootstrap=bootstrap,
-        seed=seed,
+        per_image=options.per_image,
+        bootstrap=options.bootstrap,
+        seed=options.seed,
     )

@@ -8,16 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
-from varicap.errors import VaricapError
+from varicap.errors import NotInstalledError, VaricapError
 from varicap.files import StrPath
 from varicap.metrics.wordnet import WordNet
 
 _JAR = "meteor-1.5.jar"
 _PARAPHRASES = "data/paraphrase-en.gz"
-
-
-class NotInstalledError(VaricapError):
-    """A metric's optional data or package is absent. The other metrics can go on."""
 
 
 @dataclass(frozen=True)

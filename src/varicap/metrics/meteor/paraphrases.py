@@ -1,7 +1,6 @@
 """METEOR's five million paraphrases, indexed once into the user's cache folder."""
 
 import gzip
-import os
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from varicap.errors import VaricapError, warn
+from varicap.files import atomic
 from varicap.metrics.jit import jit
 from varicap.metrics.ngrams import ORDER_SHIFT, Ints, extend_hash
 from varicap.progress import say
@@ -62,19 +62,15 @@ def load_index(table: Path) -> Index:
 
 
 def _store(index: Index, path: Path) -> None:
-    partial = path.with_suffix(f".{os.getpid()}.npz")  # other processes may be indexing too
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(partial, **index._asdict())
-        partial.replace(path)
-    except OSError as error:
+        with atomic(path) as partial, partial.open("wb") as file:
+            np.savez(file, **index._asdict())
+    except (OSError, VaricapError) as error:
         warn(
-            f"Cannot keep METEOR's index in {path.parent} ({error.strerror or error}), so every "
+            f"Cannot keep METEOR's index in {path.parent} ({error.__cause__ or error}), so every "
             "run builds it again. Set XDG_CACHE_HOME to a folder that can be written."
         )
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def _build(table: Path) -> Index:

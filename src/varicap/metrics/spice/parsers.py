@@ -4,18 +4,13 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from varicap.errors import VaricapError
+from varicap.errors import VaricapError, counted, excerpt, list_ids
 from varicap.files import StrPath
-from varicap.metrics.inputs import list_ids
-from varicap.metrics.meteor.data import NotInstalledError
-from varicap.text.readers.records import excerpt
 
 # (object), (object, attribute) and (subject, object, relation), in lower-case lemmas.
 Tuples = Sequence[Sequence[str]]
 # From tokenised captions to the tuples of each.
 Parser = Callable[[list[str]], Sequence[Tuples]]
-
-_SPACY_MODEL = "en_core_web_sm"
 
 
 def parse_all(parser: Parser, texts: list[str]) -> dict[str, Tuples]:
@@ -57,7 +52,7 @@ class StoredTuples:
     def __call__(self, texts: list[str]) -> list[Tuples]:
         if missing := [text for text in texts if text and text not in self._tuples]:
             raise VaricapError(
-                f"{self._source} lacks {len(missing)} captions: {list_ids(missing, 2)}. "
+                f"{self._source} lacks {counted(len(missing), 'caption')}: {list_ids(missing, 2)}. "
                 "Its keys must be the tokenised candidates and references."
             )
         return [self._tuples.get(text, []) for text in texts]
@@ -71,17 +66,3 @@ def _read(path: Path) -> Mapping[str, Tuples]:
     if not isinstance(tuples, dict):
         raise VaricapError(f"{path} must be a JSON object from tokenised caption to tuples.")
     return tuples
-
-
-def load_spacy_parser() -> Parser:
-    try:
-        import spacy
-
-        from varicap.metrics.spice.rules import SpacyParser
-
-        return SpacyParser(spacy.load(_SPACY_MODEL, exclude=["ner"]))
-    except (ImportError, OSError) as error:
-        raise NotInstalledError(
-            "Approximate SPICE needs spaCy (varicap's `spice` extra) and its English model: "
-            f"`pip install spacy && python -m spacy download {_SPACY_MODEL}`."
-        ) from error

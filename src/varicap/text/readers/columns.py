@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
-from varicap.errors import VaricapError, unknown
-from varicap.text.readers.records import excerpt
+from varicap.errors import VaricapError, excerpt, unknown
 
 # Spelled as `plain` leaves them, best first.
 _IDS = ("imageid", "cocoid", "imgid", "photoid")
@@ -13,13 +13,23 @@ _FILES = (
     *("filename", "imagefilename", "imagename", "imagefile", "imagepath", "imgname", "imgpath"),
     *("image", "img", "photo", "picture", "file", "filepath", "path", "images"),
 )
-_LAST_RESORT_IDS = ("id", "name", "key")  # beside a better name, these number the rows
-_CAPTIONS = (
-    *("caption", "captions", "sentences", "sentence", "raw", "references", "comment"),
-    *("text", "description", "captiontext", "alttext", "prediction"),
+_ROW_IDS = ("id", "name", "key")  # beside a better name, these number the rows
+_OTHER_IDS = ("videoid", "clipid", "imagekey", *_ROW_IDS, "imageurl", "url")
+_CAPTION = re.compile(
+    r"captions?|sentences?|raw|references|comment|text|description|captiontext|alttext"
+    r"|(caption|sentence|reference|ref|comment|text|description)\d+"
 )
+_WHAT = "(captions?|text|sentences?|reports?)?"
+_PREDICTION = re.compile(
+    rf"{_WHAT}(model)?(preds?|predicted|predictions?|hyps?|hypo|hypothes[ie]s|gen|generated"
+    rf"|generations?|candidates?|outputs?|responses?){_WHAT}"
+)
+_REFERENCE = re.compile(rf"{_WHAT}(refs?|references?|gts?|groundtruths?|gold|targets?){_WHAT}\d*")
+_VAGUE = ("gen", "gold", "output", "outputs", "response", "responses", "target", "targets")
+_RARER_CAPTIONS = ("report", "conversations", "messages")
 _SPLITS = ("split", "set", "subset", "partition")
-_NUMBERED = re.compile(r"(caption|sentence|reference|ref|comment|text|description)\d+")
+
+Role = Literal["candidates", "references"]
 
 
 def plain(name: str) -> str:
@@ -34,31 +44,77 @@ class ColumnNames:
     image: str | None = None
     caption: str | None = None
     split: str | None = None
+    role: Role | None = None  # when it is read for scoring, where rows may also go by their order
+    optional: frozenset[str] = frozenset()  # names that may have been meant for another file
+    not_caption: str | None = None  # the candidates' column, when one file holds both sides
+
+    def flag(self, column: Literal["image", "caption"]) -> str:
+        if self.role == "references":
+            return "--reference-image-column" if column == "image" else "--reference-column"
+        return f"--{column}-column"
+
+    def among(self, header: Sequence[str]) -> Self:
+        """Without the optional names that `header` lacks."""
+        if not self.optional:
+            return self
+        absent = {name for name in self.optional if plain(name) not in map(plain, header)}
+        image, caption = (None if name in absent else name for name in (self.image, self.caption))
+        return replace(self, image=image, caption=caption)
+
+    def given(self) -> set[str]:
+        return {name for name in (self.image, self.caption) if name}
 
 
 @dataclass(frozen=True)
 class Columns:
     """Positions in a row. `id` equals `file` where a file name is all that names an image."""
 
-    id: int
+    id: int | None  # None where rows go by their order
     file: int | None
     captions: tuple[int, ...]
     split: int | None = None
+    notice: str | None = None  # what the user should know about this choice
+
+
+def is_prediction(name: str) -> bool:
+    return bool(_PREDICTION.fullmatch(plain(name)))
+
+
+def is_reference(name: str) -> bool:
+    return bool(_REFERENCE.fullmatch(plain(name)))
+
+
+def is_row_id(name: str) -> bool:
+    return plain(name) in _ROW_IDS
+
+
+def is_split(name: str) -> bool:
+    return plain(name) in _SPLITS
 
 
 def names_a_caption(header: Sequence[str], chosen: ColumnNames) -> bool:
-    wanted = (plain(chosen.caption),) if chosen.caption else _CAPTIONS
-    return any(name in wanted or _NUMBERED.fullmatch(name) for name in map(plain, header))
+    if caption := chosen.among(header).caption:
+        return plain(caption) in map(plain, header)
+    return any(_CAPTION.fullmatch(name) or _is_rarer_caption(name) for name in map(plain, header))
 
 
 def names_an_image(header: Sequence[str], chosen: ColumnNames) -> bool:
-    wanted = (plain(chosen.image),) if chosen.image else (*_IDS, *_FILES, *_LAST_RESORT_IDS)
+    image = chosen.among(header).image
+    wanted = (plain(image),) if image else (*_IDS, *_FILES, *_OTHER_IDS)
     return any(name in wanted for name in map(plain, header))
+
+
+def goes_by_order(header: Sequence[str], chosen: ColumnNames) -> bool:
+    """Whether these are all captions, so that no column could name the image."""
+    captions = (names_a_caption([name], ColumnNames()) for name in header)
+    others = {plain(name) for name, caption in zip(header, captions, strict=True) if not caption}
+    others -= {"", *_SPLITS, plain(chosen.caption or ""), plain(chosen.not_caption or "")}
+    return bool(chosen.role) and not others and names_a_caption(header, chosen)
 
 
 def find_columns(header: Sequence[str], chosen: ColumnNames) -> Columns:
     """Find the columns. An error's message leaves it to the caller to say where."""
-    names = [plain(name) for name in header]
+    names, chosen = [plain(name) for name in header], chosen.among(header)
     for name in (chosen.image, chosen.caption, chosen.split):
         if name is not None and plain(name) not in names:
             raise unknown("column", name, header)
@@ -73,32 +129,69 @@ def find_columns(header: Sequence[str], chosen: ColumnNames) -> Columns:
         image = file = first([plain(chosen.image)])
     else:
         file = first(_FILES)
-        found = (first(_IDS), file, first(_LAST_RESORT_IDS))
+        found = (first(_IDS), file, first(_OTHER_IDS))
         image = next((position for position in found if position is not None), None)
-    captions = _caption_columns(header, names, chosen.caption)
-    if image is None or not captions:
-        role = "image" if image is None else "caption"
+    captions, notice = caption_columns(header, chosen)
+    if not captions or (image is None and not goes_by_order(header, chosen)):
+        role: Literal["image", "caption"] = "image" if image is None else "caption"
         raise VaricapError(
             f"none of {excerpt(list(header))} is a usual name for the {role}. "
-            f"Rename one to {role!r}, or name it with --{role}-column."
+            f"Rename one to {role!r}, or name it with {chosen.flag(role)}."
+            + (" To pair rows by order, keep only captions." if chosen.role and captions else "")
         )
     split = first(_SPLITS if chosen.split is None else [plain(chosen.split)])
-    return Columns(image, file, captions, split)
+    return Columns(image, file, captions, split, notice)
 
 
-def _caption_columns(
-    header: Sequence[str], names: Sequence[str], chosen: str | None
-) -> tuple[int, ...]:
-    if chosen is not None:
-        return tuple(position for position, name in enumerate(names) if name == plain(chosen))
+def _is_rarer_caption(name: str) -> bool:
+    return name in _RARER_CAPTIONS or is_prediction(name) or is_reference(name)
+
+
+def caption_columns(
+    header: Sequence[str], chosen: ColumnNames
+) -> tuple[tuple[int, ...], str | None]:
+    """Their positions, and a notice if a likely column was passed over."""
+    names = [plain(name) for name in header]
+    if chosen.caption is not None:
+        return tuple(p for p, name in enumerate(names) if name == plain(chosen.caption)), None
     kinds: dict[str, list[int]] = {}  # caption_1 ... caption_5 are one kind
+    usual = set()
     for position, name in enumerate(names):
-        if name in _CAPTIONS or _NUMBERED.fullmatch(name):
-            kinds.setdefault(name.rstrip("0123456789"), []).append(position)
-    if len(kinds) > 1:
-        # Beside "caption", a "comment" or a "description" is something else.
-        kinds = {kind: kinds[kind] for kind in ("caption", "captions") if kind in kinds} or kinds
-    if len(kinds) > 1:
-        rivals = " and ".join(repr(header[positions[0]]) for positions in kinds.values())
-        raise VaricapError(f"{rivals} could each hold the captions. Choose with --caption-column.")
-    return tuple(position for positions in kinds.values() for position in positions)
+        if _CAPTION.fullmatch(name) or _is_rarer_caption(name):
+            kinds.setdefault(kind := name.rstrip("0123456789"), []).append(position)
+            usual |= {kind} if _CAPTION.fullmatch(name) else set()
+    predictions = set(filter(is_prediction, kinds))
+    preferences = [
+        kinds.keys() - {plain(chosen.not_caption or "")},
+        kinds.keys() - set(_VAGUE if usual else ()),  # a "target" may well be a class
+        predictions if chosen.role == "candidates" else kinds.keys() - predictions,
+        {kind for kind in kinds if is_reference(kind) == (chosen.role == "references")}
+        if chosen.role
+        else usual,
+        usual,
+        {"caption", "captions"},  # beside which a "comment" or a "description" is something else
+    ]
+    kept = set(kinds)
+    for preferred in preferences:
+        kept = kept & preferred or kept
+
+    def shown(some: set[str]) -> str:
+        return " and ".join(repr(header[kinds[kind][0]]) for kind in kinds if kind in some)
+
+    if len(kept) > 1:
+        raise VaricapError(
+            f"{shown(kept)} could each hold the captions. Remove all but one, or choose with "
+            f"{chosen.flag('caption')}."
+        )
+    fits_role = is_prediction if chosen.role == "candidates" else is_reference
+    others = kinds.keys() - kept - {plain(chosen.not_caption or "")}
+    passed_over = {
+        k for k in others if k in ("caption", "captions") or (chosen.role and fits_role(k))
+    }
+    notice = None
+    if passed_over:
+        notice = (
+            f"the {chosen.role} are taken from {shown(kept)}, not from {shown(passed_over)}. "
+            f"Name another with {chosen.flag('caption')}."
+        )
+    return tuple(position for kind in kept for position in kinds[kind]), notice

@@ -3,20 +3,24 @@
 import re
 from pathlib import Path
 
-from varicap.errors import VaricapError
+from varicap.errors import VaricapError, counted, excerpt, list_ids
 from varicap.files import StrPath
-from varicap.text.readers.columns import ColumnNames
+from varicap.text.names import PHOTO_SUFFIXES, is_photo_name, match_listing
+from varicap.text.readers.binary_tables import binary_format, parquet_records, workbook_sheets
+from varicap.text.readers.columns import ColumnNames, Role
 from varicap.text.readers.folders import files_under
 from varicap.text.readers.json_files import read_json
+from varicap.text.readers.json_records import RecordReader
+from varicap.text.readers.path_splits import assign_path_splits
 from varicap.text.readers.plain_text import read_text
-from varicap.text.readers.records import CaptionFile, Collector, split_of_folder
-from varicap.text.readers.sidecars import read_sidecars
+from varicap.text.readers.records import CaptionFile, Collector, split_named
+from varicap.text.readers.sidecars import TEXT_SUFFIXES, read_lines, text_owners
 from varicap.text.readers.split_lists import apply_split_lists
 from varicap.text.readers.tables import find_header, read_bare_table, read_table
 from varicap.text.readers.token_files import is_token_file, read_tokens
 
 # Hugging Face's image folders, in which file names are relative to the metadata file.
-METADATA_FILES = ("metadata.jsonl", "metadata.csv")
+METADATA_FILES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 
 _JSON_START = re.compile(r"""\s*(\{\s*(["'}]|\w+\s*:|//|\Z)|\[\s*([\[\]{"']|//|\d+\s*[,\]]|\Z))""")
 
@@ -27,52 +31,138 @@ def read_captions(
     image_column: str | None = None,
     caption_column: str | None = None,
     split_column: str | None = None,
+    role: Role | None = None,
+    captions_needed: bool = True,
 ) -> CaptionFile:
-    """Read a caption file or folder of any supported format. Empty captions are kept."""
-    chosen = ColumnNames(image=image_column, caption=caption_column, split=split_column)
+    """Read a caption file or folder of any supported format. Empty captions are kept.
+
+    Unless `captions_needed`, a file may list images alone.
+    """
+    chosen = ColumnNames(image=image_column, caption=caption_column, split=split_column, role=role)
+    return read_columns(path, chosen, captions_needed=captions_needed)
+
+
+def read_columns(
+    path: StrPath, chosen: ColumnNames, *, captions_needed: bool = True
+) -> CaptionFile:
     collector = Collector(Path(path))
     if collector.path.is_dir():
         _read_folder(collector, chosen)
     else:
         _read_file(collector, chosen)
-    return collector.finish()
+    if collector.path.is_dir() or collector.path.name.lower() in METADATA_FILES:
+        assign_path_splits(list(collector.images.values()), own_folder=True)
+    return collector.finish(captions_needed=captions_needed or collector.path.is_dir())
 
 
 def _read_file(collector: Collector, chosen: ColumnNames) -> None:
-    text = read_text(collector.path)
-    if not text or text.isspace():
+    kind = binary_format(collector.path)
+    if kind == "parquet":
+        reader = RecordReader(collector, chosen)
+        for number, record in enumerate(parquet_records(collector.path), 1):
+            reader.read(f"row {number}", record)
+        return
+    if kind == "xlsx":
+        _read_workbook(collector, chosen)
+    elif not (text := read_text(collector.path)) or text.isspace():
         raise VaricapError(f"{collector.path} is empty. Name a file that holds captions.")
-    if _JSON_START.match(text):
+    elif _JSON_START.match(text):
         read_json(text, collector, chosen)
         return
+    else:
+        _read_rows(text, collector, chosen)
+    if not collector.by_order and not any(image.split for image in collector.images.values()):
+        apply_split_lists(collector)
+
+
+def _read_rows(text: str, collector: Collector, chosen: ColumnNames) -> None:
     if header := find_header(text, chosen):
         read_table(text, *header, collector, chosen)
     elif is_token_file(text):
         read_tokens(text, collector)
     else:
         read_bare_table(text, collector, chosen)
-    if not any(image.split for image in collector.images.values()):
-        apply_split_lists(collector)
+
+
+def _read_workbook(collector: Collector, chosen: ColumnNames) -> None:
+    sheets = workbook_sheets(collector.path)
+    names = [name for name in sheets if find_header(sheets[name], chosen)] or list(sheets)[:1]
+    if len(names) > 1 and not all(map(split_named, names)):
+        raise VaricapError(
+            f"{collector.path}: the sheets {list_ids(names)} could each hold the captions. Save "
+            "one as a file of its own, or name each after its split."
+        )
+    for name, text in sheets.items():
+        if name not in names:
+            collector.warn_once(f"the sheet {excerpt(name)} has no captions and is passed over.")
+        elif len(names) == 1:
+            _read_rows(text, collector, chosen)
+        else:
+            part = Collector(Path(f"{collector.path}, sheet {name}"))
+            _read_rows(text, part, chosen)
+            _join(collector, part, "", name)
 
 
 def _read_folder(collector: Collector, chosen: ColumnNames) -> None:
-    candidates = files_under(collector.path, METADATA_FILES)
-    names = [name for name in candidates if Path(name).name.lower() in METADATA_FILES]
-    if not names:
-        read_sidecars(collector)
+    folder = collector.path
+    names = files_under(folder, (*METADATA_FILES, *PHOTO_SUFFIXES, *TEXT_SUFFIXES))
     homes: dict[str, str] = {}
-    for name in names:
-        prefix = name.removesuffix(Path(name).name)
-        if homes.setdefault(prefix, name) != name:
-            raise VaricapError(f"{collector.path} has both {homes[prefix]} and {name}. Name one.")
-        part = Collector(collector.path / name)
-        _read_file(part, chosen)
-        collector.split_faults |= {prefix + key: why for key, why in part.split_faults.items()}
-        for image in part.images.values():
-            collector.add(
-                name,
-                prefix + image.id,
-                image.captions,
-                file_name=image.file_name and prefix + image.file_name,
-                split=image.split or split_of_folder(name),
-            )
+    for name in sorted(names, key=lambda name: name.lower().endswith(".parquet")):
+        prefix = name.removesuffix(base := name.rpartition("/")[2])
+        if base.lower() not in METADATA_FILES:
+            continue
+        if (first := homes.setdefault(prefix, name)) == name:
+            part = Collector(folder / name)
+            _read_file(part, chosen)
+            _join(collector, part, prefix, None)
+        elif name.lower().endswith(".parquet"):
+            collector.warn_once(f"{name} is passed over, since {first} is beside it.")
+        else:
+            raise VaricapError(f"{folder} has both {first} and {name}. Name one.")
+
+    photos = list(filter(is_photo_name, names))
+    texts = [name for name in names if name.lower().endswith(TEXT_SUFFIXES)]
+    if homes:
+        photos = _unlisted(photos, collector)
+    owners = text_owners(folder, photos, texts)
+    if not homes and not photos:  # they are in another folder, and each text is named after one
+        owners = {text.rpartition(".")[0]: text for text in texts}
+    if not homes and not owners:
+        raise VaricapError(
+            f"{folder} has no metadata.jsonl, .csv or .parquet, and no .txt or .caption named "
+            "after a photo. Name the caption file itself."
+        )
+    for image in photos if photos and not homes else owners:
+        lines = read_lines(folder / owners[image]) if image in owners else []
+        file_name = image if is_photo_name(image) else None
+        collector.add(owners.get(image, image), image, lines, file_name=file_name)
+    if homes and (bare := [photo for photo in photos if photo not in owners]):
+        collector.warn_once(
+            f"the metadata leaves out {counted(len(bare), 'photo')}, such as {bare[0]}."
+        )
+    if strays := sorted(set(texts).difference(owners.values())):
+        collector.warn_once(
+            f"passed over {counted(len(strays), 'text file')}, such as {strays[0]}, for having no "
+            "photo that needs captions."
+        )
+
+
+def _unlisted(photos: list[str], collector: Collector) -> list[str]:
+    matches = match_listing(list(collector.images.values()), photos)
+    listed = {place for match in matches for place in match.fitting}
+    return [photo for place, photo in enumerate(photos) if place not in listed]
+
+
+def _join(collector: Collector, part: Collector, prefix: str, split: str | None) -> None:
+    if part.by_order:
+        raise VaricapError(f"{part.path} names no images. Add a column for them.")
+    collector.split_faults |= {prefix + key: why for key, why in part.split_faults.items()}
+    collector.used_columns |= part.used_columns
+    for image in part.images.values():
+        collector.add(
+            part.path.name,
+            prefix + image.id,
+            image.captions,
+            file_name=image.file_name and prefix + image.file_name,
+            split=image.split or split,
+        )

@@ -1,93 +1,171 @@
-"""COCO annotations and results, Karpathy's splits, JSON Lines, and maps from id to captions."""
+"""Finding the records in JSON: in a list, in a map by image, or under any keys or splits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
-from varicap.errors import VaricapError, warn
+from varicap.errors import VaricapError, counted, excerpt
+from varicap.text.names import is_photo_name
 from varicap.text.readers.columns import (
     ColumnNames,
-    Columns,
     find_columns,
+    goes_by_order,
+    is_prediction,
+    is_reference,
+    is_split,
     names_a_caption,
     names_an_image,
     plain,
 )
+from varicap.text.readers.json_records import RecordReader
 from varicap.text.readers.json_syntax import documents
-from varicap.text.readers.records import Collector, excerpt, is_photo_name, split_named
+from varicap.text.readers.records import CaptionFile, Collector, split_named
+from varicap.text.readers.values import captions_in
 
 # VizWiz marks spam, and the stock sentence for a photo too poor to describe.
 _FLAGS = ("is_rejected", "is_precanned")
+_WRAPPERS = ("data", "dataset", "results", "annotations", "images", "items", "records", "rows")
+_SAMPLE = 5  # of a list or a map, to tell what it holds
 
 
 def read_json(text: str, collector: Collector, chosen: ColumnNames) -> None:
-    reader = _Reader(collector, chosen)
     values = documents(collector.path, text)
     first, second = next(values), next(values, None)
     if second is None:
-        reader.read_document(first[1])
+        _Finder(collector, chosen).read(first[1])
         return
+    reader = RecordReader(collector, chosen)
     for line, value in chain([first, second], values):
-        for record in value if isinstance(value, list) else [value]:
-            reader.read_record(f"line {line}", record)
+        for record in value if _is_table(value) or value == [] else [value]:
+            reader.read(f"line {line}", record)
 
 
-class _Reader:
+def read_records(records: Iterable[object], source: str, chosen: ColumnNames) -> CaptionFile:
+    """Records that a program holds, read as they would be from a JSON file."""
+
+    def as_json(value: object) -> object:
+        if isinstance(value, Mapping):
+            return {str(key): as_json(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(as_json, value))
+        if hasattr(value, "tolist"):  # NumPy's and PyTorch's arrays and numbers
+            return value.tolist()
+        return str(value) if isinstance(value, Path) else value
+
+    collector = Collector(Path(source))
+    _Finder(collector, chosen).read([as_json(each) for each in records])
+    return collector.finish()
+
+
+class _Finder:
     def __init__(self, collector: Collector, chosen: ColumnNames) -> None:
         self._collector = collector
         self._chosen = chosen
-        self._layouts: dict[tuple[str, ...], Columns] = {}
+        self._reader = RecordReader(collector, chosen)
 
-    def read_document(self, document: Any) -> None:
-        if isinstance(document, list):
-            self._read_records("item", document)
+    def read(self, node: Any, place: str = "", split: str | None = None) -> None:
+        """`place` is the keys that lead to `node`, as messages show them."""
+        if isinstance(node, list):
+            self._read_list(node, f"{place}item", split)
             return
-        keys = list(document)
-        tables = {key: value for key, value in document.items() if _is_table(value)}
-        sections = {plain(key): table for key, table in tables.items()}
-        if "annotations" in sections:
-            self._read_coco(sections.get("images", []), sections["annotations"])
-        elif "images" in sections:
-            self._read_records("image", sections["images"])
-        elif names_an_image(keys, self._chosen) and names_a_caption(keys, self._chosen):
-            self.read_record("line 1", document)
-        elif listed := {key: table for key, table in tables.items() if self._has_images(table)}:
-            self._read_wrapped(listed, document)
+        branches = {key: value for key, value in node.items() if self._is_branch(key, value)}
+        sections = {plain(key): value for key, value in node.items() if _is_table(value)}
+        is_record = self._is_record(node)
+        if is_record and (rows := self._rows_of_columns(node)):
+            self._read_list(rows, f"{place}row", split)
+        elif (key := self._chosen_branch(branches)) is not None:
+            named = plain(key) == plain(self._chosen.caption or "")
+            self._collector.used_columns |= {str(self._chosen.caption)} if named else set()
+            chosen = replace(self._chosen, caption=None) if named else self._chosen
+            part = node[key]
+            if _is_table(part) and "images" in sections and plain(key) != "images":
+                part = {"images": sections["images"], "annotations": part}
+            _Finder(self._collector, chosen).read(part, f"{place}{excerpt(key)}, ", split)
+        elif "annotations" in sections:
+            self._read_coco(sections.get("images", []), sections["annotations"], split)
+        elif "images" in sections and (not branches or self._reader.fits(sections["images"][0])):
+            self._read_images(sections["images"], split)
+        elif _is_pandas_table(node):
+            rows = [dict(zip(node["columns"], row, strict=False)) for row in node["data"]]
+            self._read_list(rows, f"{place}row", split)
+        elif is_record and not branches:
+            self._reader.read(f"{place}line 1", node, split)
+        elif branches:
+            self._read_branches(branches, node, place, split)
         else:
-            for key, value in document.items():
-                self._read_entry(key, value)
+            for key, value in node.items():
+                self._read_entry(f"{place}key {excerpt(key)}", key, value, split)
 
-    def read_record(self, where: str, record: Any, split: str | None = None) -> None:
-        if not isinstance(record, dict):
-            raise self._collector.error(
-                where,
-                f'expected an object such as {{"image": ..., "caption": ...}}, '
-                f"but found {excerpt(record)}.",
+    def _is_record(self, node: dict[str, Any]) -> bool:
+        keys, chosen = list(node), self._chosen
+        if goes_by_order(keys, chosen):
+            return not any(isinstance(each, dict) or _is_table(each) for each in node.values())
+        return names_an_image(keys, chosen) and names_a_caption(keys, chosen)
+
+    def _is_branch(self, key: str, value: Any) -> bool:
+        """Whether `value` holds the records of images, rather than one image's captions."""
+        wraps = (
+            plain(key) in _WRAPPERS or split_named(key) or names_a_caption([key], self._chosen)
+        ) or (is_prediction(key) or is_reference(key))
+        if _is_table(value):
+            by_id = wraps and not names_a_caption([key], self._chosen) and self._is_record(value[0])
+            return bool(by_id) or any(map(self._reader.fits, value[:_SAMPLE]))
+        if not isinstance(value, dict) or not value or _is_image_name(key):
+            return False
+        if all(map(_is_image_name, islice(value, _SAMPLE))) or _is_pandas_table(value):
+            return True
+        if names_an_image(list(value), self._chosen) and self._rows_of_columns(value):
+            return names_a_caption(list(value), self._chosen)
+        if any(self._is_branch(*item) for item in islice(value.items(), 100)):
+            return True
+        return bool(wraps) and not names_a_caption(list(value), self._chosen)
+
+    def _chosen_branch(self, branches: dict[str, Any]) -> str | None:
+        """Where predictions and references lie side by side, the one that was asked for."""
+        if named := [key for key in branches if plain(key) == plain(self._chosen.caption or " ")]:
+            first = next(iter(branches[named[0]]))
+            if not (isinstance(first, dict) and plain(named[0]) in map(plain, first)):
+                return named[0]
+        predictions = list(filter(is_prediction, branches))
+        others = [key for key in branches if key not in predictions and plain(key) != "images"]
+        if not (predictions and others):
+            return None
+        keys = predictions if self._chosen.role == "candidates" else others
+        if len(keys) > 1:
+            raise VaricapError(
+                f"{self._collector.path}: {' and '.join(map(excerpt, keys[:3]))} could each hold "
+                f"the captions. Remove all but one, or choose with {self._chosen.flag('caption')}."
             )
-        columns, values = self._columns(where, tuple(record)), list(record.values())
-        file_name = None if columns.file is None else values[columns.file]
-        image_id = values[columns.id]
-        if columns.file is None and isinstance(image_id, str) and is_photo_name(image_id.strip()):
-            file_name = image_id
-        file_name = file_name.strip() if isinstance(file_name, str) else None
-        folder = record.get("filepath")  # Karpathy's COCO file has the folder apart
-        if file_name and "filename" in record and folder and isinstance(folder, str):
-            file_name = folder if is_photo_name(folder) else f"{folder}/{file_name}"
-        self._collector.add(
-            where,
-            image_id,
-            [text for column in columns.captions for text in self._texts(where, values[column])],
-            file_name=file_name,
-            split=split if columns.split is None else values[columns.split],
-        )
+        return keys[0]
 
-    def _read_records(self, noun: str, records: Iterable[Any], split: str | None = None) -> None:
+    def _rows_of_columns(self, node: dict[str, Any]) -> list[dict[str, Any]]:
+        """For a list, or a map by row, under each column's name, as data frames are saved."""
+        kinds = {(type(each), len(each)) for each in node.values() if isinstance(each, list | dict)}
+        columns = [list(v.values()) if isinstance(v, dict) else v for v in node.values()]
+        if len(kinds) != 1 or not all(isinstance(each, list) for each in columns):
+            return []
+        if len({tuple(each) for each in node.values() if isinstance(each, dict)}) > 1:
+            return []
+        if any(_is_table(each) and self._reader.fits(each[0]) for each in columns):
+            return []
+        return [dict(zip(node, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def _read_list(self, records: Iterable[Any], noun: str, split: str | None) -> None:
         for number, record in enumerate(records, 1):
-            self.read_record(f"{noun} {number}", record, split)
+            self._reader.read(f"{noun} {number}", record, split)
 
-    def _read_coco(self, images: list[Any], annotations: list[Any]) -> None:
-        split_key = plain(self._chosen.split or "split")
+    def _read_images(self, images: list[Any], split: str | None) -> None:
+        """Karpathy's have their captions. Those of COCO's `image_info` files have none."""
+        keys = list(images[0])
+        if "file_name" in keys and not self._chosen.role and not self._reader.fits(images[0]):
+            self._read_coco(images, [], split)
+        else:
+            self._read_list(images, "image", split)
+
+    def _read_coco(self, images: list[Any], annotations: list[Any], split: str | None) -> None:
+        split_key, chosen = plain(self._chosen.split or "split"), self._chosen
         for number, image in enumerate(images, 1):
             where = f"image {number}"
             if not isinstance(image, dict):
@@ -99,68 +177,76 @@ class _Reader:
                 fields.get("id", fields.get("imageid")),
                 [],
                 file_name=name.strip() if isinstance(name, str) else None,
-                split=fields.get(split_key),
+                split=fields.get(split_key, split),
             )
         if any(split_key in map(plain, image) for image in images):
-            self._chosen = replace(self._chosen, split=None)  # the annotations need not have it
-        flagged = 0
+            chosen, split = replace(chosen, split=None), None  # the annotations need not have it
+        reader, flagged = RecordReader(self._collector, chosen), 0
         for number, annotation in enumerate(annotations, 1):
             if isinstance(annotation, dict) and any(annotation.get(f) is True for f in _FLAGS):
                 flagged += 1
+                self._collector.flagged |= {str(annotation.get("image_id"))}
             else:
-                self.read_record(f"annotation {number}", annotation)
+                reader.read(f"annotation {number}", annotation, split)
         if flagged:
-            flags = " or ".join(_FLAGS)
-            warn(f"{self._collector.path}: left out {flagged:,} captions flagged {flags}.")
-
-    def _read_wrapped(self, tables: dict[str, list[Any]], document: dict[str, Any]) -> None:
-        """Records under keys: {"data": [...]}, {"train": [...]} or {"42": [...]}."""
-        for key, value in document.items():
-            if key in tables:
-                self._read_records(f"{excerpt(key)}, item", value, split_named(key))
-            elif value:
-                warn(f"{self._collector.path}: {excerpt(key)} lists no images and is passed over.")
-
-    def _read_entry(self, key: str, value: Any) -> None:
-        where = f"key {excerpt(key)}"
-        if isinstance(value, dict):
-            self.read_record(where, {"image_id": key, **value})
-        else:
-            file_name = key.strip() if is_photo_name(key.strip()) else None
-            self._collector.add(where, key, self._texts(where, value), file_name=file_name)
-
-    def _has_images(self, table: list[Any]) -> bool:
-        keys = [key for key in table[0] if key != "id"]
-        return names_an_image(keys, self._chosen) and names_a_caption(keys, self._chosen)
-
-    def _columns(self, where: str, keys: tuple[str, ...]) -> Columns:
-        if keys not in self._layouts:
-            try:
-                self._layouts[keys] = find_columns(keys, self._chosen)
-            except VaricapError as error:
-                raise self._collector.error(where, str(error)) from None
-        return self._layouts[keys]
-
-    def _texts(self, where: str, value: Any) -> list[str]:
-        return [self._text(where, item) for item in (value if isinstance(value, list) else [value])]
-
-    def _text(self, where: str, value: Any) -> str:
-        if isinstance(value, dict):
-            if isinstance(value.get("raw"), str):
-                return str(value["raw"])
-            tokens = value.get("tokens")
-            if names_a_caption(list(value), ColumnNames()):
-                value = next(value[key] for key in value if names_a_caption([key], ColumnNames()))
-            elif isinstance(tokens, list) and all(isinstance(token, str) for token in tokens):
-                return " ".join(tokens)
-        if value is None or value != value:  # pandas writes a missing caption as null or NaN
-            return ""
-        if not isinstance(value, str):
-            raise self._collector.error(
-                where, f"a caption must be text in quotes, but this is {excerpt(value)}."
+            self._collector.warn_once(
+                f"left out {counted(flagged, 'caption')} flagged {' or '.join(_FLAGS)}."
             )
-        return value
+
+    def _read_branches(
+        self, branches: dict[str, Any], node: dict[str, Any], place: str, split: str | None
+    ) -> None:
+        for key, value in branches.items():
+            self.read(value, f"{place}{excerpt(key)}, ", split_named(key) or split)
+        for key, value in node.items():
+            if key not in branches and value and not self._take_splits(value):
+                self._collector.warn_once(f"{excerpt(key)} lists no images and is passed over.")
+
+    def _take_splits(self, table: Any) -> bool:
+        """From a list of the images that lies beside the list of captions."""
+        if not _is_table(table) or not any(map(is_split, keys := list(table[0]))):
+            return False
+        try:
+            columns = find_columns([*keys, "caption"], replace(self._chosen, caption="caption"))
+        except VaricapError:
+            return False
+        if columns.id is None or columns.split is None or len(keys) in (columns.id, columns.split):
+            return False
+        rows = [row for row in table if isinstance(row, dict)]
+        found = [(self._collector.images.get(str(row.get(keys[columns.id]))), row) for row in rows]
+        for image, row in found:
+            if image:
+                self._collector.assign(image, str(row.get(keys[columns.split]) or ""))
+        return any(image for image, _ in found)
+
+    def _read_entry(self, where: str, key: str, value: Any, split: str | None) -> None:
+        if isinstance(value, dict):
+            self._reader.read(where, {"image_id": key, **value}, split)
+            return
+        try:
+            captions = list(captions_in(value, self._chosen))
+        except VaricapError as error:
+            raise self._collector.error(where, str(error)) from None
+        if self._chosen.caption and _is_table(value) and self._chosen.caption in value[0]:
+            self._collector.used_columns.add(self._chosen.caption)
+        file_name = key.strip() if is_photo_name(key.strip()) else None
+        self._collector.add(where, key, captions, file_name=file_name, split=split)
 
 
 def _is_table(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _is_image_name(key: str) -> bool:
+    return key.isdigit() or is_photo_name(key.strip())
+
+
+def _is_pandas_table(node: dict[str, Any]) -> bool:
+    """As `to_json(orient="split")` writes one."""
+    columns, rows = node.get("columns"), node.get("data")
+    return (
+        isinstance(columns, list)
+        and isinstance(rows, list)
+        and all(isinstance(name, str) for name in columns)
+        and all(isinstance(row, list) for row in rows)
+    )

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from varicap.errors import VaricapError
-from varicap.text.readers.records import MAX_NESTING, excerpt
+from varicap.errors import VaricapError, excerpt
+from varicap.text.readers.records import MAX_NESTING
 
 _SPACE = re.compile(r"\s*")
 _SQUARE = bytes.maketrans(b"{}", b"[]")
@@ -58,7 +58,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _nests_too_deep(text: str) -> bool:
-    """Measure depth on the brackets alone, before the parser builds anything."""
+    """`json` has no limit on depth but Python's stack, so it is measured on the brackets."""
     data = text.encode("ascii", "ignore").replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = data.translate(_SQUARE, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = re.sub(rb'"[^"]*"', b"", structure)

@@ -1,25 +1,22 @@
 """A file's text, whichever way an editor or a spreadsheet encoded it."""
 
-import codecs
+import math
 import re
 from pathlib import Path
+
+import charset_normalizer
 
 from varicap.errors import VaricapError, warn
 from varicap.text.readers.records import MAX_CAPTION_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING
 
 _BLOCK = 1 << 20
-_MARKS = {  # UTF-32's mark starts with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 _NOT_TEXT = {
     b"PK\x03\x04": "a spreadsheet or a zip archive. Save it as CSV, or unpack it",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an old or protected Excel workbook. Save it as CSV",
     b"\x1f\x8b": "compressed. Unpack it first",
     b"PAR1": "a Parquet file. Export it as CSV or JSON Lines",
+    b"\x80\x04\x95": "a pickle, which is never loaded. Export it as JSON",
+    b"ARROW1": "an Arrow file. Export it as Parquet or JSON Lines",
     b"\xff\xd8\xff": "a photo. Name the caption file",
     b"\x89PNG": "a photo. Name the caption file",
 }
@@ -38,6 +35,8 @@ def read_text(path: Path) -> str:
     for signature, cause in _NOT_TEXT.items():
         if data.startswith(signature):
             raise VaricapError(f"{path} is {cause}.")
+    if data[257:262] == b"ustar" and 0 in data[:512]:
+        raise VaricapError(f"{path} is a tar archive. Unpack it, and name its folder.")
     text = _decode(path, data)
     if "\x00" in text:
         raise VaricapError(f"{path} is not text: it holds NUL bytes. Save it again as UTF-8.")
@@ -65,40 +64,36 @@ def _read_within_limits(path: Path) -> bytearray:
 
 
 def _decode(path: Path, data: bytearray) -> str:
-    encoding = _declared_encoding(data)
+    # The library ranks encodings by how tidy the text looks, which fails on a few words: it takes
+    # "café" in Windows-1252 for UTF-16, mistakes the byte order, and finds French too untidy for
+    # any encoding. So valid UTF-8 wins, and UTF-16 without a mark must show its zero bytes.
+    even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
+    wide = 16 * max(even, odd) > len(data[:4096])
     try:
-        return data.decode(encoding or "utf-8")
+        text, line = data.decode(), 1
+        if not wide:
+            return text
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-    text = None if encoding else _as_windows_1252(data)
-    if text is None:
+    unmarked = ("utf_16_le" if odd > even else "utf_16_be") if wide else "cp1252"
+    encodings = ["utf_16", "utf_32", unmarked]
+    found = charset_normalizer.from_bytes(
+        bytes(data), cp_isolation=encodings, threshold=math.inf
+    ).best()
+    if found and found.encoding != "cp1252":
+        return str(found)
+    if not found or _is_misread(data, str(found)):
         raise VaricapError(
             f"{path}, line {line}: the text is damaged, or in an encoding other than UTF-8, "
             "UTF-16 and Windows-1252. Save the file as UTF-8."
         )
     warn(f"{path} is not UTF-8 (line {line}), so it is read as Windows-1252.")
-    return text
+    return str(found)
 
 
-def _declared_encoding(data: bytearray) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
-    if max(even, odd) * 16 > len(data[:4096]):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
-
-
-def _as_windows_1252(data: bytearray) -> str | None:
-    """The text, unless it looks like damaged UTF-8 or like another code page."""
+def _is_misread(data: bytearray, text: str) -> bool:
+    """Damaged UTF-8 and other code pages also decode as Windows-1252, to the wrong letters."""
     as_utf8 = data.decode("utf-8", "surrogateescape")
     # An accented letter before a curly quote is valid UTF-8 by chance, but only now and then.
-    if 4 * _REAL_NON_ASCII.subn("", as_utf8)[1] >= _ESCAPED_BYTE.subn("", as_utf8)[1]:
-        return None
-    try:
-        text = data.decode("cp1252")
-    except UnicodeDecodeError:
-        return None
-    return None if _ACCENT_RUN.search(text) else text
+    mostly_utf8 = 4 * _REAL_NON_ASCII.subn("", as_utf8)[1] >= _ESCAPED_BYTE.subn("", as_utf8)[1]
+    return mostly_utf8 or bool(_ACCENT_RUN.search(text))

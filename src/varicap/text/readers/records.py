@@ -4,17 +4,14 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from varicap.errors import VaricapError, warn
+from varicap.errors import VaricapError, excerpt, warn
+from varicap.text.names import ImageName, is_photo_name
 
 MAX_CAPTION_CHARACTERS = 10_000
 MAX_CAPTIONS_PER_IMAGE = 2_000
 MAX_FILE_BYTES = 1 << 30
 MAX_NESTING = 64
-
-PHOTO_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp"),
-    *(".tif", ".tiff", ".heic", ".heif"),
-)
+MAX_CELLS = 20_000_000  # of a Parquet file or a workbook, whose size on disk says little
 
 SPLITS = ("train", "val", "test")
 SPLIT_ALIASES = {
@@ -27,9 +24,7 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f]")
 
 
 @dataclass(slots=True)
-class CaptionedImage:
-    id: str
-    file_name: str | None = None
+class CaptionedImage(ImageName):
     captions: list[str] = field(default_factory=list)
     split: str | None = None
 
@@ -43,10 +38,14 @@ class CaptionFile:
     # Why an image's split can't be trusted, by id. Only training cares, so reading goes on.
     split_faults: dict[str, str]
     split_lists: dict[Path, int]  # the lists that gave splits, and their names without captions
+    flagged: set[str] = field(default_factory=set)  # images whose every caption is marked as void
+    by_order: bool = False  # the file names no images, so the ids are places from "0"
+    used_columns: set[str] = field(default_factory=set)  # of those that the user named
 
 
-def is_photo_name(name: str) -> bool:
-    return name.lower().endswith(PHOTO_SUFFIXES)
+def tidied(text: str) -> str:
+    """Line breaks and terminal codes are how a file was saved, not what its text says."""
+    return " ".join(_TERMINAL_CODES.sub("", text).split())
 
 
 def without_caption_number(name: str) -> str:
@@ -60,18 +59,6 @@ def split_named(name: str) -> str | None:
     return SPLIT_ALIASES.get(re.sub(r"20\d\d$", "", name.strip().lower()))
 
 
-def split_of_folder(name: str) -> str | None:
-    """The split of a file under a top folder such as train/."""
-    top, slash, _ = name.partition("/")
-    return split_named(top) if slash else None
-
-
-def excerpt(value: object) -> str:
-    """`value` as a message may quote it."""
-    text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
-
-
 class Collector:
     """Gathers a file's rows by image. `where` is a row's place in the file, as in "line 3"."""
 
@@ -80,6 +67,21 @@ class Collector:
         self.images: dict[str, CaptionedImage] = {}
         self.split_faults: dict[str, str] = {}
         self.split_lists: dict[Path, int] = {}
+        self.flagged: set[str] = set()
+        self.by_order = False
+        self.used_columns: set[str] = set()  # those of the user's names that the file has
+        self._warned: set[str] = set()
+
+    def warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warn(f"{self.path}: {message}")
+
+    def add_unnamed(self, where: str, captions: list[str], split: object = None) -> None:
+        if self.images and not self.by_order:
+            raise self.error(where, "the image is not named. Give its id or its file name.")
+        self.add(where, len(self.images), captions, split=split)
+        self.by_order = True
 
     def error(self, where: str, message: str) -> VaricapError:
         return VaricapError(f"{self.path}, {where}: {message}")
@@ -141,11 +143,19 @@ class Collector:
         if title.removeprefix("sep=") not in ("", ",", ";", "|"):  # Excel's hint
             warn(f"{self.path}, line {line}: {excerpt(title)} is taken as a title and passed over.")
 
-    def finish(self) -> CaptionFile:
-        if not any(image.captions for image in self.images.values()):
+    def finish(self, *, captions_needed: bool = True) -> CaptionFile:
+        images = list(self.images.values())
+        if not images or (captions_needed and not any(image.captions for image in images)):
             raise VaricapError(f"{self.path} holds no captions. Name a file that does.")
+        flagged = {image.id for image in images if image.id in self.flagged and not image.captions}
         return CaptionFile(
-            self.path, list(self.images.values()), self.split_faults, self.split_lists
+            self.path,
+            images,
+            self.split_faults,
+            self.split_lists,
+            flagged,
+            self.by_order,
+            self.used_columns,
         )
 
     def _add_captions(self, where: str, image: CaptionedImage, captions: list[str]) -> None:
@@ -162,5 +172,4 @@ class Collector:
                     f"a caption of image {excerpt(image.id)} has {len(caption):,} characters, and "
                     f"the limit is {MAX_CAPTION_CHARACTERS:,}. Shorten it.",
                 )
-            # Line breaks and terminal codes are how a file was saved, not what a caption says.
-            image.captions.append(" ".join(_TERMINAL_CODES.sub("", caption).split()))
+            image.captions.append(tidied(caption))

@@ -1,34 +1,36 @@
-"""A folder with a .txt file for each photo, and a caption on each of its lines."""
+"""A text file for each photo, with a caption on each of its lines."""
 
-from varicap.errors import VaricapError, warn
-from varicap.text.readers.folders import files_under
+from collections.abc import Iterable
+from pathlib import Path
+
+from varicap.errors import VaricapError
 from varicap.text.readers.plain_text import read_text
-from varicap.text.readers.records import PHOTO_SUFFIXES, Collector, is_photo_name, split_of_folder
+
+TEXT_SUFFIXES = (".txt", ".caption")  # the second is kohya's
 
 
-def read_sidecars(collector: Collector) -> None:
-    folder = collector.path
-    texts = {name[: -len(".txt")]: name for name in files_under(folder, (".txt",))}
-    photos = files_under(folder, PHOTO_SUFFIXES)
-    # With no photos here, they are in another folder, and each text is named after one.
-    pairs = {photo: texts.get(photo) or texts.get(photo.rpartition(".")[0]) for photo in photos}
-    pairs = pairs or dict(texts)
-    if not any(pairs.values()):
-        raise VaricapError(
-            f"{folder} has no metadata.jsonl, no metadata.csv and no .txt named after a photo. "
-            "Name the caption file itself."
-        )
-    for image, text in pairs.items():
-        lines = read_text(folder / text).split("\n") if text else []
-        collector.add(
-            text or image,
-            image,
-            [line for line in lines if line.strip()],
-            file_name=image if is_photo_name(image) else None,
-            split=split_of_folder(image),
-        )
-    if strays := sorted(set(texts.values()).difference(pairs.values())):
-        warn(
-            f"{folder}: {len(strays):,} .txt files, such as {strays[0]}, are beside no photo of "
-            "their name and are not read."
-        )
+def text_owners(folder: Path, photos: Iterable[str], texts: Iterable[str]) -> dict[str, str]:
+    """Each photo's text file, if it has one: a.jpg.txt, or else a.txt.
+
+    Give all of a folder's photos, since a.txt is a.jpg's only if there is no a.png to claim it.
+    """
+    by_stem: dict[str, str] = {}
+    for text in sorted(texts, key=lambda name: not name.lower().endswith(".txt")):
+        by_stem.setdefault(text.rpartition(".")[0], text)
+    owners: dict[str, str] = {}
+    claims: dict[str, str] = {}
+    for photo in photos:
+        if photo in by_stem:
+            owners[photo] = by_stem[photo]
+        elif shared := by_stem.get(photo.rpartition(".")[0]):
+            if (rival := claims.setdefault(shared, photo)) != photo:
+                raise VaricapError(
+                    f"{folder / shared} could belong to {rival} or to {photo}. Give it its photo's "
+                    f"whole name, such as {Path(rival).name}.txt."
+                )
+            owners[photo] = shared
+    return owners
+
+
+def read_lines(path: Path) -> list[str]:
+    return [line for line in read_text(path).split("\n") if line.strip()]

@@ -2,8 +2,9 @@
 
 import re
 
+from varicap.text.names import ImageName, Names
 from varicap.text.readers.plain_text import read_text
-from varicap.text.readers.records import SPLIT_ALIASES, CaptionedImage, Collector, is_photo_name
+from varicap.text.readers.records import SPLIT_ALIASES, Collector
 
 # Flickr_8k.trainImages.txt, train.txt, val_images.txt and the like
 _LIST_NAME = re.compile(rf"(?:.*[._-])?({'|'.join(SPLIT_ALIASES)})(?:[._-]?images)?\.txt")
@@ -11,22 +12,15 @@ _LIST_NAME = re.compile(rf"(?:.*[._-])?({'|'.join(SPLIT_ALIASES)})(?:[._-]?image
 
 def apply_split_lists(collector: Collector) -> None:
     """Give each listed image its split. A file that lists none of them is about something else."""
-    by_name: dict[str, list[CaptionedImage]] = {}
-    for image in collector.images.values():
-        for name in {_stem(image.id), _stem(image.file_name or image.id)}:
-            by_name.setdefault(name, []).append(image)
+    images = list(collector.images.values())
+    known = Names(images)
     for path in sorted(collector.path.parent.glob("*.[tT][xX][tT]")):
         match = _LIST_NAME.fullmatch(path.name.lower())
         if match is None or path == collector.path or not path.is_file():
             continue
-        names = [_stem(line.strip()) for line in read_text(path).split("\n") if line.strip()]
-        listed = [name for name in names if name in by_name]
-        for name in listed:
-            for image in by_name[name]:
-                collector.assign(image, match[1])
-        if listed:
-            collector.split_lists[path] = len(names) - len(listed)
-
-
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0] if is_photo_name(name) else name
+        names = {line.strip() for line in read_text(path).split("\n") if line.strip()}
+        matches = known.match([ImageName(name) for name in sorted(names)])
+        for place in (place for each in matches for place in each.fitting):
+            collector.assign(images[place], match[1])
+        if any(each.fitting for each in matches):
+            collector.split_lists[path] = sum(not each.fitting for each in matches)

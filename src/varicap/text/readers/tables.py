@@ -1,27 +1,29 @@
 """CSV, TSV and their relatives, with or without a header."""
 
-import ast
-import json
 import re
 from collections.abc import Iterable
 from itertools import product
 
-from varicap.errors import VaricapError, warn
+from varicap.errors import VaricapError, counted, excerpt, warn
+from varicap.text.names import is_photo_name
 from varicap.text.readers.columns import (
     ColumnNames,
     Columns,
     find_columns,
+    goes_by_order,
+    is_prediction,
+    is_reference,
     names_a_caption,
     names_an_image,
     plain,
 )
-from varicap.text.readers.records import Collector, excerpt, is_photo_name, without_caption_number
+from varicap.text.readers.records import Collector, without_caption_number
 from varicap.text.readers.rows import DELIMITERS, Row, first_rows, split_rows
+from varicap.text.readers.values import captions_in_text
 
 _NUMBERED_CAPTION = re.compile(r"\s*(\d+)\s+(\S.*)")
+_NUMBER = re.compile(r"\s*-?[\d.,]+\s*")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
-_STRING = r"""(?:'(?:[^'\\\n]|\\['"\\nrtxuU])*+'|"(?:[^"\\\n]|\\['"\\/nrtxuU])*+")"""
-_LIST_OF_STRINGS = re.compile(rf"\[\s*{_STRING}(?:\s*+,?\s*+{_STRING})*+\s*\]")
 
 
 def find_header(text: str, chosen: ColumnNames) -> tuple[str, Row] | None:
@@ -32,17 +34,37 @@ def find_header(text: str, chosen: ColumnNames) -> tuple[str, Row] | None:
         for row in first_rows(text, delimiter)
         if names_an_image(row.cells, chosen) and names_a_caption(row.cells, chosen)
     ]
+    headers = headers or [
+        (delimiter, row)
+        for delimiter in reversed(DELIMITERS)
+        for row in first_rows(text, delimiter)
+        if goes_by_order(row.cells, chosen) and (len(row.cells) > 1 or _is_one_name(row, text))
+    ]
     return min(headers, key=lambda found: (found[1].line, -len(found[1].cells)), default=None)
+
+
+def _is_one_name(row: Row, text: str) -> bool:
+    """Whether the text opens with a single column's name, and not with several in one cell."""
+    return text.lstrip().startswith(row.cells[0]) and not re.search(r"[\s,;|]", row.cells[0])
 
 
 def read_table(
     text: str, delimiter: str, header: Row, collector: Collector, chosen: ColumnNames
 ) -> None:
     names = _without_blank_tail([name.strip() for name in header.cells])
+    below = [row.cells for row in first_rows(text, delimiter) if row.line > header.line]
+    for column, name in enumerate(names):  # a "prediction" of 0.9 is no caption
+        cells = (each[column] for each in below if column < len(each))
+        sided = (is_prediction(name) or is_reference(name)) and name != chosen.caption
+        if sided and below and all(map(_NUMBER.fullmatch, cells)):
+            names[column] = f"{name} (numbers)"
     try:
         columns = find_columns(names, chosen)
     except VaricapError as error:
         raise collector.error(f"line {header.line}", str(error)) from None
+    collector.used_columns |= chosen.among(names).given()
+    if columns.notice:
+        collector.warn_once(columns.notice)
     rows = split_rows(text, delimiter)
     for row in rows:
         if row.line >= header.line:
@@ -61,7 +83,7 @@ def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> Non
     # A caption may hold any delimiter, but only the real one sets the image's name apart.
     for image, (delimiter, row) in product((0, 1), starts):
         if _names_image(row.cells[image]):
-            if chosen != ColumnNames() or len(_without_blank_tail(row.cells)) > 2:
+            if chosen.split or chosen.among([]).given() or len(_without_blank_tail(row.cells)) > 2:
                 raise collector.error(
                     f"line {row.line}",
                     "no header says which column is which. Add a first line that names them, "
@@ -71,6 +93,10 @@ def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> Non
             table = _Table(collector, delimiter, names, find_columns(names, chosen))
             table.read(split_rows(text, delimiter))
             return
+    if chosen.role and _is_plain_lines(text, collector):
+        for number, line in enumerate(text.rstrip().split("\n"), 1):
+            collector.add_unnamed(f"line {number}", [line])
+        return
     if starts:
         delimiter, header = max(starts, key=lambda start: len(start[1].cells))
         read_table(text, delimiter, header, collector, chosen)  # says which name is missing
@@ -80,6 +106,18 @@ def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> Non
         "line 1",
         f"{excerpt(opening)} starts no caption file that varicap knows. Give JSON, JSON Lines, "
         "a Flickr token file, or a table with a column of images and a column of captions.",
+    )
+
+
+def _is_plain_lines(text: str, collector: Collector) -> bool:
+    """A caption on each line, with nothing that could be the name of its image."""
+    lines = [row.cells for row in first_rows(text, "\t")]
+    words = [word for cells in lines for word in re.split(r"[\s,;|:#\"]+", cells[0])]
+    return (
+        collector.path.suffix.lower() not in (".csv", ".tsv", ".json", ".jsonl", ".xlsx")
+        and all(len(_without_blank_tail(cells)) == 1 for cells in lines)
+        and not any(map(is_photo_name, words))
+        and not all(re.match(r"\s*(\d+\b|[^\s,;|]*[,;|])", cells[0]) for cells in lines)
     )
 
 
@@ -99,9 +137,9 @@ class _Table:
             self._read_row(row)
         if self._rejoined:
             warn(
-                f"{self._collector.path}: {len(self._rejoined):,} rows, from line "
-                f"{self._rejoined[0]}, have more cells than the header. They are read as captions "
-                f"that hold {self._delimiter!r} without quotes."
+                f"{self._collector.path}: there are more cells than in the header in "
+                f"{counted(len(self._rejoined), 'row')}, from line {self._rejoined[0]}. They are "
+                f"read as captions that hold {self._delimiter!r} without quotes."
             )
 
     def _read_row(self, row: Row) -> None:
@@ -110,17 +148,16 @@ class _Table:
         cells = [cell.strip() for cell in self._fitted(where, row)]
         # With a column for each caption, an image that has fewer leaves some blank.
         filled = [cells[column] for column in columns.captions if cells[column]]
+        captions = [caption for cell in filled or [""] for caption in captions_in_text(cell)]
+        split = None if columns.split is None else cells[columns.split]
+        if columns.id is None:
+            self._collector.add_unnamed(where, captions, split)
+            return
         image_id = self._image_id(where, cells[columns.id], has_caption=bool(filled))
         file_name = image_id if is_photo_name(image_id) else None
         if columns.file is not None and columns.file != columns.id:
             file_name = cells[columns.file] or file_name
-        self._collector.add(
-            where,
-            image_id,
-            [caption for cell in filled or [""] for caption in _captions_in(cell)],
-            file_name=file_name,
-            split=None if columns.split is None else cells[columns.split],
-        )
+        self._collector.add(where, image_id, captions, file_name=file_name, split=split)
 
     def _fitted(self, where: str, row: Row) -> list[str]:
         """The row's cells, as many as the header has."""
@@ -159,7 +196,7 @@ class _Table:
         for position in sorted({*row.quoted, *with_quotes[-1:]}):
             cell = row.cells[position]
             if position in row.quoted:
-                faulty = "\n" in cell and any(map(self._looks_like_row, cell.split("\n")[1:]))
+                faulty = "\n" in cell and self._swallows_rows(where, row, cell)
             else:
                 opens = self._delimiter in ",;" and cell.lstrip().startswith('"')
                 faulty = opens and cell.count('"') == 1
@@ -168,9 +205,21 @@ class _Table:
                     where, f'the quote that opens {excerpt(cell)} is not closed. Add the closing ".'
                 )
 
-    def _looks_like_row(self, line: str) -> bool:
-        cells = line.split(self._delimiter)
-        return len(cells) > max(self._columns.id, 1) and _names_image(cells[self._columns.id])
+    def _swallows_rows(self, where: str, row: Row, cell: str) -> bool:
+        """A photo's name proves it. A number may be how a caption's second line starts."""
+        column = self._columns.id
+        if column is None or column >= len(row.cells):
+            return False
+        lines = [line.split(self._delimiter) for line in cell.split("\n")[1:]]
+        lines = [cells for cells in lines if len(cells) > max(column, 1)]
+        names = [cells[column].strip() for cells in lines]
+        numbered = (cells for cells in lines if cells[column].strip().isdigit())
+        if row.cells[column].strip().isdigit() and len(self._names) in map(len, numbered):
+            self._collector.warn_once(
+                f"the quoted cell on {where} has a line that looks like a row. It is read as part "
+                "of the cell. If it is a row, close the quote above it."
+            )
+        return any(is_photo_name(without_caption_number(name)) for name in names)
 
     def _image_id(self, where: str, cell: str, *, has_caption: bool) -> str:
         cell = without_caption_number(cell)  # a token file made into a table
@@ -197,6 +246,7 @@ def _repeats(row: Row, header: Row, columns: Columns) -> bool:
     return all(
         column < len(row.cells) and row.cells[column].strip() == header.cells[column].strip()
         for column in (columns.id, *columns.captions)
+        if column is not None
     )
 
 
@@ -209,16 +259,3 @@ def _without_blank_tail(cells: list[str]) -> list[str]:
     while end and not cells[end - 1].strip():
         end -= 1
     return cells[:end]
-
-
-def _captions_in(cell: str) -> list[str]:
-    """The cell, or its items where it is a list as JSON, Python or NumPy writes one."""
-    if not _LIST_OF_STRINGS.fullmatch(cell):
-        return [cell]
-    try:
-        return list(json.loads(cell))
-    except ValueError:
-        try:
-            return [ast.literal_eval(item) for item in re.findall(_STRING, cell)]
-        except (ValueError, SyntaxError):
-            return [cell]

@@ -2,8 +2,8 @@
 
 import re
 
-from varicap.errors import warn
-from varicap.text.readers.records import Collector, excerpt
+from varicap.errors import counted, excerpt, warn
+from varicap.text.readers.records import Collector
 from varicap.text.readers.rows import Row, first_rows, split_rows
 
 _KEY = re.compile(r"(.+)#\d+")
@@ -33,8 +33,8 @@ def read_tokens(text: str, collector: Collector) -> None:
             )
     if overlong:
         warn(
-            f"{collector.path}: {len(overlong):,} lines, from line {overlong[0]}, have a second "
-            "tab. What follows it is read as part of the caption."
+            f"{collector.path}: there is a second tab in {counted(len(overlong), 'line')}, from "
+            f"line {overlong[0]}. What follows it is read as part of the caption."
         )
 
 

@@ -1,0 +1,1 @@
+"""Image encoders: photos in, a pooled embedding and a grid of regions out."""

@@ -1,0 +1,1 @@
+"""Checking a user's captions, photos and features, and writing them as a dataset."""

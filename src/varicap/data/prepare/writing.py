@@ -1,0 +1,118 @@
+"""Writing a dataset folder, so that a half-made one is never taken for a whole one."""
+
+import glob
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from varicap.data import dataset
+from varicap.data.prepare.entries import Entry, Problems
+from varicap.data.store import FORMAT_VERSION, PROGRESS, STORE_FILES, FeatureStore
+from varicap.errors import VaricapError
+from varicap.files import DamagedError, atomic, read_manifest, write_json
+from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.ownership import FolderKind, check_folder, mark, remove
+from varicap.text.vocabulary import Vocabulary
+
+_USUAL_MIN_COUNT = 5
+_MOST_UNKNOWN = 0.05  # of the training captions' words
+DATASET = FolderKind(
+    "dataset", {dataset.MANIFEST: '"photo_folder"', dataset.UNFINISHED: "`varicap prepare`"}
+)
+
+
+def check_destination(folder: Path, *, overwrite: bool) -> None:
+    """Refuse a folder that holds anything but a dataset, and a finished one unless asked."""
+    check_folder(folder, DATASET)
+    if (folder / dataset.MANIFEST).exists() and not (folder / dataset.UNFINISHED).exists():
+        if not overwrite:
+            raise VaricapError(
+                f"{folder} already holds a dataset. Change --out, or pass --overwrite."
+            )
+        with suppress(DamagedError):  # which is what --overwrite is for
+            read_manifest(folder / dataset.MANIFEST, "dataset", FORMAT_VERSION)
+
+
+def begin(folder: Path, store: str) -> Path:
+    """Mark the folder as unfinished, clear it of other stores, and return the path for `store`."""
+    mark(folder, DATASET)
+    (folder / dataset.UNFINISHED).write_text("Run the same `varicap prepare` command again.\n")
+    (folder / dataset.MANIFEST).unlink(missing_ok=True)
+    for other in list((folder / dataset.STORES).glob("*/regions.i32")):
+        if other.parent.name != store:
+            inside = f"{dataset.STORES}/{glob.escape(other.parent.name)}"
+            remove(folder, *(f"{inside}/{name}" for name in (*STORE_FILES, ".lock")))
+    return folder / dataset.STORES / store
+
+
+def choose_min_count(training: Iterable[Entry]) -> int:
+    """The usual 5, or less where that would leave a small dataset with too few of its words."""
+    counts = Counter(word for entry in training for text in entry.words for word in text.split())
+    allowed = _MOST_UNKNOWN * counts.total()
+    for min_count in range(_USUAL_MIN_COUNT, 1, -1):
+        if sum(count for count in counts.values() if count < min_count) <= allowed:
+            return min_count
+    return 1
+
+
+def finish(
+    folder: Path,
+    entries: Sequence[Entry],
+    *,
+    store: FeatureStore,
+    vocabulary: Vocabulary,
+    tokenizer: str,
+    photo_folder: Path | None,
+    problems: Problems,
+) -> None:
+    """Write all but the features, and then declare the dataset whole."""
+    ids, splits = [entry.id for entry in entries], [entry.split for entry in entries]
+    images: dict[str, object] = {"id": ids, "split": splits, "photo": [e.photo for e in entries]}
+    images["digest"] = [entry.digest for entry in entries]
+    categories = [entry.categories for entry in entries]
+    if any(categories):
+        images["categories"] = categories
+    write_json(folder / dataset.IMAGES, images, indent=None)
+    write_json(folder / dataset.PROBLEMS, problems.found)
+    vocabulary.save(folder / dataset.VOCABULARY)
+    training = ([text.split() for text in e.words] for e in entries if e.split == "train")
+    DocumentFrequencies.count(training).save(folder / dataset.FREQUENCIES)
+    content = [
+        _write_lines(folder / dataset.CAPTIONS, (entry.captions for entry in entries)),
+        _write_lines(folder / dataset.WORDS, (entry.words for entry in entries)),
+        *(ids, splits, tokenizer, vocabulary.words, store.digest),
+        *([categories] if any(categories) else []),
+    ]
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "tokenizer": tokenizer,
+        "features": store.path.name,
+        "photo_folder": None if photo_folder is None else _seen_from(folder, photo_folder),
+        "fingerprint": hashlib.sha256(json.dumps(content).encode()).hexdigest(),
+    }
+    write_json(folder / dataset.MANIFEST, manifest)
+    (folder / dataset.UNFINISHED).unlink()
+    (store.path / PROGRESS).unlink()
+
+
+def _write_lines(path: Path, values: Iterable[list[str]]) -> str:
+    """Write JSON Lines, and return their digest."""
+    digest = hashlib.sha256()
+    with atomic(path) as partial, partial.open("wb") as file:
+        for value in values:
+            line = json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+            file.write(line)
+            digest.update(line)
+    return digest.hexdigest()
+
+
+def _seen_from(folder: Path, photo_folder: Path) -> str:
+    """Relative where the photos lie next to the dataset, so that the two can move together."""
+    folder, photo_folder = folder.resolve(), photo_folder.resolve()
+    if photo_folder.is_relative_to(folder.parent):
+        return Path(os.path.relpath(photo_folder, folder)).as_posix()
+    return str(photo_folder)

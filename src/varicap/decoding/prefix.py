@@ -1,0 +1,75 @@
+"""Making every caption of any model start with given words."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from varicap.data.batches import Images, TokenBatch
+from varicap.errors import VaricapError
+from varicap.models.captioner import Captioner, DecodeState, Encoded
+from varicap.text.caption import UNKNOWN
+
+
+@dataclass
+class _Counted(DecodeState):
+    inner: DecodeState
+    position: int = 0
+
+    def select(self, rows: Tensor) -> None:
+        self.inner.select(rows)
+
+    def reorder(self, parents: Tensor) -> None:
+        self.inner.reorder(parents)
+
+
+class Prefixed(Captioner[Encoded, _Counted]):
+    """For decoding only. The prefix has probability 1, and counts towards the longest length."""
+
+    def __init__(self, model: Captioner, prefix: str) -> None:
+        super().__init__(model.vocabulary, model.max_length)
+        self.to(model.device, model.dtype)
+        self.model, self.noise_width = model, model.noise_width
+        self.latent_scale = model.latent_scale
+        self.most_greedy_captions = model.most_greedy_captions
+        self._prefix = model.vocabulary.encode_text(prefix)
+        if UNKNOWN in self._prefix or not self._prefix:
+            raise VaricapError(
+                f"This model doesn't know every word of {prefix!r}. Change --prefix."
+            )
+        if len(self._prefix) >= model.max_length - 1:
+            raise VaricapError(
+                f"{prefix!r} leaves no room in a caption of {model.max_length} tokens. Shorten "
+                "--prefix, or raise --max-tokens."
+            )
+
+    def encode(self, images: Images) -> Encoded:
+        memory: Encoded = self.model.encode(images)
+        return memory
+
+    def start(self, memory: Encoded, n: int) -> _Counted:
+        return _Counted(self.model.start(memory, n))
+
+    def step(self, state: _Counted, inputs: Tensor, noise: Tensor) -> Tensor:
+        logits = self.model.step(state.inner, inputs, noise)
+        if state.position < len(self._prefix):
+            logits = torch.full_like(logits, -torch.inf)
+            logits[:, self._prefix[state.position]] = 0
+        elif state.position == len(self._prefix):  # "A man" must not become "A mango"
+            logits[:, list(self.vocabulary.word_continuations)] = -torch.inf
+        state.position += 1
+        return logits
+
+    def score(self, memory: Encoded, captions: TokenBatch) -> Tensor:
+        raise TypeError("A model with a prefix only decodes.")
+
+    def draw_noise(self, *shape: int, generator: torch.Generator | None = None) -> Tensor:
+        return self.model.draw_noise(*shape, generator=generator)
+
+    def greedy_noise(
+        self, images: int, n: int, scale: float, generator: torch.Generator | None = None
+    ) -> Tensor:
+        return self.model.greedy_noise(images, n, scale, generator)
+
+    def most_rows(self, memory: Encoded) -> int:
+        return self.model.most_rows(memory)

@@ -1,0 +1,1 @@
+"""Captioners from transformers, tuned through LoRA."""

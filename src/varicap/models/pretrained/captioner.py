@@ -1,0 +1,264 @@
+"""A pretrained vision-language model as a captioner, tuned through LoRA."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from varicap.data.added_stores import with_encoded_photos
+from varicap.data.batches import Images, TokenBatch
+from varicap.data.dataset import Dataset
+from varicap.data.encoders.encoder import PROMPT_VECTORS, Encoder, EncoderSpec
+from varicap.errors import VaricapError
+from varicap.models.blueprint import Blueprint
+from varicap.models.captioner import Captioner, Loss
+from varicap.options import Options, option
+from varicap.processes import ProcessGroup
+from varicap.selection.defaults import COVERAGE, FLUENCY
+from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
+from varicap.text.style import Style
+from varicap.text.subwords import Subwords
+
+if TYPE_CHECKING:
+    from varicap.models.pretrained.network import Prompts, Rows
+
+ONE_SENTENCE = 32  # tokens
+
+_NEVER = -100.0  # a logit that is as good as minus infinity, but survives label smoothing
+_CACHE_BYTES = 1 << 30  # for the captions that are written at once
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainedOptions(Options):
+    prompt: str | None = option(None, "What the model is told. By default, its family's prompt.")
+    lora_rank: int = option(8, "Rank of the LoRA matrices.", at_least=1)
+    max_tokens: int = option(
+        ONE_SENTENCE,
+        "Longest caption, in word pieces. Above the default, it may have several sentences.",
+        at_least=2,
+        at_most=512,
+    )
+    # None is a run from before this option: plain, and one sentence at any length.
+    style: Style | None = option(
+        None, "sentence, the default, learns captions as written. plain learns their words."
+    )
+
+
+class Pretrained(Captioner["Prompts", "Rows"]):
+    """Only the adapter's weights are this module's own, so only they are trained and saved."""
+
+    options_type = PretrainedOptions
+    vocabulary: Subwords
+    batch_divisor = 8
+    starts_random = False
+    exported_files = ("adapter_config.json", "adapter_model.safetensors", "README.md")
+    scales_logits: ClassVar = True
+    option_defaults: ClassVar = {"style": "sentence"}
+    decoding_defaults: ClassVar = {
+        "pool": 96,
+        "pool_temperature": 0.8,
+        "coverage": COVERAGE,
+        "fluency": FLUENCY,
+    }
+    separate_draw_defaults: ClassVar = {"pool": 24, "stand_ins": 24}
+    _ALWAYS: ClassVar = {"batch_size": 4, "validation_images": 100, "calibration_images": 32}
+    training_defaults: ClassVar = {
+        "likelihood": _ALWAYS | {"epochs": 1, "learning_rate": 1e-3, "weight_decay": 0.0},
+        "reward": _ALWAYS | {"epochs": 1, "learning_rate": 1e-4},
+    }
+
+    def __init__(
+        self, blueprint: Blueprint, *, tuned: bool, dtype: torch.dtype = torch.float32
+    ) -> None:
+        from varicap.models.pretrained.network import Network  # transformers is slow to import
+
+        options = blueprint.options
+        assert isinstance(options, PretrainedOptions) and blueprint.encoder
+        self._network = network = Network(
+            blueprint.name, blueprint.encoder.revision, options.prompt or "", dtype
+        )
+        codec = Subwords(
+            network.tokenizer,
+            blueprint.tokenizer,
+            after=network.last_prompt_token,
+            as_written=options.style == "sentence",
+            one_sentence=options.style is None or options.max_tokens <= ONE_SENTENCE,
+            unseen=network.family.unseen_marks,
+        )
+        super().__init__(codec, options.max_tokens)
+        self.style = options.style or "plain"
+        self._encoder_spec = blueprint.encoder
+        self._ends = network.end_tokens
+        ids = torch.arange(FIRST_WORD + network.token_count)
+        self._stops = torch.isin(ids, torch.tensor(codec.sentence_ends, dtype=torch.int64))
+        self._banned = torch.isin(ids, torch.tensor([UNKNOWN, *codec.special])) | (
+            ids >= len(codec)
+        )
+        self._lora, self._adapter, self.weights = None, "", nn.ParameterDict()
+        if not network.is_listed:
+            self._try_out()
+        if tuned:
+            from varicap.models.pretrained.lora import TUNED, Lora
+
+            self._lora = Lora(network.module, network.family.lora, options.lora_rank)
+            self._adapter, self.weights = TUNED, self._lora.weights(TUNED)
+
+    @classmethod
+    def blueprint(cls, name: str, options: Options, tokenizer: str) -> Blueprint:
+        from varicap.data.hub import current_revision
+        from varicap.models.pretrained.loading import default_prompt
+
+        assert isinstance(options, PretrainedOptions)
+        revision = current_revision("model", name)
+        if options.prompt is None:  # a run keeps its prompt, even if its family's changes
+            options = replace(options, prompt=default_prompt(name, revision))
+        encoder = EncoderSpec(name, 1, PROMPT_VECTORS, revision)
+        return Blueprint(name, options, tokenizer, None, encoder)
+
+    @classmethod
+    def check_blueprint(cls, blueprint: Blueprint) -> None:
+        if blueprint.encoder is None:
+            raise VaricapError("it doesn't describe the encoder")
+
+    @classmethod
+    def plan(cls, name: str, options: Options, dataset: Dataset) -> Blueprint:
+        return cls.blueprint(name, options, dataset.tokenizer)
+
+    @classmethod
+    def create(cls, blueprint: Blueprint, dataset: Dataset) -> Self:
+        return cls(blueprint, tuned=True)
+
+    @classmethod
+    def restore(cls, blueprint: Blueprint, folder: Path) -> Self:
+        return cls(blueprint, tuned=True)
+
+    def encode(self, images: Images) -> "Prompts":
+        self._use_own_adapter()
+        return self._network.read(images.features)
+
+    def start(self, memory: "Prompts", n: int) -> "Rows":
+        return self._network.start(memory, n)
+
+    def step(self, state: "Rows", inputs: Tensor, noise: Tensor) -> Tensor:
+        if state.started:
+            logits = self._write(state, inputs[:, None])[:, 0]
+        else:
+            logits = state.prompts.logits[state.photos]
+        first = torch.full_like(inputs, not state.started, dtype=torch.bool)
+        state.started = True
+        return self._rule_out(self._scaled(self._as_ids(logits)), inputs, first)
+
+    def score(self, memory: "Prompts", captions: TokenBatch) -> Tensor:
+        logits, mask = self._scaled(self._logits(memory, captions)), captions.mask
+        self._rule_out(logits.detach(), captions.inputs[mask], mask.nonzero()[:, 2] == 0)
+        losses = cross_entropy(logits, captions.tokens[mask], reduction="none")
+        return -losses.new_zeros(mask.shape).masked_scatter(mask, losses).sum(-1)
+
+    def likelihood_loss(
+        self, memory: "Prompts", references: TokenBatch, smoothing: float = 0
+    ) -> Loss:
+        targets = references.tokens[references.mask]
+        loss = cross_entropy(self._logits(memory, references), targets, label_smoothing=smoothing)
+        return Loss(loss, {"cross_entropy": loss.detach()}, len(targets))
+
+    def most_rows(self, memory: "Prompts") -> int:
+        return max(1, _CACHE_BYTES // self.start(memory, 1).bytes_per_row)
+
+    def with_max_tokens(self, count: int) -> Self:
+        limited = copy.copy(self)
+        limited.max_length = PretrainedOptions(max_tokens=count).max_tokens
+        limited.vocabulary = copy.copy(self.vocabulary)
+        limited.vocabulary.one_sentence = count <= ONE_SENTENCE
+        return limited
+
+    @property
+    def description_width(self) -> int:  # type: ignore[override]
+        return int(self._blank().features.shape[-1])
+
+    def frozen_copy(self) -> Self:
+        """A second adapter on the same network."""
+        from varicap.models.pretrained.lora import FROZEN
+
+        assert self._lora, "only a model with an adapter is trained"
+        twin = copy.copy(self)
+        twin._modules = {"weights": self._lora.add(FROZEN)}
+        twin._adapter = FROZEN
+        twin.load_state_dict(self.state_dict())
+        return twin.requires_grad_(False)
+
+    def photo_encoder(self, spec: EncoderSpec) -> Encoder:
+        return self._network
+
+    def with_features(
+        self, dataset: Dataset, counts: Mapping[str, int | None], group: ProcessGroup
+    ) -> Dataset:
+        return with_encoded_photos(dataset, self._encoder_spec, self._network, counts, group)
+
+    def export(self, folder: Path) -> None:
+        if self._lora:
+            self._lora.export(folder, self._encoder_spec.revision)
+
+    def _logits(self, memory: "Prompts", captions: TokenBatch) -> Tensor:
+        """[tokens, ids], for each of the captions' real tokens."""
+        length = int(captions.mask.sum(-1).max())
+        rows = self.start(memory, captions.tokens.shape[1])
+        logits = memory.logits[rows.photos, None]
+        if length > 1:
+            later = self._write(rows, captions.tokens.flatten(0, 1)[:, : length - 1])
+            logits = torch.cat([logits, later], dim=1)
+        return self._as_ids(logits[captions.mask.flatten(0, 1)[:, :length]])
+
+    def _write(self, rows: "Rows", ids: Tensor) -> Tensor:
+        self._use_own_adapter()
+        return self._network.write(rows, (ids - FIRST_WORD).where(ids >= FIRST_WORD, self._ends[0]))
+
+    def _as_ids(self, logits: Tensor) -> Tensor:
+        """All of the model's end tokens become the one boundary."""
+        logits = logits.to(self.dtype)
+        ending = torch.stack([logits[:, token] for token in self._ends]).logsumexp(0)[:, None]
+        return torch.cat([ending, ending, logits], dim=1).masked_fill_(self._banned, _NEVER)
+
+    def _rule_out(self, logits: Tensor, inputs: Tensor, first: Tensor) -> Tensor:
+        """In place: a caption isn't empty, doesn't start with a full stop, and may end at one."""
+        logits[:, UNKNOWN] = -torch.inf
+        logits[:, BOUNDARY].masked_fill_(first, -torch.inf)
+        logits.masked_fill_(first[:, None] & self._stops, -torch.inf)
+        if self.vocabulary.one_sentence:
+            logits[:, BOUNDARY + 1 :].masked_fill_(self._stops[inputs, None], -torch.inf)
+        return logits
+
+    def _use_own_adapter(self) -> None:
+        if self._lora:
+            self._lora.use(self._adapter)
+
+    def _blank(self) -> Images:
+        ((features, _, _),) = self._network([Image.new("RGB", (64, 64))])
+        return Images.stack([(features, None)])
+
+    @torch.no_grad()
+    def _try_out(self) -> None:
+        """An unlisted family may work. If it doesn't, say so now, and plainly."""
+        try:
+            state, word = self.start(self.encode(self._blank()), 2), torch.tensor([FIRST_WORD] * 2)
+            for _ in range(3):
+                self.step(state, word, self.draw_noise(2))
+        except Exception as error:  # whatever that family's code raises
+            family = self._network.module.config.model_type
+            raise VaricapError(
+                f"varicap doesn't know the {family} family of {self._network.name}, and tried it "
+                f"without success ({type(error).__name__}: {str(error)[:200]}). Choose another "
+                "--model."
+            ) from error
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """What `to` calls. The network is outside the module tree, and must move too."""
+        self._network.module._apply(fn)
+        self._stops, self._banned = fn(self._stops), fn(self._banned)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        return self

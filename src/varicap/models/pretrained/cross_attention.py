@@ -1,0 +1,62 @@
+"""Letting all the captions of a photo attend to one copy of its cross-attention keys.
+
+Queries don't affect one another in cross-attention. So for that layer alone, a photo's captions
+are laid end to end as one long sequence.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from varicap.models.captioner import grid_cells
+
+_LAYER_NAMES = ("crossattention", "encoder_attn", "EncDecAttention")
+_MASKS = ("attention_mask", "encoder_attention_mask", "mask")
+
+
+class _Grid(NamedTuple):
+    cells: Tensor
+    width: int
+    photos: int
+
+
+_grid: ContextVar[_Grid | None] = ContextVar("grid", default=None)
+
+
+def share_keys(writer: nn.Module) -> bool:
+    """Prepare the cross-attention layers, and say whether any were recognised."""
+    layers = [each for name, each in writer.named_modules() if name.endswith(_LAYER_NAMES)]
+    for layer in layers:
+        layer.register_forward_pre_hook(_fold, with_kwargs=True)
+        layer.register_forward_hook(_unfold)
+    return bool(layers)
+
+
+@contextmanager
+def sharing(photo_of_row: Tensor, photos: int) -> Iterator[None]:
+    token = _grid.set(_Grid(*grid_cells(photo_of_row, photos), photos))
+    try:
+        yield
+    finally:
+        _grid.reset(token)
+
+
+def _fold(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if (grid := _grid.get()) is None:
+        return None
+    rows = args[0] if args else kwargs.pop("hidden_states")
+    lines = rows.new_zeros(grid.photos * grid.width, *rows.shape[1:]).index_copy(
+        0, grid.cells, rows
+    )
+    unmasked = {name: None for name in _MASKS if name in kwargs}  # no photo is padded
+    return (lines.view(grid.photos, -1, rows.shape[-1]), *args[1:]), kwargs | unmasked
+
+
+def _unfold(_: nn.Module, args: object, output: tuple[Any, ...]) -> Any:
+    if (grid := _grid.get()) is None:
+        return None
+    lines = output[0].reshape(grid.photos * grid.width, -1, output[0].shape[-1])
+    return (lines.index_select(0, grid.cells), *output[1:])

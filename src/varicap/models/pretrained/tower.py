@@ -1,0 +1,86 @@
+"""A network's vision tower, run apart from the rest so that its output can be stored.
+
+Each family calls its tower in its own way. So the tower's method is wrapped, and the network's own
+`forward` is left to call it: once to record its output, and later to be handed that record.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
+
+_stand_in: ContextVar[Callable[[Callable[[], Any]], Any] | None] = ContextVar("tower", default=None)
+
+
+class _Recorded(Exception):
+    """Ends the network's `forward` once the tower has run."""
+
+
+class Tower:
+    def __init__(self, owner: object, method: str, outputs: Sequence[str]) -> None:
+        original = getattr(owner, method)
+
+        def wrapped(*args: object, **kwargs: object) -> object:
+            stand_in = _stand_in.get() or (lambda run: run())
+            return stand_in(lambda: original(*args, **kwargs))
+
+        setattr(owner, method, wrapped)
+        self._outputs = outputs
+        self._example: Any = None  # every photo's output has the type and the shapes of this one
+
+    @property
+    def has_run(self) -> bool:
+        return self._example is not None
+
+    def record(self, forward: Callable[[], object]) -> Tensor:
+        """What the tower gives while `forward` reads one photo, as [vectors, width]."""
+
+        def stop_after(run: Callable[[], Any]) -> None:
+            raise _Recorded(run())
+
+        try:
+            with _standing_in(stop_after):
+                forward()
+        except _Recorded as recorded:
+            (output,) = recorded.args
+            kept = {name: output[name] for name in self._outputs if name in output}
+            self._example = type(output), kept
+            return torch.cat([each.flatten(0, -2) for each in tree_leaves(kept)])
+        raise ValueError("its vision tower was not called")
+
+    @contextmanager
+    def replaying(self, features: Tensor) -> Iterator[None]:
+        """Let the tower give `features` [photos, vectors, width] without running."""
+        kind, example = self._example
+        outputs = [_shaped_like(example, each) for each in features]
+        batch = kind(**{name: _join([each[name] for each in outputs]) for name in example})
+        with _standing_in(lambda _: batch):
+            yield
+
+
+@contextmanager
+def _standing_in(stand_in: Callable[[Callable[[], Any]], Any]) -> Iterator[None]:
+    token = _stand_in.set(stand_in)
+    try:
+        yield
+    finally:
+        _stand_in.reset(token)
+
+
+def _shaped_like(example: Any, vectors: Tensor) -> Any:
+    parts = iter(vectors.split([each.shape[:-1].numel() for each in tree_leaves(example)]))
+    return tree_map(lambda each: next(parts).view_as(each).to(each.dtype), example)
+
+
+def _join(outputs: Sequence[Any]) -> Any:
+    """Several photos' outputs as a batch's: a tensor, a list by photo, or a list of either."""
+    first = outputs[0]
+    if isinstance(first, Tensor):
+        return torch.cat(list(outputs))
+    if len(first) == 1 and isinstance(first[0], Tensor):
+        return [each[0] for each in outputs]
+    return [_join(layer) for layer in zip(*outputs, strict=True)]

@@ -1,0 +1,1 @@
+"""The architectures that are trained from scratch, and the layers that they share."""

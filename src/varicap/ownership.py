@@ -1,0 +1,142 @@
+"""What varicap may replace: a folder that it made, and a file that the user named for it.
+
+A folder is ours if it has our marker, or a manifest that only varicap writes. Even there, only
+files with our own names are ever removed.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from varicap.errors import VaricapError
+from varicap.files import PARTIAL_FILES
+
+_LOCK = ".lock"
+TASK_LOCKS = ".locks"
+
+
+@dataclass(frozen=True)
+class FolderKind:
+    noun: str
+    # Folders of format 1 may lack the marker. Any of these files shows them, by holding this text.
+    manifests: Mapping[str, str] = field(default_factory=dict)
+    # Or a lock and the first few of these alone, where a job was killed before its manifest.
+    first_files: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def marker(self) -> str:
+        return f".varicap-{self.noun}"
+
+
+def is_ours(folder: Path, kind: FolderKind) -> bool:
+    if not folder.is_dir():
+        return False
+    for name, text in kind.manifests.items():
+        if (folder / name).is_file() and text.encode() in (folder / name).read_bytes():
+            return True
+    names = {path.name.removesuffix(".partial") for path in folder.iterdir()}
+    starts = (files[:end] for files in kind.first_files for end in range(1, 1 + len(files)))
+    return kind.marker in names or any(names == {_LOCK, *start} for start in starts)
+
+
+def check_folder(folder: Path, kind: FolderKind) -> None:
+    """Refuse a folder that is neither new, empty nor ours."""
+    if folder.exists() and not folder.is_dir():
+        raise VaricapError(f"{folder} is a file. Choose another --out.")
+    if not folder.exists() or is_ours(folder, kind):
+        return
+    paths = folder.rglob("*") if (folder / TASK_LOCKS).is_dir() else folder.iterdir()
+    locks = {folder / _LOCK, folder / TASK_LOCKS, folder / TASK_LOCKS / kind.noun}
+    if other := next((path for path in paths if path not in locks), None):
+        if is_ours(folder, kind):  # another process has just marked it
+            return
+        raise VaricapError(
+            f"{folder} is not a {kind.noun} of varicap's, and holds other files such as "
+            f"{other.name}. Choose a new or empty folder for --out."
+        )
+
+
+def mark(folder: Path, kind: FolderKind) -> None:
+    """Before the first file is written, so that a job that is killed leaves a folder of ours."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / kind.marker).touch()
+    except OSError as error:
+        raise _cannot_write(folder, error) from error
+
+
+def remove(folder: Path, *patterns: str) -> None:
+    """Remove our files, and the folders that they leave empty. No link leads this elsewhere."""
+    for pattern in patterns:
+        for path in list(folder.glob(pattern)):
+            inner = path.parents[: len(Path(pattern).parts) - 1]
+            if not path.is_dir() and not any(each.is_symlink() for each in inner):
+                path.unlink()
+                with suppress(OSError):
+                    for each in inner:
+                        each.rmdir()
+
+
+@contextmanager
+def locked(folder: Path, kind: FolderKind | None = None) -> Iterator[None]:
+    """Create `folder` and be its only writer. If a `kind` is given, it must be free for that."""
+    if kind:
+        check_folder(folder, kind)  # before the lock adds a file to it
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _cannot_write(folder, error) from error
+    with _holding(folder / _LOCK, folder):
+        if kind:
+            check_folder(folder, kind)
+        remove(folder, PARTIAL_FILES)
+        yield
+
+
+def check_output_file(path: Path, *, overwrite: bool) -> None:
+    """Refuse, before the work starts, a file that exists or could not be written."""
+    if path.is_dir():
+        raise VaricapError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and not overwrite:
+        raise VaricapError(f"{path} already exists. Choose another name, or pass --overwrite.")
+    if not path.parent.is_dir():
+        raise VaricapError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+
+
+@contextmanager
+def reserved(path: Path, *, overwrite: bool) -> Iterator[None]:
+    """Be the only job that works towards the file `path`."""
+    check_output_file(path, overwrite=overwrite)
+    lock = path.with_name(f".varicap-{path.name[-50:]}.lock")
+    with _holding(lock, path):
+        try:
+            check_output_file(path, overwrite=overwrite)
+            yield
+        finally:
+            with suppress(OSError):  # Windows keeps an open file, and filelock removes it there
+                lock.unlink()
+
+
+@contextmanager
+def _holding(path: Path, output: Path) -> Iterator[None]:
+    """The system frees the lock if the process dies."""
+    from filelock import FileLock, Timeout  # imports asyncio, which readers need not wait for
+
+    lock = FileLock(path, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise VaricapError(
+            f"Another process is writing {output}. Wait for it, or choose another output."
+        ) from None
+    except OSError as error:
+        raise _cannot_write(output, error) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _cannot_write(path: Path, error: OSError) -> VaricapError:
+    return VaricapError(f"Cannot write to {path}: {error.strerror or error}.")

@@ -1,0 +1,81 @@
+"""People's captions of the images in a report, and what they score."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from varicap.data.dataset import Dataset
+from varicap.errors import VaricapError, warn
+from varicap.files import StrPath
+from varicap.reporting.results import Result
+from varicap.scoring import inputs, keys
+from varicap.scoring.scorer import DEFAULT_RESAMPLES, Scorer
+from varicap.text.names import PHOTO_SUFFIXES, match_listing
+from varicap.text.readers.folders import files_under
+
+
+@dataclass(frozen=True)
+class References:
+    captions: dict[str, list[str]]
+    photos: dict[str, Path]
+    tokenizer: str
+    source: str
+    file_names: dict[str, str]
+
+    @classmethod
+    def of_split(cls, dataset: Dataset, split: str, most: int | None = None) -> Self:
+        images = {dataset.ids[image]: image for image in dataset.images_of(split, most)}
+        photos = {name: photo for name, image in images.items() if (photo := dataset.photo(image))}
+        return cls(
+            {name: dataset.captions(image) for name, image in images.items()},
+            photos,
+            dataset.tokenizer,
+            f"the {split} split of {dataset.path}",
+            {name: dataset.photo_names[images[name]] or name for name in photos},
+        )
+
+    @classmethod
+    def of_file(cls, path: StrPath, images: StrPath | None, split: str | None) -> Self:
+        table = inputs.load(path, "references", split=split)
+        photos = {}
+        if images is not None:
+            if not Path(images).is_dir():
+                raise VaricapError(f"{images} is not a folder. Give --images that of the photos.")
+            listing = files_under(Path(images), PHOTO_SUFFIXES)
+            found = match_listing(table.named(table.captions), listing)
+            photos = {
+                image: Path(images) / listing[place]
+                for image, (place, _) in zip(table.captions, found, strict=True)
+                if place is not None
+            }
+            if not photos:
+                warn(f"{images} has none of the photos that {path} names.")
+        return cls(table.captions, photos, "ptb", str(path), table.file_names)
+
+    def score(self, path: Path) -> Result:
+        table = inputs.CaptionTable(self.source, self.captions, self.file_names)
+        captions = table.match(inputs.load(path, "candidates"))
+        comparable = replace(self, captions={i: self.captions[i] for i in captions}).several
+        scored = Scorer(self.captions, tokenizer=self.tokenizer).score(
+            captions,
+            per_image=True,
+            bootstrap=DEFAULT_RESAMPLES,
+            tradeoff=comparable and all(len(each) > 1 for each in captions.values()),
+        )
+        return Result.of_scores(scored, captions)
+
+    @property
+    def several(self) -> bool:
+        """Whether people can be scored against one another."""
+        return sum(len(each) > 1 for each in self.captions.values()) > 1
+
+    def people(self, metrics: str | None = None) -> Result:
+        """Without those of `metrics` that have no leave-one-out form."""
+        asked = keys.parse(metrics) if metrics else []
+        names = [
+            key
+            for key in asked
+            if keys.METRICS[key].for_people and keys.METRICS[key].needs <= {"references", "sets"}
+        ]
+        scorer = Scorer(self.captions, metrics=names or None, tokenizer=self.tokenizer)
+        return Result.of_scores(scorer.human(per_image=True, bootstrap=DEFAULT_RESAMPLES), {})

@@ -1,0 +1,1 @@
+"""What a sampled caption earns in reinforcement learning."""

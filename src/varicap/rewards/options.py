@@ -1,0 +1,95 @@
+"""The options that choose the rewards, and their weighted sum."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+
+from varicap.data.dataset import Example
+from varicap.data.image_text import ImageText
+from varicap.errors import VaricapError, unknown
+from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.options import Options, argument, option
+from varicap.plugins import imported, is_plugin, name_of
+from varicap.rewards.cider import CiderReward
+from varicap.rewards.function import FunctionReward
+from varicap.rewards.image_text import ImageTextReward
+from varicap.rewards.reward import Earnings, Reward
+from varicap.text.caption import Caption
+
+_BUILT_IN = ("cider", "image-text")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardOptions(Options):
+    reward: str | Sequence[str] = argument(
+        ("cider",),
+        "cider, image-text or package.module:function, with =WEIGHT if not 1. Repeat it for a sum.",
+    )
+    similarity: Literal["cider-d", "cosine"] = option(
+        "cider-d", "The cider reward's measure: CIDEr-D, or CIDEr's plain cosine."
+    )
+    image_text_model: str | None = option(None, "For the image-text reward. By default SigLIP 2.")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.image_text_model, os.PathLike):
+            object.__setattr__(self, "image_text_model", os.fspath(self.image_text_model))
+        super().__post_init__()
+        object.__setattr__(self, "reward", reward_names(self.reward))
+        if "image-text" not in _weights(self.reward) and self.image_text_model:
+            raise VaricapError("--image-text-model is a reward's. Pass --reward image-text.")
+
+    def build_reward(self, frequencies: DocumentFrequencies, device: torch.device) -> Reward:
+        def build(name: str) -> Reward:
+            if name == "cider":
+                return CiderReward(frequencies, self.similarity)
+            if name == "image-text":
+                return ImageTextReward(ImageText(self.image_text_model, device))
+            return FunctionReward(name, imported(name))
+
+        weights = _weights(self.reward)
+        return _Sum({name: build(name) for name in weights}, weights)
+
+
+@dataclass(frozen=True)
+class _Sum:
+    rewards: Mapping[str, Reward]
+    weights: Mapping[str, float]
+
+    def __call__(
+        self, captions: Sequence[Sequence[Caption]], examples: Sequence[Example]
+    ) -> Earnings:
+        earned = {name: reward(captions, examples) for name, reward in self.rewards.items()}
+        usual, lenient = sum(
+            self.weights[name] * np.array(each[:2]) for name, each in earned.items()
+        )  # type: ignore[misc]
+        return Earnings(usual, lenient, {name: each.usual for name, each in earned.items()})
+
+
+def reward_names(given: object) -> tuple[str, ...]:
+    """One reward or several, as a run stores them."""
+    several = given if isinstance(given, list | tuple) else [given]
+    return tuple(str(name_of(each)).strip() for each in several)
+
+
+def _weights(rewards: Sequence[str]) -> dict[str, float]:
+    weights: dict[str, float] = {}
+    for reward in rewards:
+        name, has_weight, text = (part.strip() for part in reward.partition("="))
+        if name not in _BUILT_IN and not is_plugin(name):
+            raise unknown("reward", name, [*_BUILT_IN, "package.module:function"])
+        if name in weights:
+            raise VaricapError(f"The reward {name} is named twice. Give it one weight.")
+        try:
+            weights[name] = float(text) if has_weight else 1.0
+        except ValueError:
+            weights[name] = math.nan
+        if not math.isfinite(weights[name]):
+            raise VaricapError(f"The weight in {reward!r} must be a number, as in {name}=0.5.")
+    if not weights:
+        raise VaricapError("There is no reward. Name one with --reward.")
+    return weights

@@ -1,0 +1,1 @@
+"""The scorer, its table of metrics, its results and their significance. No torch."""

@@ -1,0 +1,105 @@
+"""Warnings about captions that can be scored, but not with the meaning that the user expects."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import regex
+
+from varicap.errors import NotInstalledError, VaricapError, counted, list_ids, warn
+from varicap.scoring import keys
+from varicap.scoring.caption_sets import CaptionSets
+from varicap.scoring.measures import Measures
+from varicap.scoring.settings import Settings
+from varicap.text.tokenizer import mostly_unspaced
+
+_SAMPLE = 200
+_ENGLISH = frozenset(["a", "an", "and", "are", "at", "in", "is", "of", "on", "the", "to", "with"])
+_NOT_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")
+
+
+def _sample(captions: CaptionSets) -> list[str]:
+    return captions.texts[:: max(1, len(captions.texts) // _SAMPLE)]
+
+
+def check_tokens(captions: CaptionSets, ids: Sequence[str], role: str) -> None:
+    if empty := [image for image, texts in zip(ids, captions.sets, strict=True) if not all(texts)]:
+        warn(f"Some {role} have no words, and are scored as empty. See images {list_ids(empty)}.")
+    if mostly_unspaced(_sample(captions)):
+        warn(
+            f"The {role} are in a script without spaces, so whole phrases count as single words. "
+            "Pass --tokenizer characters."
+        )
+
+
+def check_copies(candidates: CaptionSets, references: CaptionSets, source: str) -> None:
+    """A good model repeats a reference now and then, but not for most images."""
+    copies = Counter(
+        slot
+        for own, others in zip(candidates.sets, references.sets, strict=True)
+        for slot, text in enumerate(own)
+        if text in others
+    )
+    if 2 * (most := max(copies.values(), default=0)) >= len(candidates.sets):
+        warn(
+            f"For {most:,} of {counted(len(candidates.sets), 'image')}, a caption in {source} is a "
+            "copy of a reference, which inflates the scores. Check that the right captions were "
+            "read, or choose them with --caption-column and --reference-column."
+        )
+
+
+def _check_english(captions: CaptionSets) -> None:
+    sample = _sample(captions)
+    words = " ".join(sample).split()
+    other_script = sum(bool(_NOT_LATIN.search(word)) for word in words) > len(words) / 2
+    # A third of the words of English captions are these. A short text proves nothing.
+    other_words = len(words) >= 50 and sum(word in _ENGLISH for word in words) < len(words) / 10
+    if other_script or other_words:
+        warn(
+            "METEOR and SPICE are defined for English, and these captions do not look English. "
+            "Rely on the other scores."
+        )
+
+
+def check_corpus(images: int) -> None:
+    if images == 1:
+        warn(
+            "CIDEr and self-CIDEr are 0: they weigh an n-gram by its rarity among the images, and "
+            "there is only one image. Score more images, or name a larger --corpus."
+        )
+
+
+def computable(chosen: Sequence[str], measures: Measures, settings: Settings) -> list[str]:
+    """The chosen keys that can be scored. A warning gives the reason for leaving out the others."""
+    captions = measures.captions
+    obstacles = {key: why for key in chosen if (why := _obstacle(key, captions, settings))}
+    kept = [key for key in chosen if key not in obstacles]
+    reasons = dict.fromkeys(obstacles.values())
+    if not kept:
+        raise VaricapError(" ".join(reasons))
+    for reason in reasons:
+        warn(f"{reason} The other scores are unaffected.")
+
+    if any(keys.METRICS[key].uses == "frequencies" for key in kept):
+        check_corpus(settings.corpus.images if settings.corpus else len(captions.sets))
+    if measures.references and any(keys.METRICS[key].english for key in kept):
+        _check_english(measures.references)
+    single = int((captions.sizes == 1).sum())
+    if single and "self_cider" in kept:
+        warn(f"Self-CIDEr is 0 for {counted(single, 'image')} with one caption, and no diversity.")
+    elif not (captions.several or measures.references or "image_text" in kept):
+        warn("Accuracy needs --references, and diversity needs several captions per image.")
+    return kept
+
+
+def _obstacle(key: str, captions: CaptionSets, settings: Settings) -> str | None:
+    if key in keys.MBLEU and not captions.several:
+        return "mBLEU needs two or more captions for an image."
+    try:
+        match keys.METRICS[key].uses:
+            case "meteor":
+                _ = settings.meteor
+            case "spice" | "spice_approx":
+                settings.spice(key)
+    except NotInstalledError as error:
+        return str(error)
+    return None

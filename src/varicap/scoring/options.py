@@ -1,0 +1,54 @@
+"""The options of a `Scorer`. This module is quick to import, for the sake of `--help`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from varicap.files import StrPath
+from varicap.options import argument
+from varicap.text.readers import CaptionFile
+
+CaptionSource = (
+    StrPath
+    | CaptionFile
+    | Mapping[Any, str | Sequence[str]]  # by image id
+    | Sequence[Mapping[str, object]]  # records, as `LoadedModel.caption` returns them
+    | Sequence[str | Sequence[str]]  # in the order of another list
+    | Sequence[Path]  # of candidates: several files, which together give each image its set
+)
+SpiceTuples = Sequence[Sequence[str]]
+REFERENCES_HELP = "People's captions. Without them, only diversity is scored."
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ScorerOptions:
+    metrics: str | Iterable[str] | None = argument(
+        None, "Keys with commas between them, such as bleu_4,cider. By default, most of them."
+    )
+    tokenizer: str = argument(
+        "ptb", "ptb; characters for scripts without spaces; or none, to split at spaces alone."
+    )
+    split: str | None = argument(None, "Use only this split of the references.")
+    corpus: CaptionSource | None = argument(
+        None,
+        "Captions to count CIDEr's document frequencies in, or a dataset's .npz of them. By "
+        "default, the references of the scored images.",
+    )
+    self_cider_kernel: str = argument("cosine", "cosine (Luo's form) or cider-d (Wang and Chan's).")
+    training_captions: CaptionSource | Iterable[str] | None = argument(
+        None, "Captions to compare with, for the share of novel sentences."
+    )
+    objects: StrPath | Mapping[Any, Sequence[str]] | None = argument(
+        None, "A COCO instances file, or JSON of each image's objects, for chair_s and chair_i."
+    )
+    synonyms: StrPath | None = argument(
+        None, "A line for each kind of object: its name and other words for it, between commas."
+    )
+    meteor_data: StrPath | None = argument(None, "A METEOR 1.5 folder, in place of the extra.")
+    spice_parser: Callable[[list[str]], Sequence[SpiceTuples]] | None = argument(
+        None, "Gives each tokenised caption's tuples, in place of the rules behind spice_approx."
+    )
+    spice_tuples: StrPath | Mapping[str, SpiceTuples] | None = argument(
+        None, "The original SPICE parser's tuples by tokenised caption, for the key spice."
+    )

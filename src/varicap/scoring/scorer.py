@@ -1,0 +1,264 @@
+"""The scorer: references in once, then any number of results out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from varicap.errors import VaricapError, counted, list_ids, warn
+from varicap.metrics.ngrams import Floats
+from varicap.options import argument
+from varicap.scoring import checks, inputs, keys
+from varicap.scoring.caption_sets import CaptionSets
+from varicap.scoring.inputs import CaptionTable
+from varicap.scoring.measures import Measures
+from varicap.scoring.options import REFERENCES_HELP, CaptionSource, ScorerOptions
+from varicap.scoring.photos import Photos
+from varicap.scoring.results import (
+    TRADEOFF_KEYS,
+    ScoreResult,
+    Scores,
+    Tradeoff,
+    intervals,
+    paired_test,
+    tradeoff_rates,
+)
+from varicap.scoring.reward import Reward
+from varicap.scoring.settings import Settings
+from varicap.text.tokenizer import warn_of_markers
+from varicap.version import __version__
+
+DEFAULT_RESAMPLES = 1000
+MAX_RESAMPLES = 1_000_000
+
+
+@dataclass(eq=False, repr=False)
+class Scorer(ScorerOptions):
+    """Scores captions against references, which it prepares on first use and then keeps.
+
+    `varicap.score` describes the options.
+    """
+
+    references: CaptionSource | None = argument(None, REFERENCES_HELP)
+
+    def __post_init__(self) -> None:
+        self._settings = Settings(self)
+        self.metrics = self._keys = None if self.metrics is None else keys.parse(self.metrics)
+        self._references = None
+        if self.references is not None:
+            self._references = inputs.load(self.references, "references", split=self.split)
+            self.references = None  # a file's other splits needn't stay in memory
+        elif self.split is not None:
+            self._need_references("--split")
+        for key in self._keys or ():
+            if "references" in keys.METRICS[key].needs:
+                self._need_references(key)
+            if "training_captions" in keys.METRICS[key].needs and self.training_captions is None:
+                raise VaricapError(f"{key} needs the training captions. Pass --training-captions.")
+            if "objects" in keys.METRICS[key].needs and self.objects is None:
+                raise VaricapError(f"{key} needs each image's objects. Pass --objects.")
+        if self.objects is not None:
+            self._need_references("CHAIR")
+        elif self.synonyms is not None:
+            raise VaricapError("--synonyms has the words for --objects. Pass that too.")
+        self._prepared: tuple[list[str], CaptionSets] | None = None
+        self._rewards: dict[bool, Reward] = {}
+
+    def score(
+        self,
+        candidates: CaptionSource | CaptionTable,
+        *,
+        baseline: CaptionSource | None = None,
+        tradeoff: bool = False,
+        per_image: bool = False,
+        bootstrap: int = 0,
+        seed: int = 0,
+    ) -> ScoreResult:
+        """Score one or more captions per image, for all of the references' images or some.
+
+        Args:
+            candidates: In any of the forms that `varicap.score` takes.
+            baseline: Another system's captions for the same images, for a paired test.
+            tradeoff: Add TPR and the complex Pearson correlation, and with a baseline TCR.
+            per_image: Add every image's scores.
+            bootstrap: Add 95% intervals from this many resamples. A baseline implies 1,000.
+            seed: Seeds the resampling.
+        """
+        check_resampling(bootstrap, seed)
+        ids, measures = self._measure(inputs.load_candidates(candidates, self._references))
+        chosen = self._choose(measures, people=False)
+        scores = Scores(measures, chosen, ids)
+        result = self._describe(measures, scores, "same-captions", per_image)
+
+        other = None
+        if baseline is not None:
+            _, other = self._measure(inputs.load(baseline, "baseline"), same_as=ids)
+            bootstrap = bootstrap or DEFAULT_RESAMPLES
+        if bootstrap:
+            resampled = scores.resample(bootstrap, seed)
+            result["intervals"] = intervals(resampled)
+            if other:
+                shared = [k for k in chosen if k not in keys.MBLEU or other.captions.several]
+                result["baseline"] = paired_test(
+                    scores, resampled, Scores(other, shared, ids), seed
+                )
+        if tradeoff:
+            result["tradeoff"] = self._tradeoff(ids, measures, other)
+        return result
+
+    def human(self, *, per_image: bool = False, bootstrap: int = 0, seed: int = 0) -> ScoreResult:
+        """People's scores: each reference in turn against the other references of its image."""
+        check_resampling(bootstrap, seed)
+        ids, measures = self._leave_one_out(self._need_references("--human").captions)
+        if merged := [key for key in self._keys or () if key.startswith(("allspice", "content_"))]:
+            raise VaricapError(f"{merged[0]} has no leave-one-out form. Leave it out of --metrics.")
+        scores = Scores(measures, self._choose(measures, people=True), ids)
+        result = self._describe(measures, scores, "leave-one-out", per_image)
+        if bootstrap:
+            result["intervals"] = intervals(scores.resample(bootstrap, seed))
+        return result
+
+    def rewards(
+        self,
+        images: Sequence[Any],
+        captions: Sequence[str],
+        *,
+        count_end: bool = True,
+        best_reference: bool = False,
+    ) -> Floats:
+        """The CIDEr-D of each caption for the image at the same position, from 0 to 10.
+
+        Document frequencies come from the corpus or all the references, never from the batch.
+
+        Args:
+            images: Image ids, which may repeat.
+            captions: One caption for each.
+            count_end: Count the end of the sentence as a word, which penalises cut-off captions.
+            best_reference: Take the most similar reference (max-CIDEr) instead of the mean.
+        """
+        if count_end not in self._rewards:
+            references, corpus = self._need_references("A reward"), self._settings.corpus
+            checks.check_corpus(corpus.images if corpus else len(references.captions))
+            self._rewards[count_end] = Reward(
+                references, self._settings.tokenizer, corpus, count_end=count_end
+            )
+        mean, best = self._rewards[count_end](images, captions)
+        return best if best_reference else mean
+
+    def _need_references(self, what: str) -> CaptionTable:
+        if self._references is None:
+            raise VaricapError(f"{what} needs reference captions. Pass --references.")
+        return self._references
+
+    def _prepare(self, references: CaptionTable, ids: list[str]) -> CaptionSets:
+        if self._prepared is None or self._prepared[0] != ids:
+            captions = [references.captions[image] for image in ids]
+            warn_of_markers(chain.from_iterable(captions), "references")
+            self._prepared = ids, CaptionSets.tokenize(captions, self._settings.tokenizer)
+            checks.check_tokens(self._prepared[1], ids, "references")
+        return self._prepared[1]
+
+    def _measure(
+        self, table: CaptionTable, same_as: list[str] | None = None
+    ) -> tuple[list[str], Measures]:
+        captions = self._references.match(table) if self._references else table.captions
+        # A fixed order makes the resampling independent of the order of the file.
+        ids = [image for image in (self._references or table).captions if image in captions]
+        if same_as is not None:
+            if unpaired := sorted(set(ids) ^ set(same_as)):
+                raise VaricapError(
+                    f"A paired test needs the same images in the candidates and {table.source}, "
+                    f"but only one of them has {list_ids(unpaired)}."
+                )
+            ids = same_as
+        sets = CaptionSets.tokenize((captions[image] for image in ids), self._settings.tokenizer)
+        checks.check_tokens(sets, ids, "candidates")
+        references = self._prepare(self._references, ids) if self._references else None
+        if not table.from_model:
+            warn_of_markers(chain.from_iterable(captions.values()), "candidates")
+            if references:
+                checks.check_copies(sets, references, table.source)
+        named = (self._references or table).named(ids)
+        return ids, Measures.of_candidates(sets, references, self._settings, named)
+
+    def _leave_one_out(self, images: Iterable[str]) -> tuple[list[str], Measures]:
+        references = self._need_references("A comparison with people")
+        ids = [image for image in images if len(references.captions[image]) > 1]
+        if not ids:
+            raise VaricapError(
+                f"People's scores need two or more references per image, and {references.source} "
+                "has one for each."
+            )
+        if alone := [image for image in images if len(references.captions[image]) == 1]:
+            warn(
+                f"People's scores omit {counted(len(alone), 'image')} with one reference: "
+                f"{list_ids(alone)}."
+            )
+        return ids, Measures.leave_one_out(
+            self._prepare(references, ids), self._settings, references.named(ids)
+        )
+
+    def _choose(self, measures: Measures, *, people: bool) -> list[str]:
+        given: dict[keys.Need, bool] = {
+            "references": self._references is not None,
+            "sets": measures.captions.several,
+            "training_captions": self.training_captions is not None,
+            "objects": self.objects is not None,
+            "photos": self._settings.photos is not None,
+        }
+        if not given["photos"] and (blind := set(keys.IMAGE_TEXT).intersection(self._keys or ())):
+            raise VaricapError(f"{min(blind)} needs the photos. Pass --images to `varicap score`.")
+        chosen = self._keys or keys.defaults({need for need in given if given[need]}, people=people)
+        return checks.computable(chosen, measures, self._settings)
+
+    def _tradeoff(self, ids: list[str], system: Measures, other: Measures | None) -> Tradeoff:
+        if not all(measures.captions.several for measures in (system, other) if measures):
+            raise VaricapError("--tradeoff needs several captions per image.")
+        human_ids, human = self._leave_one_out(ids)
+        return tradeoff_rates(
+            Scores(system, TRADEOFF_KEYS, ids),
+            Scores(human, TRADEOFF_KEYS, human_ids),
+            Scores(other, TRADEOFF_KEYS, ids) if other else None,
+        )
+
+    def _describe(
+        self, measures: Measures, scores: Scores, protocol: str, per_image: bool
+    ) -> ScoreResult:
+        sizes, corpus = measures.captions.sizes, self._settings.corpus
+        photos = self._settings.photos if scores.totals.keys() & keys.IMAGE_TEXT else None
+        fewest, most = int(sizes.min()), int(sizes.max())
+        source = "corpus" if corpus else "references" if self._references else "candidates"
+        signature = {
+            "tokenizer": self._settings.tokenizer,
+            "df": f"{source}({corpus.images if corpus else len(sizes)})",
+            "kernel": self._settings.kernel,
+            "n": most if fewest == most else f"{fewest}-{most}",
+            "protocol": protocol,
+            **({"image_text": photos.embedder.signature} if photos else {}),
+            "version": __version__,
+        }
+        result: ScoreResult = {
+            "scores": scores.totals,
+            "images": len(sizes),
+            "captions_per_image": most if fewest == most else float(sizes.mean()),
+            "signature": "|".join(f"{name}:{value}" for name, value in signature.items()),
+        }
+        if per_image:
+            result["per_image"] = scores.per_image()
+        return result
+
+
+def with_photos(scorer: Scorer, photos: Photos | None) -> Scorer:
+    """Let `scorer` give the image-text scores."""
+    scorer._settings.photos = photos
+    return scorer
+
+
+def check_resampling(bootstrap: int, seed: int) -> None:
+    if isinstance(bootstrap, bool) or not (bootstrap == 0 or 100 <= bootstrap <= MAX_RESAMPLES):
+        raise VaricapError(
+            f"--bootstrap is the number of resamples, from 100 to {MAX_RESAMPLES}, not "
+            f"{bootstrap}. Try {DEFAULT_RESAMPLES}."
+        )
+    if seed < 0:
+        raise VaricapError(f"--seed must be 0 or more, not {seed}.")

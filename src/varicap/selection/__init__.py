@@ -1,0 +1,1 @@
+"""Choosing a set of captions from any pool. No torch."""

@@ -1,0 +1,1 @@
+"""`varicap serve`: a local page for trying and reviewing captions, and an HTTP API."""

@@ -1,0 +1,61 @@
+"""The routes that programs may rely on."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, UploadFile
+from pydantic import BaseModel, ConfigDict, Field
+
+from varicap.selection.defaults import DIVERSITY, DIVERSITY_HELP
+from varicap.server.guard import MAX_UPLOAD_BYTES
+from varicap.server.worker import MOST_WAITING, Worker
+
+MOST_CAPTIONS = 50
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class CaptionOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    n: int = Field(5, ge=1, le=MOST_CAPTIONS, description="The number of captions.")
+    diversity: Share | Literal["human"] = Field(DIVERSITY, description=DIVERSITY_HELP)
+    seed: int = Field(0, ge=0, description="The same seed gives a photo the same captions.")
+    style: Literal["sentence", "plain"] | None = None
+    prefix: str | None = Field(None, max_length=500, description="How each caption starts.")
+    max_tokens: int | None = Field(None, ge=2, le=512, description="The longest caption.")
+
+
+class CaptionSet(BaseModel):
+    captions: list[str] = Field(description="The best first.")
+    scores: list[float] = Field(description="Each one's estimate, on CIDEr's scale.")
+
+
+def api_routes(worker: Worker) -> APIRouter:
+    router = APIRouter(prefix="/api")
+    loading = {"description": "The model is loading, or could not be loaded."}
+
+    @router.get("/health", responses={503: loading})
+    async def health() -> dict[str, str]:
+        """Answers 200 once the model is ready."""
+        worker.check_ready()
+        return {"status": "ready"}
+
+    @router.post(
+        "/captions",
+        responses={
+            400: {"description": "The file is no photo, or an option doesn't suit the model."},
+            413: {"description": f"The upload is over {MAX_UPLOAD_BYTES >> 20} MiB."},
+            429: {"description": f"{MOST_WAITING} requests are waiting already."},
+            503: loading,
+        },
+    )
+    async def captions(
+        photo: UploadFile, options: Annotated[CaptionOptions, Query()]
+    ) -> CaptionSet:
+        """The captions that `varicap caption` gives the photo with the same options."""
+        keywords = options.model_dump()
+        work = worker.submit(lambda model: model.caption(photo.file, scores=True, **keywords))
+        (result,) = await asyncio.wrap_future(work)
+        return CaptionSet(captions=result["captions"], scores=result["scores"])
+
+    return router

@@ -1,0 +1,225 @@
+// One photo's set of captions: editing it, and choosing it again from the photo's pool.
+
+import { $, call, element, model, modelSettled } from "./shared.js";
+
+export class Editor {
+  #rows = []; // {text, kept, edited}
+  #history = [];
+  #typingIn = null; // the row whose keystrokes make one step to undo
+  #pool = null;
+  #refused = [];
+  #turn = 0; // goes up with each change, so that a late answer is dropped
+  #photo = 0;
+  #drawing = false;
+
+  constructor(root, onChange = () => {}) {
+    root.append($("#editor").content.cloneNode(true));
+    this.root = root;
+    this.onChange = onChange;
+    this.#control("diversity").oninput = this.#control("n").oninput = () => this.#choose(true);
+    this.#control("add").onclick = () => this.#add(this.#rows.length, "");
+    this.#control("again").onclick = () => (this.#pool ? this.#again() : this.suggest());
+    this.#control("undo").onclick = () => this.undo();
+    this.#control("copy").onclick = () =>
+      Promise.resolve()
+        .then(() => navigator.clipboard.writeText(this.captions.join("\n")))
+        .then(() => this.#say("Copied."), () => this.#say("The browser refused to copy.", true));
+  }
+
+  get captions() {
+    return this.#rows.map((row) => row.text.trim()).filter(Boolean);
+  }
+
+  get setting() {
+    const n = Math.min(20, Math.max(1, Math.round(this.#control("n").value) || 5));
+    return { n, diversity: Number(this.#control("diversity").value) };
+  }
+
+  // `draw` asks the server for this photo's pool.
+  open(captions, draw) {
+    this.draw = draw;
+    this.#photo += 1;
+    this.#turn += 1;
+    this.#rows = captions.map((text) => ({ text, kept: true }));
+    [this.#history, this.#refused, this.#pool, this.#drawing] = [[], [], null, false];
+    this.untouched = true;
+    this.#say("");
+    this.#render();
+  }
+
+  replace(captions) {
+    this.#change(() => (this.#rows = captions.map((text) => ({ text, kept: true }))));
+  }
+
+  focus() {
+    ($("textarea", this.root) ?? this.#control("add")).focus();
+  }
+
+  undo() {
+    if (!this.#history.length) return;
+    const hadFocus = this.root.contains(document.activeElement);
+    [this.#rows, this.#typingIn] = [this.#history.pop(), null];
+    this.#changed();
+    if (hadFocus && (!this.root.contains(document.activeElement) || document.activeElement.disabled)) this.focus();
+  }
+
+  async suggest() {
+    if (!(await this.#fetchPool())) return;
+    const unticked = !this.untouched && this.#rows.some((row) => !row.kept);
+    if (unticked) this.#again();
+    else if (this.#rows.length < this.setting.n) await this.#choose();
+  }
+
+  async #fetchPool() {
+    if (this.#drawing) return false;
+    const photo = this.#photo;
+    this.#drawing = true;
+    this.#say(model.state === "loading" ? "Waiting for the model to load…" : "Writing captions…", false, true);
+    let pool, cause;
+    try {
+      await modelSettled();
+      if (photo === this.#photo) this.#say("Writing captions…", false, true);
+      pool = photo === this.#photo && (await this.draw());
+    } catch (error) {
+      cause = error.message;
+    }
+    if (photo !== this.#photo) return false;
+    [this.#pool, this.#drawing] = [pool || null, false];
+    // What the model didn't write is a person's, and stays.
+    if (pool && this.untouched) for (const row of this.#rows) row.kept = !pool.captions.includes(row.text);
+    this.#say(cause ?? "", Boolean(cause));
+    this.#render();
+    return Boolean(pool);
+  }
+
+  #again() {
+    this.#refused.push(...this.#rows.filter((row) => !row.kept).map((row) => row.text));
+    if (this.#refused.length + this.setting.n > this.#pool.captions.length) this.#refused = [];
+    this.#choose();
+  }
+
+  async #choose(sliding = false) {
+    $("output", this.root).textContent = this.setting.diversity.toFixed(2);
+    if (!this.#pool && !(await this.#fetchPool())) return;
+    const turn = ++this.#turn;
+    const kept = this.#rows.filter((row) => row.kept && row.text.trim());
+    const asked = { ...this.setting, kept: kept.map((row) => row.text), refused: this.#refused };
+    try {
+      const { captions, adds } = await call("POST", `pools/${this.#pool.id}`, asked);
+      if (turn !== this.#turn) return;
+      if (!(sliding && this.#typingIn === "slider")) this.#remember();
+      this.#typingIn = sliding ? "slider" : null;
+      this.#rows = [...kept, ...captions.map((text) => ({ text, kept: false }))];
+      this.#say(kept.length >= asked.n ? "Every caption is kept. Untick some, or ask for more." : "");
+      this.#changed(adds);
+    } catch (error) {
+      if (turn !== this.#turn) return;
+      if (error.status !== 410) return this.#say(error.message, true);
+      this.#pool = null; // the server has restarted
+      this.#choose(sliding);
+    }
+  }
+
+  #add(place, text) {
+    this.#change(() => this.#rows.splice(place, 0, { text, kept: true }));
+    this.#field(place, "textarea").focus();
+  }
+
+  #move(place, step, name) {
+    if (!this.#rows[place + step]) return;
+    this.#change(() => this.#rows.splice(place + step, 0, ...this.#rows.splice(place, 1)));
+    const target = this.#field(place + step, name);
+    (target.disabled ? this.#field(place + step, "textarea") : target).focus();
+  }
+
+  #delete(place) {
+    this.#refused.push(this.#rows[place].text);
+    this.#change(() => this.#rows.splice(place, 1));
+    (this.#field(Math.min(place, this.#rows.length - 1), "[name=delete]") ?? this.#control("add")).focus();
+  }
+
+  #remember() {
+    this.#history.push(structuredClone(this.#rows));
+  }
+
+  #change(edit) {
+    this.#remember();
+    [this.#typingIn, this.untouched] = [null, false];
+    edit();
+    this.#changed();
+  }
+
+  #changed(adds) {
+    this.#turn += 1;
+    this.#render(adds);
+    this.onChange();
+  }
+
+  #render(adds) {
+    $(".captions", this.root).replaceChildren(...this.#rows.map((row, place) => this.#row(row, place)));
+    $("output", this.root).textContent = this.setting.diversity.toFixed(2);
+    this.#control("again").textContent = this.#pool ? "Choose the rest again" : "Suggest captions";
+    this.#control("undo").disabled = !this.#history.length;
+    const rest = (this.#pool?.captions ?? []).filter((text) => !this.captions.includes(text));
+    $(".rest", this.root).hidden = !rest.length;
+    $("summary", this.root).textContent = `Add from the rest of the pool (${rest.length})`;
+    const offer = (text) => element("button", { textContent: text, dir: "auto", onclick: () => this.#add(this.#rows.length, text) });
+    $(".rest ul", this.root).replaceChildren(...rest.map((text) => element("li", {}, offer(text))));
+    this.#showAdds(adds);
+  }
+
+  #row(row, place) {
+    const item = $("#row").content.firstElementChild.cloneNode(true);
+    const [text, keep] = [$("textarea", item), $("[name=keep]", item)];
+    Object.assign(text, { value: row.text, ariaLabel: `Caption ${place + 1}` });
+    keep.checked = row.kept;
+    keep.onchange = () => ([row.kept, this.untouched] = [keep.checked, false]);
+    text.oninput = () => {
+      if (this.#typingIn !== row) this.#remember();
+      [this.#typingIn, this.untouched, this.#control("undo").disabled] = [row, false, false];
+      if (!row.edited) this.#refused.push(row.text); // what was corrected must not come back
+      row.text = text.value;
+      row.kept = row.edited = keep.checked = true;
+      this.#turn += 1;
+      this.#showAdds();
+      this.onChange();
+    };
+    text.onkeydown = (event) => {
+      const step = event.altKey && { ArrowUp: -1, ArrowDown: 1 }[event.key];
+      const enter = event.key === "Enter" && !(event.ctrlKey || event.metaKey || event.isComposing);
+      if (step || enter) event.preventDefault();
+      if (step) this.#move(place, step, "textarea");
+      if (enter) this.#add(place + 1, "");
+    };
+    Object.assign($("[name=up]", item), { disabled: !place, onclick: () => this.#move(place, -1, "[name=up]") });
+    Object.assign($("[name=down]", item), {
+      disabled: place === this.#rows.length - 1,
+      onclick: () => this.#move(place, 1, "[name=down]"),
+    });
+    $("[name=delete]", item).onclick = () => this.#delete(place);
+    return item;
+  }
+
+  async #showAdds(known) {
+    const [turn, captions] = [this.#turn, this.#rows.map((row) => row.text)];
+    const adds = known ?? (await call("POST", "adds", { captions }).catch(() => []));
+    if (turn !== this.#turn) return;
+    adds.forEach((words, place) => {
+      const marks = words.map((word) => element("mark", { textContent: word }));
+      const opening = words.length ? "Adds " : captions[place].trim() ? "A rewording: it names nothing new" : "";
+      this.#field(place, ".adds")?.replaceChildren(opening, ...marks.flatMap((mark) => [mark, " "]));
+    });
+  }
+
+  #say(text, bad = false, busy = false) {
+    Object.assign($(".note", this.root), { textContent: text, className: `note ${bad ? "alert" : busy ? "busy" : ""}` });
+  }
+
+  #control(name) {
+    return $(`.bar [name=${name}]`, this.root);
+  }
+
+  #field(place, selector) {
+    return $(".captions", this.root).children[place]?.querySelector(selector);
+  }
+}

@@ -1,0 +1,118 @@
+// The folder's thumbnails, and captioning them all in the background.
+
+import { $, call, element, model, show } from "./shared.js";
+import { Sheet } from "./sheet.js";
+
+const TILES_AT_ONCE = 48;
+const RANKS = { captioned: 0, uncaptioned: 1, unreadable: 2, reviewed: 3 };
+
+const entries = new Map();
+const tiles = new Map();
+let listed = [];
+let running = false;
+
+export const sheet = new Sheet(update, (id) => {
+  list(Math.max(TILES_AT_ONCE, tiles.size));
+  (tiles.get(id) ?? $("#grid button") ?? $("#search")).focus();
+});
+
+export async function load() {
+  try {
+    const found = await call("GET", "photos");
+    entries.clear();
+    for (const entry of found) entries.set(entry.id, entry);
+    list(Math.max(TILES_AT_ONCE, tiles.size));
+  } catch (error) {
+    show($("#job-trouble"), error.message);
+  }
+}
+
+export function showProgress({ progress, changed }) {
+  for (const entry of changed) {
+    update(entry);
+    sheet.arrived(entry);
+  }
+  if (running && !progress.running && !sheet.dialog.open) load();
+  running = progress.running;
+  const stopped = !running && progress.done < progress.total;
+  $("#caption-all").textContent = running ? "Stop" : stopped ? "Continue" : "Caption all";
+  Object.assign($("#progress"), { hidden: !running, max: progress.total || 1, value: progress.done });
+  show($("#time-left"), running && `${progress.done} of ${progress.total}${timeLeft(progress.seconds_left)}`);
+  const skipped = progress.skipped.length && `Skipped ${progress.skipped.length}. ${progress.skipped[0]}`;
+  if (progress.error || skipped) show($("#job-trouble"), progress.error ? `Captioning stopped. ${progress.error}` : skipped);
+  count();
+}
+
+function timeLeft(seconds) {
+  if (seconds === null) return "";
+  const [amount, unit] = seconds < 90 ? [seconds, "s"] : seconds < 5400 ? [seconds / 60, "min"] : [seconds / 3600, "h"];
+  return `, about ${Math.ceil(amount)} ${unit} left`;
+}
+
+function update(entry) {
+  if (entries.has(entry.id)) Object.assign(entries.get(entry.id), entry);
+  if (tiles.has(entry.id)) label(tiles.get(entry.id), entry);
+}
+
+function count() {
+  if (!entries.size) return;
+  const counts = { uncaptioned: 0, captioned: 0, reviewed: 0 };
+  for (const { state } of entries.values()) counts[state] = (counts[state] ?? 0) + 1;
+  show($("#counts"), Object.entries(counts).map(([state, n]) => `${n.toLocaleString("en")} ${state}`).join(" · "));
+  $("#caption-all").disabled = model.state !== "ready" || !(running || counts.uncaptioned);
+}
+
+function list(shown = TILES_AT_ONCE) {
+  const [state, words] = [$("#filter").value, $("#search").value.trim().toLowerCase()];
+  const mentions = (entry) => [entry.name, ...entry.captions].some((text) => text.toLowerCase().includes(words));
+  listed = [...entries.values()].filter((entry) => (!state || entry.state === state) && mentions(entry));
+  if ($("#order").value === "doubt") {
+    listed.sort((a, b) => RANKS[a.state] - RANKS[b.state] || (a.agreement ?? 1e9) - (b.agreement ?? 1e9));
+  }
+  const focused = [...tiles].find(([, tile]) => tile === document.activeElement)?.[0];
+  tiles.clear();
+  $("#grid").replaceChildren();
+  extend(shown);
+  tiles.get(focused)?.focus();
+  const nothing = entries.size ? "No photo fits this search and filter." : "This folder has no photos. Add some, and reload.";
+  show($("#grid-empty"), !listed.length && nothing);
+  if (!entries.size) $("#counts").hidden = $("#caption-all").disabled = true;
+  count();
+}
+
+function extend(more = TILES_AT_ONCE) {
+  for (const entry of listed.slice(tiles.size, tiles.size + more)) {
+    const picture = element("img", { alt: "", loading: "lazy", src: `page/photos/${entry.id}/small.jpg` });
+    const parts = ["state", "name", "first"].map((className) => element("span", { className, dir: "auto" }));
+    const tile = element("button", { onclick: () => sheet.open(entry, listed) }, picture, ...parts);
+    label(tile, entry);
+    tiles.set(entry.id, tile);
+    $("#grid").append(element("li", {}, tile));
+  }
+}
+
+function label(tile, entry) {
+  tile.dataset.state = $(".state", tile).textContent = entry.state;
+  $(".name", tile).textContent = entry.name;
+  $(".first", tile).textContent = entry.captions[0] ?? "";
+}
+
+$("#search").oninput = $("#filter").onchange = $("#order").onchange = () => list();
+$("#caption-all").onclick = async () => {
+  show($("#job-trouble"), "");
+  try {
+    await (running ? call("DELETE", "captioning") : call("POST", "captioning", sheet.editor.setting));
+    running = true; // so that the list is read again when it ends, however soon
+  } catch (error) {
+    show($("#job-trouble"), error.message);
+  }
+};
+$("#grid").onkeydown = (event) => {
+  const columns = getComputedStyle($("#grid")).gridTemplateColumns.split(" ").length;
+  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
+  const all = [...tiles.values()];
+  if (!step || event.altKey) return;
+  event.preventDefault();
+  all[all.indexOf(event.target) + step]?.focus();
+};
+new IntersectionObserver(([end]) => end.isIntersecting && extend(), { rootMargin: "600px" }).observe($("#more"));

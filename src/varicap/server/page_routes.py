@@ -1,0 +1,141 @@
+"""The routes that the page uses. They are no part of the public surface."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Response, UploadFile
+from pydantic import BaseModel, Field
+
+from varicap.data.photos import Photo, load_photo, thumbnail
+from varicap.metrics.content import content_words
+from varicap.progress import printable
+from varicap.selection.defaults import DIVERSITY
+from varicap.server.album import Album, Entry
+from varicap.server.api import MOST_CAPTIONS, Share
+from varicap.server.background import Background, draw
+from varicap.server.worker import Worker
+from varicap.text.readers.records import MAX_CAPTION_CHARACTERS, MAX_CAPTIONS_PER_IMAGE
+from varicap.text.tokenizer import tokenize
+
+if TYPE_CHECKING:
+    from varicap.inference.loaded_model import Drawn
+
+_POOLS_KEPT = 32
+_SIDES = {"small": 320, "large": 1280}
+Texts = Annotated[
+    list[Annotated[str, Field(max_length=MAX_CAPTION_CHARACTERS)]],
+    Field(max_length=MAX_CAPTIONS_PER_IMAGE),
+]
+
+
+class Setting(BaseModel):
+    n: int = Field(5, ge=1, le=MOST_CAPTIONS)
+    diversity: Share = DIVERSITY
+
+
+class Choice(Setting):
+    kept: Texts = []
+    refused: Texts = []
+
+
+class Captions(BaseModel):
+    captions: Texts
+
+
+class Edit(Captions):
+    version: str
+    reviewed: bool = True
+
+
+def new_words(captions: Sequence[str]) -> list[list[str]]:
+    """The content words that each caption is the first to name."""
+    named: set[str] = set()
+    added: list[list[str]] = []
+    for caption in captions:
+        added.append([])
+        for word in tokenize(caption):
+            if stems := content_words([word]) - named:
+                added[-1].append(word)
+                named |= stems
+    return added
+
+
+def page_routes(worker: Worker, album: Album | None, model_name: str) -> APIRouter:
+    router = APIRouter(prefix="/page", include_in_schema=False)
+    pools: dict[str, Drawn] = {}
+    background = Background(album, worker) if album else None
+
+    async def keep_pool(photo: Photo, name: str) -> dict[str, object]:
+        work = worker.submit(lambda model: draw(load_photo(photo, name), model))
+        drawn = pools[key := secrets.token_hex(8)] = await asyncio.wrap_future(work)
+        for old in list(pools)[:-_POOLS_KEPT]:
+            del pools[old]
+        return {"id": key, "captions": drawn.every_caption()}
+
+    @router.get("/status")
+    def status(since: int = 0) -> dict[str, object]:
+        finished = background.finished[:] if background else []
+        return {
+            "model": printable(model_name),
+            "state": worker.state,
+            "detail": printable(worker.detail),
+            "folder": album and printable(album.folder.name),
+            "progress": background and background.progress,
+            "finished": len(finished),
+            "changed": list(map(album.entry, finished[since:][-200:])) if album else [],
+        }
+
+    @router.post("/pools")
+    async def pool_of_upload(photo: UploadFile) -> dict[str, object]:
+        return await keep_pool(photo.file, printable(photo.filename or "that was sent"))
+
+    @router.post("/pools/{key}")
+    def choose(key: str, choice: Choice) -> dict[str, object]:
+        if (drawn := pools.get(key)) is None:
+            raise HTTPException(410, "The server no longer has this pool.")
+        chosen = drawn.choose(choice.n, choice.diversity, choice.kept, choice.refused)
+        return {"captions": chosen, "adds": new_words([*choice.kept, *chosen])}
+
+    @router.post("/adds")
+    def adds(given: Captions) -> list[list[str]]:
+        return new_words(given.captions)
+
+    if album is None or background is None:
+        return router
+
+    @router.get("/photos")
+    def photos() -> Response:
+        entries = list(map(album.entry, album.scan()))
+        return Response(json.dumps(entries), media_type="application/json")
+
+    @router.get("/photos/{key}")
+    def entry(key: str) -> Entry:
+        return album.entry(key)
+
+    @router.put("/photos/{key}")
+    def save(key: str, edit: Edit) -> Entry:
+        return album.save(key, edit.captions, edit.version, reviewed=edit.reviewed)
+
+    @router.get("/photos/{key}/{size}.jpg")
+    def picture(key: str, size: Literal["small", "large"]) -> Response:
+        jpeg = thumbnail(album.photo(key), _SIDES[size])
+        return Response(
+            jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=60"}
+        )
+
+    @router.post("/photos/{key}/pool")
+    async def pool_of_photo(key: str) -> dict[str, object]:
+        return await keep_pool(path := album.photo(key), printable(path.name))
+
+    @router.post("/captioning")
+    def start(setting: Setting) -> None:
+        background.start(setting.n, setting.diversity)
+
+    @router.delete("/captioning")
+    def stop() -> None:
+        background.stop()
+
+    return router

@@ -1,0 +1,83 @@
+"""Evaluating a run with all that a report shows."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from varicap.data.dataset import Dataset
+from varicap.decoding.decoder import Decoder
+from varicap.decoding.table import DECODERS, make_decoder
+from varicap.errors import VaricapError
+from varicap.inference.evaluation import EvaluateOptions, Measuring, evaluate_split
+from varicap.inference.run import Run
+from varicap.models.captioner import Captioner
+from varicap.options import check, lookup
+from varicap.reporting.references import References
+from varicap.reporting.results import Result
+from varicap.scoring import keys
+from varicap.scoring.scorer import DEFAULT_RESAMPLES
+from varicap.training.log import read_log
+
+DECODER_OPTIONS = [name for decoder in DECODERS.values() for name in decoder.names()]
+
+
+def split_options(
+    own: Mapping[str, Any], defaults: Mapping[str, Any], model: type[Captioner]
+) -> tuple[Measuring, Decoder]:
+    """Check `own` options over `defaults`, which may hold those of other decoders."""
+    given = {**defaults, **own}
+    if isinstance(given.get("metrics"), str | list):
+        given["metrics"] = ",".join(keys.parse(given["metrics"]))
+    check("metrics", given.get("metrics"), str | None)
+    measuring = Measuring.pick(given)
+    if measuring.metrics and not measuring.several:
+        fitting = [key for key in keys.parse(measuring.metrics) if key not in keys.DIVERSITY]
+        if not fitting:
+            raise VaricapError("A set of one caption has no diversity. Raise n, or add to metrics.")
+        measuring = replace(measuring, metrics=",".join(fitting))
+    usable = {*lookup("decoder", measuring.decoder, DECODERS).names(), *own} - {*Measuring.names()}
+    options = {name: value for name, value in given.items() if name in usable}
+    return measuring, make_decoder(measuring.decoder, options, model)
+
+
+def measure_run(run: Path, dataset: Dataset, device: str, **options: Any) -> Result:
+    measuring = Measuring.pick(options)
+    people = References.of_split(dataset, measuring.split, measuring.max_images)
+    evaluation = EvaluateOptions(
+        run,
+        dataset=dataset.path,
+        bootstrap=DEFAULT_RESAMPLES,
+        per_image=True,
+        tradeoff=measuring.several and people.several,
+        device=device,
+        **asdict(measuring),
+    )
+    decoding = {name: value for name, value in options.items() if name not in Measuring.names()}
+    result, captions = evaluate_split(evaluation, decoding)
+    return Result.of_scores({**result, "trajectory": _trajectory(Run.open(run))}, captions)
+
+
+def _trajectory(run: Run) -> list[dict[str, float]]:
+    """The validations of a run, after the one that it started from if that is comparable."""
+
+    def validations(path: Path) -> list[dict[str, float]]:
+        records = (each for each in read_log(path) if each["kind"] == "validation")
+        wanted = ("step", "cider", "self_cider")
+        return [{key: each[key] for key in wanted} for each in records if each.keys() >= {*wanted}]
+
+    points = validations(run.path)
+    if run.init and (earlier := validations(Path(run.init))):
+        start = Run.open(run.init)
+        if (
+            len(
+                {
+                    (r.dataset_fingerprint, r.training_option("validation_images"))
+                    for r in (start, run)
+                }
+            )
+            == 1
+        ):
+            step = start.step("best")
+            points[:0] = [each | {"step": 0} for each in earlier if each["step"] == step]
+    return points

@@ -1,0 +1,197 @@
+"""Doing a study's work in order, shared among any number of processes.
+
+Each task is named by a key of all that decides its outcome. So a study needs no record of its own
+progress: what exists is done, and what changed has a new key.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Literal, NotRequired, TypedDict
+
+from filelock import FileLock, Timeout
+
+from varicap.data.dataset import Dataset
+from varicap.errors import VaricapError
+from varicap.files import DamagedError, read_manifest, slug, write_json
+from varicap.inference.run import MANIFEST as RUN_MANIFEST
+from varicap.inference.run import Run
+from varicap.ownership import TASK_LOCKS, check_folder, mark
+from varicap.progress import say
+from varicap.reporting.references import References
+from varicap.studies.measure import measure_run
+from varicap.studies.stored import (
+    CAPTIONS,
+    FORMAT_VERSION,
+    MANIFEST,
+    RUNS,
+    STUDY,
+    find_result,
+    save_result,
+)
+from varicap.studies.study_file import Stage, Trial
+from varicap.training.job import TrainOptions, train_run
+
+_WAIT_SECONDS = 2.0
+
+Task = Stage | Trial
+
+
+class TaskState(TypedDict):
+    kind: Literal["train", "evaluate"]
+    name: str
+    key: str
+    done: bool
+    # For training only: the run's folder, the steps that are done, and the steps in all.
+    run: NotRequired[str]
+    step: NotRequired[int]
+    steps: NotRequired[int]
+
+
+class Scheduler:
+    def __init__(self, folder: Path, data: Dataset, trials: list[Trial], device: str) -> None:
+        self.folder, self.data, self.trials, self.device = folder, data, trials, device
+        self.tasks: dict[str, Task] = {}  # each after what it needs
+        for trial in trials:
+            data.images_of(trial.options["split"])  # refuses an empty split
+            for task in reversed(_chain(trial)):
+                self.tasks.setdefault(task.key, task)
+        check_folder(folder, STUDY)
+        if (folder / MANIFEST).exists():
+            with suppress(DamagedError):  # it is written anew
+                read_manifest(folder / MANIFEST, "study", FORMAT_VERSION)
+
+    def exclusive(self) -> FileLock:
+        """The lock for the files that every process writes."""
+        mark(self.folder, STUDY)
+        (self.folder / TASK_LOCKS).mkdir(exist_ok=True)
+        return FileLock(self.folder / TASK_LOCKS / "study")
+
+    def write_manifest(self, title: str, people: str) -> None:
+        first = self.trials[0].options
+        references = References.of_split(self.data, first["split"], first["max_images"])
+        asked = [trial.options["metrics"] for trial in self.trials]
+        metrics = None if None in asked else ",".join(asked)
+        dataset = os.path.relpath(self.data.path.resolve(), self.folder.resolve())
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "title": title,
+            "dataset": Path(dataset).as_posix(),
+            "dataset_fingerprint": self.data.fingerprint,
+            "split": first["split"],
+            "people_name": people,
+            "people": references.people(metrics).summary if references.several else None,
+            "systems": [asdict(trial.labels) | {"key": trial.key} for trial in self.trials],
+        }
+        write_json(self.folder / MANIFEST, manifest)
+
+    def run_folder(self, stage: Stage) -> Path:
+        existing = sorted((self.folder / RUNS).glob(f"*-{stage.key}"))
+        return existing[0] if existing else self.folder / RUNS / f"{slug(stage.name)}-{stage.key}"
+
+    def steps(self, stage: Stage) -> tuple[int, int]:
+        """How many steps are done, and how many the stage has."""
+        path = self.run_folder(stage)
+        done = Run.open(path).step("last") if (path / RUN_MANIFEST).exists() else 0
+        return done, stage.training.total_steps(len(self.data.split("train")))
+
+    def is_done(self, task: Task) -> bool:
+        if isinstance(task, Trial):
+            name = find_result(self.folder, task.key)
+            # Lost captions are made again, if their run is still there to make them.
+            return name is not None and (
+                (self.folder / CAPTIONS / name).exists() or not self.is_done(task.stage)
+            )
+        done, total = self.steps(task)
+        return done >= total
+
+    def pending(self) -> list[Task]:
+        """Results that are missing, and the runs that they need: a deleted run may stay so."""
+        keys = set()
+        for trial in self.trials:
+            for task in _chain(trial):
+                if self.is_done(task):
+                    break
+                keys.add(task.key)
+        return [task for key, task in self.tasks.items() if key in keys]
+
+    def listing(self) -> list[TaskState]:
+        pending = {task.key for task in self.pending()}
+        rows = []
+        for task in self.tasks.values():
+            kind: Literal["train", "evaluate"] = "train" if isinstance(task, Stage) else "evaluate"
+            row = TaskState(kind=kind, name=_name(task), key=task.key, done=task.key not in pending)
+            if isinstance(task, Stage):
+                row["run"] = str(self.run_folder(task))
+                row["step"], row["steps"] = self.steps(task)
+            rows.append(row)
+        return rows
+
+    def finish(self) -> list[tuple[str, str]]:
+        """Do all that can be done, and return what failed, and why."""
+        failed: dict[str, tuple[str, str]] = {}
+        while remaining := {
+            task.key: task
+            for task in self.pending()
+            if not any(each.key in failed for each in _chain(task))
+        }:
+            count = f"[{len(self.tasks) - len(remaining) + 1}/{len(self.tasks)}]"
+            for task in remaining.values():
+                if (needed := _needed(task)) and needed.key in remaining:
+                    continue
+                with self._claim(task) as mine:
+                    if not mine:
+                        continue
+                    try:
+                        self._do(task, count)
+                    except VaricapError as error:
+                        say(f"Failed: {error}")
+                        failed[task.key] = _name(task), str(error)
+                    break
+            else:
+                time.sleep(_WAIT_SECONDS)  # other processes hold all that could start
+        return list(failed.values())
+
+    @contextmanager
+    def _claim(self, task: Task) -> Iterator[bool]:
+        lock = FileLock(self.folder / TASK_LOCKS / task.key, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            yield False
+            return
+        try:
+            yield not self.is_done(task)
+        finally:
+            lock.release()
+
+    def _do(self, task: Task, count: str) -> None:
+        if isinstance(task, Stage):
+            say(f"{count} Train {_name(task)}")
+            init = self.run_folder(task.init) if task.init else None
+            out = self.run_folder(task)
+            job = TrainOptions(self.data.path, out=out, init=init, resume=True, device=self.device)
+            train_run(job, task.options)
+        else:
+            say(f"{count} Evaluate {_name(task)}")
+            run = self.run_folder(task.stage)
+            result = measure_run(run, self.data, self.device, **task.options)
+            name = find_result(self.folder, task.key) or f"{slug(_name(task))}-{task.key}.json"
+            save_result(result, self.folder, name)
+
+
+def _needed(task: Task) -> Stage | None:
+    return task.stage if isinstance(task, Trial) else task.init
+
+
+def _chain(task: Task) -> list[Task]:
+    """The task, the stage that it needs, the stage that that one needs, and so on."""
+    return [task, *_chain(needed)] if (needed := _needed(task)) else [task]
+
+
+def _name(task: Task) -> str:
+    name, stage = (task.labels.name, task.stage) if isinstance(task, Trial) else (task.name, task)
+    return f"{name}, seed {stage.training.seed}" if stage.training.seed else name

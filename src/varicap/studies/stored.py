@@ -1,0 +1,115 @@
+"""A study's results on disk. docs/studies.md describes the files."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NotRequired, Self
+
+from typing_extensions import TypedDict
+
+from varicap.errors import VaricapError
+from varicap.files import as_stored, read_manifest, write_json
+from varicap.ownership import FolderKind
+from varicap.reporting.results import PEOPLE, Labels, Result, check_summary
+
+FORMAT_VERSION = 1
+MANIFEST = "study.json"
+RESULTS = "results"
+CAPTIONS = "captions"
+RUNS = "runs"
+STUDY = FolderKind("study", {MANIFEST: '"systems"'})
+_RUN_AGAIN = "Run the study again, which writes it anew."
+
+
+class _System(TypedDict):
+    key: str
+    name: str
+    curve: str | None
+    start: str | None
+    against: list[str]
+    figures: list[str]
+
+
+class _Manifest(TypedDict):
+    title: str
+    dataset: str
+    dataset_fingerprint: NotRequired[str]
+    split: str
+    people: dict[str, Any] | None
+    people_name: NotRequired[str]
+    systems: list[_System]
+
+
+class _Row(TypedDict):
+    image: str
+    captions: list[str]
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class StoredStudy:
+    title: str
+    dataset: Path
+    split: str
+    people: Result | None
+    results: list[tuple[Labels, Result]]
+    unfinished: int
+    dataset_fingerprint: str | None
+    people_name: str
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        path = folder / MANIFEST
+        manifest = read_manifest(path, "study", FORMAT_VERSION)
+        as_stored(manifest, _Manifest, path, _RUN_AGAIN)
+        try:
+            listed = [(find_result(folder, each.pop("key")), each) for each in manifest["systems"]]
+            results = [(Labels(**each), load_result(folder, name)) for name, each in listed if name]
+            return cls(
+                manifest["title"],
+                folder.resolve() / manifest["dataset"],
+                manifest["split"],
+                manifest["people"] and Result(check_summary(manifest["people"], path)),
+                results,
+                len(listed) - len(results),
+                manifest.get("dataset_fingerprint"),
+                manifest.get("people_name", PEOPLE),
+            )
+        except (AttributeError, KeyError, TypeError) as error:
+            raise VaricapError(f"{path} is damaged ({error}). {_RUN_AGAIN}") from error
+
+
+def save_result(result: Result, study: Path, name: str) -> None:
+    """The summary comes last, since it is what marks the work as done."""
+    for folder in (CAPTIONS, RESULTS):
+        (study / folder).mkdir(exist_ok=True)
+    if result.captions:
+        rows = [
+            {"image": image, "captions": captions, "scores": result.per_image[image]}
+            for image, captions in result.captions.items()
+        ]
+        write_json(study / CAPTIONS / name, rows, indent=None)
+    write_json(study / RESULTS / name, result.summary, indent=None)
+
+
+def load_result(study: Path, name: str) -> Result:
+    """Captions are optional, so that a study can be passed on as its small files alone."""
+    path = study / RESULTS / name
+    try:
+        summary = check_summary(json.loads(path.read_bytes()), path)
+        path = study / CAPTIONS / name
+        rows = json.loads(path.read_bytes()) if path.exists() else []
+        as_stored(rows, list[_Row], path, "Delete it, and run the study again.")
+        per_image, captions = (
+            {row["image"]: row[key] for row in rows} for key in ("scores", "captions")
+        )
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise VaricapError(
+            f"Cannot read {path} ({error}). Delete it, and run the study again."
+        ) from error
+    return Result(summary, per_image, captions)
+
+
+def find_result(study: Path, key: str) -> str | None:
+    """The file name of a finished result. Only its key counts, so renaming reruns nothing."""
+    return next((path.name for path in sorted((study / RESULTS).glob(f"*-{key}.json"))), None)

@@ -1,0 +1,34 @@
+"""A caption, in the forms that people, metrics and models need."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+# Every model's ids start with these two.
+BOUNDARY = 0  # starts a caption, ends it and pads it
+UNKNOWN = 1  # stands for rare words in training captions, and is never generated
+FIRST_WORD = 2
+
+
+class Caption(NamedTuple):
+    text: str  # for people
+    words: Sequence[str]  # for metrics, rewards and selection
+    log_probability: float | None = None  # under the model that wrote it
+    complete: bool = True  # False if it was cut off at the longest length
+    estimate: float | None = None  # what selection expects it to score, if it was selected
+
+
+class TokenCodec(Protocol):
+    """Between captions and a model's token ids."""
+
+    def __len__(self) -> int: ...
+
+    def encode(self, caption: Caption) -> list[int]: ...
+
+    def encode_text(self, text: str) -> list[int]:
+        """The start of a caption, exactly as it is given."""
+
+    def decode(self, ids: Iterable[int], complete: bool = True) -> Caption: ...
+
+    @property
+    def word_continuations(self) -> Sequence[int]:
+        """The ids that would lengthen the word before them."""

@@ -1,0 +1,64 @@
+"""The captions in one cell or JSON value."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from varicap.errors import VaricapError, excerpt
+from varicap.text.readers.columns import ColumnNames, caption_columns, names_a_caption
+
+_STRING = r"""(?:'(?:[^'\\\n]|\\['"\\nrtxuU])*+'|"(?:[^"\\\n]|\\['"\\/nrtxuU])*+")"""
+_LIST_OF_STRINGS = re.compile(rf"\[\s*{_STRING}(?:\s*+,?\s*+{_STRING})*+\s*\]")
+_MODEL_SPEAKERS = ("assistant", "gpt", "model", "bot")
+
+
+def captions_in_text(text: str) -> list[str]:
+    """The text, or its items where it is a list as JSON, Python or NumPy prints one."""
+    if "[" not in text or not _LIST_OF_STRINGS.fullmatch(text.strip()):
+        return [text]
+    try:
+        return list(json.loads(text))
+    except ValueError:
+        try:
+            return [ast.literal_eval(item) for item in re.findall(_STRING, text)]
+        except (ValueError, SyntaxError):
+            return [text]
+
+
+def captions_in(value: Any, chosen: ColumnNames) -> Iterator[str]:
+    """From text, a list, an object with a caption's key, or a chat, whose answers count."""
+    if isinstance(value, str):
+        yield from captions_in_text(value)
+    elif isinstance(value, list):
+        for item in value:
+            yield from captions_in(item, chosen)
+    elif isinstance(value, dict):
+        yield from captions_in(_inside(value, chosen), chosen)
+    elif value is None or value != value:  # pandas writes a missing caption as null or NaN
+        yield ""
+    else:
+        raise _not_text(value)
+
+
+def _inside(value: dict[str, Any], chosen: ColumnNames) -> object:
+    if chosen.caption and chosen.caption in value:
+        return value[chosen.caption]
+    if isinstance(value.get("raw"), str):
+        return value["raw"]
+    speaker, said = value.get("role", value.get("from")), value.get("content", value.get("value"))
+    if speaker is not None and ("content" in value or "value" in value):
+        return said if str(speaker).lower() in _MODEL_SPEAKERS else []
+    keys = [key for key in value if isinstance(value[key], str | list | dict | None)]
+    if names_a_caption(keys, ColumnNames()):
+        columns, _ = caption_columns(keys, ColumnNames(role=chosen.role))
+        return [value[keys[column]] for column in columns]
+    tokens = value.get("tokens")
+    if isinstance(tokens, list) and all(isinstance(token, str) for token in tokens):
+        return " ".join(tokens)
+    raise _not_text(value)
+
+
+def _not_text(value: object) -> VaricapError:
+    return VaricapError(f"a caption must be text in quotes, but this is {excerpt(value)}.")

@@ -1,0 +1,8 @@
+"""Keeping text from being taken for a formula."""
+
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def spreadsheet_text(cell: str, guard: str = "' ") -> str:
+    """`cell`, in a form that a spreadsheet won't compute."""
+    return guard + cell if cell.startswith(_FORMULA_MARKS) else cell

@@ -1,0 +1,17 @@
+import pytest
+import tiny_pretrained
+import torch
+from pretrained_checks import PHOTOS, features, load
+
+from varicap.decoding.prefix import Prefixed
+from varicap.decoding.sampling import draw, generate
+
+
+@pytest.mark.parametrize("family", ["blip", "idefics3"])
+def test_the_last_word_of_a_prefix_is_not_made_longer(family, tmp_path):
+    model = Prefixed(inner := load(tiny_pretrained.save(tmp_path, family)), "a dog")
+    torch.manual_seed(0)
+    samples = generate(model, model.encode(features(inner, PHOTOS[:1])), 100, draw)
+    texts = [each.text for each in samples.decode(model.vocabulary)[0]]
+    assert all(text.startswith("a dog") and not text[5:6].isalnum() for text in texts)
+    assert len(set(texts)) > 10

@@ -1,0 +1,94 @@
+"""Every family of pretrained captioner, beside transformers' own `generate`."""
+
+import peft
+import pytest
+import tiny
+import tiny_pretrained
+import torch
+import transformers
+from pretrained_checks import PHOTOS, assert_greedy_equals_generate, features, load
+from torch.testing import assert_close
+
+import varicap
+from varicap.decoding.beam import beam_search
+from varicap.decoding.prefix_tree import draw_pool
+from varicap.decoding.sampling import draw, generate
+from varicap.decoding.table import DECODERS
+from varicap.models.pretrained.families import FAMILIES
+from varicap.objectives.table import OBJECTIVES
+from varicap.processes import ProcessGroup
+from varicap.text.caption import BOUNDARY
+from varicap.training.learner import Learner
+from varicap.training.microbatches import Microbatch
+from varicap.training.options import TrainingOptions
+
+pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
+
+
+@pytest.fixture(scope="module", params=tiny_pretrained.BUILDERS)
+def folder(request, tmp_path_factory):
+    return tiny_pretrained.save(tmp_path_factory.mktemp(request.param), request.param)
+
+
+def test_every_listed_family_has_a_tiny_model():
+    assert {name.replace("-", "_") for name in FAMILIES} < set(tiny_pretrained.BUILDERS)
+
+
+def test_greedy_output_is_that_of_generate(folder):
+    network = transformers.AutoModelForImageTextToText.from_pretrained(folder)
+    assert_greedy_equals_generate(load(folder, tuned=False), network, folder)
+
+
+def test_an_exported_adapter_writes_the_same_under_plain_peft(folder, tmp_path):
+    model = load(folder)
+    model.export(tmp_path / "adapter")
+    network = transformers.AutoModelForImageTextToText.from_pretrained(folder)
+    tuned = peft.PeftModel.from_pretrained(network, tmp_path / "adapter")
+    assert_greedy_equals_generate(model, tuned.base_model.model, folder)
+
+
+def test_cached_and_parallel_log_probabilities_agree(folder):
+    model = load(folder)
+    memory = model.encode(features(model))
+
+    def end_soon(logits, _):
+        return draw(
+            logits.index_add(1, torch.tensor([BOUNDARY]), logits.new_full((len(logits), 1), 4))
+        )
+
+    samples = generate(model, memory, 8, end_soon, scored=True)
+    assert len(samples.mask.sum(-1).unique()) > 2
+    pool = draw_pool(model, memory, torch.linspace(0, 1, 9), tiny.request(5))
+    for captions in (samples, pool, beam_search(model, memory, 3)):
+        assert_close(model.score(memory, captions), captions.log_probs, atol=2e-3, rtol=1e-4)
+    first, second, _ = memory.logits
+    assert not first.allclose(second)
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_a_step_of_every_objective_changes_the_adapter_alone(name, folder):
+    model = load(folder)
+    images = features(model)
+    # References that the model is likely to write, so that there are rewards.
+    written = generate(model, model.encode(images), 30, draw).decode(model.vocabulary)
+    kind = OBJECTIVES[name]
+    options = kind.options_type.pick({"epsilon": 1, "label_smoothing": 0.1, "head_start": 0})
+    objective = kind(options, model, tiny.FREQUENCIES)
+    before = {key: weight.clone() for key, weight in model._network.module.named_parameters()}
+
+    learner = Learner(model, objective, TrainingOptions(weight_decay=0), ProcessGroup())
+    torch.manual_seed(1)
+    learner.step([Microbatch(tiny.batch_of(model, images, tiny.words(written)), 0)], 0.01)
+
+    after = dict(model._network.module.named_parameters())
+    changed = [key for key in before if not before[key].equal(after[key])]
+    assert all(weight.grad is not None for weight in model.parameters())
+    assert len(changed) > 0.7 * len(list(model.parameters()))
+    assert all(".default." in key and "vis" not in key for key in changed)
+
+
+def test_every_decoder_captions(folder):
+    model = varicap.load(folder)
+    for decoder in DECODERS:
+        (result,) = model.caption(PHOTOS[0], decoder=decoder, max_tokens=8, prefix="a")
+        assert result["captions"] and all(each[0] == "a" for each in result["captions"])

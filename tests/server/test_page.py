@@ -1,0 +1,142 @@
+"""The page, in Chromium."""
+
+import pytest
+from selenium.webdriver import ActionChains, Keys
+from serving import served, until
+
+import varicap
+
+MARKUP = '<img src=x onerror="document.title=1"> & <b>bold</b>'
+VISIBLE = "[...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
+
+
+class Page:
+    def __init__(self, browser, client, width):
+        self.browser = browser
+        screen = {"width": width, "height": 850, "deviceScaleFactor": 1, "mobile": False}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        browser.get_log("browser")
+        browser.get(str(client.base_url))
+
+    def each(self, selector, value="e.textContent"):
+        script = f"return {VISIBLE}.map(e => {value})"
+        return self.browser.execute_script(script, selector)
+
+    def find(self, selector):
+        until(lambda: any(self.each(selector, "!e.disabled")))
+        return self.browser.execute_script(
+            f"return {VISIBLE}[0]",
+            selector,
+        )
+
+    def type(self, *keys, holding=None):
+        actions = ActionChains(self.browser)
+        (
+            actions.key_down(holding).send_keys(*keys).key_up(holding)
+            if holding
+            else actions.send_keys(*keys)
+        ).perform()
+
+    @property
+    def captions(self):
+        return self.each("textarea", "e.value")
+
+    def assert_tidy(self):
+        assert all(self.each("html, dialog", "e.scrollWidth <= e.clientWidth"))
+        assert not self.each("b, img[src=x]") and self.browser.title != "1"
+        assert not [each for each in self.browser.get_log("browser") if each["source"] != "network"]
+
+
+@pytest.mark.parametrize("width", [1400, 390])
+def test_trying_a_photo(width, browser, trained, folder):
+    model = varicap.load(trained)
+    with served("--model", trained) as client:
+        page = Page(browser, client, width)
+        page.find("#file").send_keys(str(folder / "a.png"))  # maybe while the model loads
+        until(lambda: page.captions == model.caption(folder / "a.png")[0]["captions"])
+        assert page.each(".captions li:first-child mark")
+        page.find("[name=diversity]").send_keys(Keys.END)
+        varied = model.caption(folder / "a.png", diversity=1)[0]["captions"]
+        until(lambda: page.captions == varied)
+        page.find("li:nth-child(3) [name=keep]").click()
+        page.find("[name=again]").click()
+        until(lambda: set(page.captions) & set(varied) == {varied[2]})
+        page.find("[name=undo]").click()
+        assert page.captions == varied
+        page.find("summary").click()
+        page.find(".rest button").click()
+        assert len(set(page.captions)) == 6
+        page.assert_tidy()
+        (folder / "b.png").write_text("no photo")
+        page.find("#file").send_keys(str(folder / "b.png"))
+        until(lambda: "b.png: it is empty, damaged" in "".join(page.each(".alert")))
+
+
+def test_reviewing_a_folder_by_keyboard_across_a_restart(browser, trained, folder):
+    def lines():
+        return (folder / "a.txt").read_text().splitlines()
+
+    (folder / "a.txt").write_text(f"{MARKUP}\nsecond\n")
+    with served(folder, "--model", trained) as client:
+        page, port = Page(browser, client, 1400), client.base_url.port
+        until(lambda: page.each(".state") == ["captioned", "uncaptioned", "uncaptioned"])
+        assert page.each(".first")[0] == MARKUP and page.each(".name")[2] == "c <img src=x>.png"
+        page.find("#caption-all").send_keys(Keys.ENTER)
+        until(lambda: page.each(".state") == ["captioned"] * 3 and page.each(".name")[2] == "a.png")
+        page.find("#search").send_keys("BOLD")
+        page.find("#grid button").send_keys(Keys.ENTER)
+        until(lambda: page.captions == [MARKUP, "second"])
+        page.type(Keys.ENTER, "third")
+        page.type(Keys.UP, holding=Keys.ALT)
+        until(lambda: lines() == ["third", MARKUP, "second"] and page.each("#saved") == ["Saved"])
+        page.type("z", holding=Keys.ALT)
+        until(lambda: lines() == [MARKUP, "third", "second"] and page.each("#saved") == ["Saved"])
+        page.assert_tidy()
+
+    page.find("li:last-child [name=delete]").send_keys(Keys.ENTER)
+    until(lambda: "Not saved" in "".join(page.each("#save-failed")))
+    page.type(Keys.ESCAPE)
+    assert page.captions == [MARKUP, "third"] and len(lines()) == 3
+
+    with served(folder, "--model", trained, port=port):
+        until(lambda: lines() == [MARKUP, "third"] and page.each("#saved") == ["Saved"])
+        (folder / "a.txt").write_text("from an editor\n")
+        page.find("li:last-child textarea").send_keys(Keys.END, "!")
+        until(lambda: page.each("#conflict li") == ["from an editor"])
+        assert lines() == ["from an editor"]
+        page.find("#keep-both").send_keys(Keys.ENTER)
+        until(lambda: lines() == [MARKUP, "third!", "from an editor"])
+        page.find("[name=again]").send_keys(Keys.ENTER)
+        until(lambda: len(lines()) == 5)
+        assert lines()[:3] == [MARKUP, "third!", "from an editor"]
+        page.find("textarea").send_keys(Keys.CONTROL, Keys.ENTER)
+        until(lambda: not page.each("dialog") and page.each(".state") == ["reviewed"])
+        page.assert_tidy()
+
+
+def opened(browser, client, folder, captions):
+    (folder / "a.txt").write_text("".join(f"{each}\n" for each in captions))
+    page = Page(browser, client, 1400)
+    page.find("#grid button").click()
+    until(lambda: page.captions == captions)
+    return page
+
+
+def test_the_first_suggestion_replaces_an_unticked_caption(browser, trained, folder):
+    captions = varicap.load(trained).caption(folder / "a.png")[0]["captions"]
+    with served(folder, "--model", trained) as client:
+        page = opened(browser, client, folder, captions)
+        page.find("li:first-child [name=keep]").click()
+        page.find("[name=again]").click()
+        until(lambda: page.captions != captions)
+        assert page.captions[:4] == captions[1:] and page.captions[4] not in captions
+
+
+def test_a_corrected_caption_is_not_suggested_again(browser, trained, folder):
+    best = varicap.load(trained).caption(folder / "a.png", n=1)[0]["captions"][0]
+    with served(folder, "--model", trained) as client:
+        page = opened(browser, client, folder, [best])
+        page.find("textarea").send_keys(Keys.CONTROL, "a", Keys.NULL, "mine")
+        page.find("[name=again]").click()
+        until(lambda: len(page.captions) == 5)
+        assert page.captions[0] == "mine" and best not in page.captions

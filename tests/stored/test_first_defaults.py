@@ -1,0 +1,36 @@
+"""Study keys, and the options that an older run lacks, rest on each option's first default."""
+
+import json
+from pathlib import Path
+
+from varicap.decoding.table import DECODERS
+from varicap.inference.evaluation import Measuring
+from varicap.inference.run import Run
+from varicap.models.table import MODELS, PRETRAINED_OPTIONS
+from varicap.objectives.table import OBJECTIVES
+from varicap.training.options import TrainingOptions
+from varicap.training.plan import stored_options
+
+HERE = Path(__file__).parent
+OWNERS = {name: each.options_type for name, each in (MODELS | OBJECTIVES).items()} | DECODERS
+OWNERS |= {"pretrained": PRETRAINED_OPTIONS, "training": TrainingOptions, "evaluate": Measuring}
+
+
+def first_defaults():
+    return json.loads(json.dumps({name: each.first_defaults() for name, each in OWNERS.items()}))
+
+
+def test_no_first_default_changes():
+    """To change a default, give the old one as `was`. Only a new option is added to the record."""
+    assert first_defaults() == json.loads((HERE / "first-defaults.json").read_text())
+
+
+def test_a_stored_run_keeps_what_it_had_and_what_was_implied():
+    off_policy, _ = stored_options(Run.open(HERE / "v1/interrupted"))
+    assert (off_policy.ratio, off_policy.baseline) == ("truncated", "mean-zero")
+    (mixture,), (adversary,) = (
+        HERE.glob(f"v1/study/runs/{name}-*") for name in ("scratch-gmm-cvae", "tuned")
+    )
+    options = Run.open(mixture).blueprint.options
+    assert (options.beta, options.latent_scale) == (1, 1)
+    assert stored_options(Run.open(adversary))[0].logit_scale == 1

@@ -1,0 +1,44 @@
+import pytest
+
+from varicap.text.style import as_sentence, rejoin_word_pieces, respelled, whole_sentences
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("a dog runs", "A dog runs."),
+        ("a dog , running .", "A dog, running."),
+        ("An iPhone in New York!", "An iPhone in New York!"),
+        ('a sign that says "stop."', 'A sign that says "stop."'),
+        ("a dog runs. it is brown", "A dog runs. It is brown."),
+        ("a sign for st. james park,", "A sign for st. james park."),
+        ("two\n lines", "Two lines."),
+        ("2 dogs", "2 dogs."),
+        ("éléphant gris", "Éléphant gris."),
+        ("一只猫", "一只猫。"),
+        ("", ""),
+    ],
+)
+def test_a_sentence_has_a_capital_and_a_full_stop(written, expected):
+    assert as_sentence(written) == expected == as_sentence(expected)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "expected"),
+    [
+        ("a man ' s t - shirt", "a man's t-shirt"),
+        ("the dogs ' bowls at 12 : 30", "the dogs' bowls at 12:30"),
+        ('a " stop " sign ( red ) , for $ 1 , 000', 'a "stop" sign (red), for $1,000'),
+    ],
+)
+def test_word_pieces_are_joined(pieces, expected):
+    assert rejoin_word_pieces(pieces) == expected
+
+
+def test_an_unfinished_sentence_is_dropped():
+    assert whole_sentences("It is 2.5 m. It runs! And a") == "It is 2.5 m. It runs!"
+    assert whole_sentences("It is 2.5 m") == ""
+
+
+def test_the_users_prefix_keeps_its_spelling():
+    assert respelled("Ohwx - man, on a bike.", "OHWX-man,") == "OHWX-man, on a bike."

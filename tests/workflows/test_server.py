@@ -1,0 +1,238 @@
+"""`caption --server`, against a stand-in that misbehaves as real servers do."""
+
+import base64
+import io
+import json
+import random
+import threading
+
+import pytest
+from local_server import serving
+from PIL import Image
+
+import varicap
+from varicap import VaricapError, VaricapWarning
+from varicap.cli.main import main
+
+KEY = "sk-very-secret"
+JSON = {"Content-Type": "application/json"}
+
+
+def choice(text, finish="stop", **message):
+    return {
+        "index": 0,
+        "finish_reason": finish,
+        "message": {"role": "assistant", "content": text, **message},
+    }
+
+
+def refusal(status, message, **headers):
+    return status, JSON | headers, json.dumps({"error": {"message": message}}).encode()
+
+
+def picture(request):
+    address = request["messages"][0]["content"][0]["image_url"]["url"]
+    return Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2])))
+
+
+class Chat:
+    """Its captions name the photo's height. `quirk` may answer instead, or change the request."""
+
+    def __init__(self, quirk=lambda _: None):
+        self.quirk, self.answered, self.keys = quirk, [], set()
+
+    def __call__(self, http, body):
+        request = json.loads(body)
+        self.keys.add(http.headers["Authorization"])
+        if http.path != "/v1/chat/completions":
+            return refusal(404, "no such route")
+        if isinstance(other := self.quirk(request), tuple):
+            return other
+        chance, height = random.Random(request.get("seed")), picture(request).height
+        words = ["red", "big", "old", "flat", "dark", "plain", "wide", "soft"]
+        texts = (
+            f"a {' '.join(chance.sample(words, 3))} box {height}"
+            for _ in range(request.get("n", 1))
+        )
+        self.answered.append(request)
+        reply = {
+            "choices": other or list(map(choice, texts)),
+            "usage": {"prompt_tokens": 100, "completion_tokens": 7},
+        }
+        return 200, JSON, json.dumps(reply).encode()
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    (tmp_path / "photos").mkdir()
+    for height in range(10, 14):
+        Image.new("RGB", (20, height)).save(tmp_path / f"photos/{height}.png")
+    return tmp_path / "photos"
+
+
+def caption(chat, photos, concurrency=8, **options):
+    with serving(chat) as url:
+        return varicap.load("m", server=url, concurrency=concurrency).caption(photos, **options)
+
+
+QUIRKS = {
+    "none": lambda _: None,
+    "ignores n": lambda r: r.update(n=1),
+    "caps n": lambda r: r.update(n=min(r.get("n", 1), 5)),
+    "refuses a large n": lambda r: r.get("n", 1) > 8 and refusal(400, "n must be at most 8"),
+    "refuses any n": lambda r: (
+        "n" in r and refusal(500, "Only one completion choice is allowed", **{"retry-after-ms": 1})
+    ),
+    "refuses logprobs": lambda r: "logprobs" in r and refusal(400, "logprobs is not supported"),
+    "refuses with no reason": lambda r: {"n", "seed"} & r.keys() and refusal(422, "Bad fields"),
+    "renamed max_tokens": lambda r: "max_tokens" in r and refusal(400, "Use max_completion_tokens"),
+}
+
+
+@pytest.mark.parametrize("quirk", QUIRKS)
+def test_the_pool_is_filled_anyway(quirk, photos):
+    chat = Chat(QUIRKS[quirk])
+    for height, result in enumerate(caption(chat, photos), 10):
+        assert len(set(result["captions"])) == 5
+        assert all(
+            each.startswith("A ") and each.endswith(f"box {height}.") for each in result["captions"]
+        )
+    assert sum(request.get("n", 1) for request in chat.answered) == 4 * 24
+
+
+def test_passing_faults_are_retried(photos, capsys):
+    faults = iter([refusal(status, "later", **{"retry-after-ms": 1}) for status in (429, 503, 500)])
+    assert len(caption(Chat(lambda _: next(faults, None)), photos)) == 4
+    assert "4 requests, with 400 prompt and 28 completion tokens" in capsys.readouterr().err
+
+
+def test_only_captions_become_captions(photos):
+    bad = [
+        choice(""),
+        choice(None, reasoning_content="a dog, I think"),
+        choice(None, refusal="no"),
+        choice("a dog that was cut", "length"),
+        choice("a filtered dog", "content_filter"),
+        choice("I'm sorry, but I can't help with that."),
+        choice("<think>a dog, maybe"),
+    ]
+    good = [
+        choice("<think>A cat? No.</think>\nA dog sleeps."),
+        choice("Hmm, a cat.</think>A dog eats."),
+        choice('Here is a caption:\n\n**"A dog digs."**'),
+    ]
+    replies = iter([*bad, *good])
+    chat = Chat(lambda _: [next(replies, choice(""))])
+    with pytest.warns(VaricapWarning, match="fewer than 5"):
+        (result,) = caption(chat, photos / "10.png", concurrency=1)
+    assert sorted(result["captions"]) == ["A dog digs.", "A dog eats.", "A dog sleeps."]
+    with pytest.raises(VaricapError, match="empty, refused or cut off"):
+        caption(chat, photos / "10.png", pool=5)
+
+
+def test_log_probabilities_are_used_where_they_are_given(photos):
+    reply = [choice("a dog") | {"logprobs": {"content": [{"token": "a", "logprob": -1.5}] * 2}}]
+    (result,) = caption(Chat(lambda _: reply), photos / "10.png", decoder="greedy", scores=True)
+    assert result["scores"] == [-3]
+
+
+def test_requests_run_side_by_side_up_to_the_limit(photos):
+    together, waiting, most = threading.Barrier(3, timeout=30), [], []
+
+    def meet(request):
+        request["n"] = 1
+        waiting.append(None)
+        most.append(len(waiting))
+        if len(most) <= 3:
+            together.wait()
+        waiting.pop()
+
+    caption(Chat(meet), photos, concurrency=3)
+    assert max(most) == 3
+
+
+def test_photos_are_shrunk(photos):
+    caption(chat := Chat(), Image.new("RGB", (4000, 2000)))
+    assert picture(chat.answered[0]).size == (768, 384)
+
+
+def test_one_rejected_photo_is_skipped_but_a_wrong_request_stops_the_job(photos):
+    chat = Chat(lambda request: picture(request).height == 12 and refusal(400, "unsafe image"))
+    with pytest.warns(VaricapWarning, match=r"12\.png.*unsafe image"):
+        assert len(caption(chat, photos, concurrency=1)) == 3
+    assert all(request["n"] == 24 for request in chat.answered)
+    with pytest.raises(VaricapError, match="takes no images"), pytest.warns(VaricapWarning):
+        caption(Chat(lambda _: refusal(400, "m takes no images")), photos)
+
+
+def test_a_stopped_job_continues_and_never_shows_the_key(photos, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    chat = Chat(lambda _: len(chat.answered) == 2 and refusal(401, f"Bad key {KEY}"))
+    with serving(chat) as url:
+        command = (
+            f"caption {photos} --server {url} --model m --concurrency 1 --out {tmp_path}/o.json"
+        )
+        assert main(command.split()) == 2
+        told = "".join(capsys.readouterr()) + (tmp_path / "o.json.unfinished").read_text()
+        assert "OPENAI_API_KEY" in told and KEY not in told
+        chat.quirk = lambda _: None
+        assert main(command.split()) == 0
+    assert len(chat.answered) == len(json.loads((tmp_path / "o.json").read_text())) == 4
+    assert chat.keys == {f"Bearer {KEY}"}
+
+
+def test_mistakes(photos):
+    with serving(Chat()) as url:
+        for server, options, message in [
+            (f"{url}/api", {}, "answered 404"),
+            (url.removeprefix("http://"), {}, "must be an address"),
+            (url, {"decoder": "beam"}, "decoder for a server"),
+            (url, {"stand_ins": 9}, "stand_ins"),
+        ]:
+            with pytest.raises(VaricapError, match=message):
+                varicap.load("m", server=server).caption(photos, **options)
+    with pytest.raises(VaricapError, match="doesn't answer as a chat server"):
+        caption(lambda *_: (200, {"Content-Type": "text/html"}, b"<html>"), photos)
+
+
+def greedy_unless_told(request):
+    told = json.loads(request.get("generation_config", "{}")).get("do_sample") is True
+    return None if told else [choice("a box")]
+
+
+def test_a_server_that_samples_only_when_told_to_is_told(photos):
+    results = caption(Chat(greedy_unless_told), photos)
+    assert [len(each["captions"]) for each in results] == [5] * 4
+
+
+def test_a_photo_begun_before_the_server_was_told_keeps_no_greedy_reply(photos):
+    begun, told = threading.Event(), threading.Event()
+
+    def late_for_one_photo(request):
+        if "generation_config" in request:
+            told.set()
+        elif picture(request).height == 11:
+            begun.set()
+            told.wait(30)
+        else:
+            begun.wait(30)
+        return greedy_unless_told(request)
+
+    two = [photos / "10.png", photos / "11.png"]
+    results = caption(Chat(late_for_one_photo), two, concurrency=2, decoder="sample")
+    assert ["A box." in each["captions"] for each in results] == [False, False]
+
+
+def test_a_server_that_always_repeats_itself_is_asked_again_only_at_first(photos):
+    def strict(request):
+        if "generation_config" in request:
+            return refusal(400, "Unrecognized request argument: generation_config")
+        return [choice("a box")] * request["n"]
+
+    chat = Chat(strict)
+    with pytest.warns(VaricapWarning, match="fewer than 5"):
+        results = caption(chat, photos, concurrency=1)
+    assert [each["captions"] for each in results] == [["A box."]] * 4
+    assert len(chat.answered) == 5
