@@ -11,7 +11,7 @@ import numpy as np
 from cyclopts import App
 
 import varicap
-from varicap.metrics import inputs
+from varicap.scoring import inputs
 
 app = App()
 

@@ -1,8 +1,9 @@
-"""Five samples of one photo beside transformers' `generate`, and then the default `select`.
+"""A selected set from BLIP-large, beside five plain samples from transformers' `generate`.
 
-python benchmarks/pretrained.py PHOTO
+python benchmarks/pretrained.py PHOTO... [--pool N]...
 """
 
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,40 +13,32 @@ from measure import median_seconds
 
 import varicap
 from varicap.data.photos import load_photo
-from varicap.models.pretrained import DEFAULT_MODEL, DEFAULT_PROMPT, PretrainedOptions
+from varicap.models.defaults import DEFAULT_MODEL
+from varicap.models.pretrained.captioner import ONE_SENTENCE
+from varicap.models.pretrained.loading import default_prompt
 
 
-def main(photo: Path, repeats: int = 3):
-    ours = varicap.load()
-    processor = transformers.AutoProcessor.from_pretrained(DEFAULT_MODEL, do_image_splitting=False)
-    network = transformers.AutoModelForImageTextToText.from_pretrained(
-        DEFAULT_MODEL, dtype=torch.float32
-    )
-    parts = [{"type": "image"}, {"type": "text", "text": DEFAULT_PROMPT}]
-    chat = processor.apply_chat_template(
-        [{"role": "user", "content": parts}], add_generation_prompt=True
-    )
-    # Both stop at the end of a sentence.
-    ends = [network.generation_config.eos_token_id, processor.tokenizer.convert_tokens_to_ids(".")]
+def main(*photos: Path, pool: tuple[int, ...] = (), repeats: int = 3):
+    ours, prompt = varicap.load(), default_prompt(DEFAULT_MODEL)
+    processor = transformers.AutoProcessor.from_pretrained(DEFAULT_MODEL)
+    network = transformers.AutoModelForImageTextToText.from_pretrained(DEFAULT_MODEL)
 
     def generate():
         torch.manual_seed(0)
-        network.generate(
-            **processor(text=chat, images=[load_photo(photo)], return_tensors="pt"),
-            do_sample=True,
-            top_k=0,
-            num_return_sequences=5,
-            max_new_tokens=PretrainedOptions().max_tokens,
-            eos_token_id=ends,
-        )
+        for photo in photos:
+            network.generate(
+                **processor(text=prompt, images=[load_photo(photo)], return_tensors="pt"),
+                do_sample=True,
+                num_return_sequences=5,
+                max_new_tokens=ONE_SENTENCE,
+            )
 
-    works = {
-        "generate": generate,
-        "varicap sample": lambda: ours.caption(photo, decoder="sample"),
-        "varicap select": lambda: ours.caption(photo),
-    }
-    for name, seconds in median_seconds(works, repeats).items():
-        print(f"{name}: {seconds:.1f} s")
+    select = partial(ours.caption, photos, diversity="human")
+    works = {"generate": generate, "select": select}
+    works |= {f"select from {size}": partial(select, pool=size) for size in pool}
+    seconds = median_seconds(works, repeats)
+    for name, each in seconds.items():
+        print(f"{name}: {each / len(photos):.2f} s a photo, x {each / seconds['generate']:.2f}")
 
 
 if __name__ == "__main__":

@@ -1,36 +1,106 @@
-"""The time that `select` spends on choosing, and on sampling, with a pool of 128.
+"""`select` on other systems' captions and on a run: what it gains, and its time and memory.
 
-python benchmarks/selection.py RUN
+python benchmarks/selection.py gain CANDIDATES REFERENCES
+python benchmarks/selection.py scale CANDIDATES [--command PATH_OF_VARICAP]
+python benchmarks/selection.py speed RUN OTHER_VERSIONS_SRC
+python benchmarks/selection.py photos CANDIDATES REFERENCES PHOTOS OBJECTS SYNONYMS [--corpus FILE]
 """
 
-import time
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 
-import torch
+import numpy as np
 from cyclopts import App
+from measure import run
 
-from varicap.data.batches import Images
-from varicap.decoding.sampling import Sample
-from varicap.decoding.selection import Pool
-from varicap.training.run import Run
+import varicap
+from varicap.scoring import inputs
+from varicap.selection.defaults import COVERAGE
+from varicap.selection.given import GivenPools
+from varicap.workflows.photos import photos_in
+
+app = App()
 
 
-@torch.no_grad()
-def main(run: Path, images: int = 50, size: int = 128):
-    opened = Run.open(run)
-    data, (model, _) = opened.open_dataset(), opened.load_model("best", torch.device("cpu"))
-    times = {diversity: [] for diversity in (0.25, 0.5, 0.75, 1.0)}
-    for image in data.split("val")[: 1 + images]:
-        memory = model.encode(Images.read(data, [image]))
-        (drawn,) = Sample(temperature=0.9)(model, memory, 2 * size, opened.frequencies)
-        for diversity, seconds in times.items():
-            started = time.perf_counter()
-            Pool(drawn[:size], drawn[size:], opened.frequencies).choose(5, diversity)
-            seconds.append(time.perf_counter() - started)
-    for diversity, (_, *seconds) in times.items():
-        mean, most = 1000 * sum(seconds) / images, 1000 * max(seconds)
-        print(f"diversity {diversity}: {mean:.1f} ms an image, {most:.1f} at most")
+@app.command
+def gain(candidates: Path, references: Path, diversities: tuple[float, ...] = (0.4, 0.6, 0.8)):
+    scorer = varicap.Scorer(references, metrics="cider,self_cider")
+    pools = inputs.load(candidates, "candidates").captions
+    print("first five", scorer.score({image: each[:5] for image, each in pools.items()})["scores"])
+    for diversity in diversities:
+        print(diversity, scorer.score(varicap.select(pools, diversity=diversity))["scores"])
+
+
+@app.command
+def scale(candidates: Path, command: str = "varicap"):
+    pools = inputs.load(candidates, "candidates").captions
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "pools.json"
+        for copies in (1, 10):
+            more = {f"{image}-{n}": each for n in range(copies) for image, each in pools.items()}
+            path.write_text(json.dumps(more))
+            usage = run([command, "select", path, "--json"])
+            print(f"{len(more):,} images: {usage.seconds:.1f} s, {usage.megabytes:.0f} MB")
+
+
+@app.command
+def speed(run_folder: Path, other: Path, images: int = 64, repeats: int = 3):
+    """`select` on a run, in turns with the version of varicap whose `src` folder is `other`."""
+    command = [sys.executable, "-m", "varicap", "evaluate", run_folder, "--decoder", "select"]
+    command += ["--protocol", "same-captions", "--max-images", str(images), "--json"]
+    versions = {"other": {"PYTHONPATH": str(other)}, "this": {}}
+    times = {name: [] for name in versions}
+    for _ in range(repeats):
+        for name, variables in versions.items():
+            printed = subprocess.check_output(command, env=os.environ | variables)
+            times[name].append(round(1000 * json.loads(printed)["seconds_per_image"]))
+    theirs, ours = map(statistics.median, times.values())
+    print(f"ms a photo: {times}, x {theirs / ours:.2f}")
+
+
+@app.command
+def photos(
+    candidates: Path,
+    references: Path,
+    folder: Path,
+    objects: Path,
+    synonyms: Path,
+    corpus: Path | None = None,
+    self_ciders: tuple[float, ...] = (87, 88.2, 90),
+):
+    """What the image-text score changes, by its weight, at equal self-CIDEr."""
+    table, looker = inputs.load(candidates, "candidates"), photos_in(folder, None, "auto")
+    keys = ["self_cider", "cider", "chair_s", "chair_i"]
+    scorer = varicap.Scorer(
+        references, metrics=keys, corpus=corpus, objects=objects, synonyms=synonyms
+    )
+    count = len(table.captions)
+    resamples = np.random.default_rng(0).integers(count, size=(2000, count))
+    without = {}
+    for weight in (0, 3, 10, 30):
+        pools, curve = GivenPools(table, "ptb", COVERAGE, looker, weight), []
+        for diversity in np.linspace(0, 1, 11):
+            texts = ([each.text for each in chosen] for chosen in pools.choose(5, diversity))
+            sets = dict(zip(table.captions, texts, strict=True))
+            scores = scorer.score(sets, per_image=True)["per_image"]
+            curve.append([[image[key] for key in keys] for image in scores.values()])
+        reached = np.array(curve)[..., 0].mean(1)
+        print(f"weight {weight}: self-CIDEr goes from {reached[0]:.1f} to {reached[-1]:.1f}")
+        for target in (each for each in self_ciders if reached[0] <= each <= reached[-1]):
+            at = np.apply_along_axis(partial(np.interp, target, reached), 0, curve)
+            if not weight:
+                without[target] = at
+            if target in without:
+                leads = (at - without[target])[resamples].mean(1)
+                rows = zip(keys, at.mean(0), *np.percentile(leads, [2.5, 97.5], 0), strict=True)
+                print(*(f"  {k} {m:.1f} ({a:+.1f} to {b:+.1f})" for k, m, a, b in rows))
 
 
 if __name__ == "__main__":
-    App(default_command=main)()
+    app()

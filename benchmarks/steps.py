@@ -1,8 +1,11 @@
 """Training steps and decoding at the papers' sizes, with untrained weights.
 
 python benchmarks/steps.py COCO_REFERENCES [--device cuda]
+
+Without spaCy's English model, the cross-entropy step of sgae is left out.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +13,24 @@ import torch
 from cyclopts import App
 from measure import median_seconds
 
-from varicap.data.batches import Batch, Captions, Images
+from varicap.data.batches import Batch, Images, TokenBatch
+from varicap.data.dataset import Example
 from varicap.decoding.beam import Beam
+from varicap.decoding.decoder import Request
 from varicap.decoding.sampling import Sample
-from varicap.metrics import inputs
+from varicap.errors import VaricapError
 from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.models.regions import FeatureShape
+from varicap.models.blueprint import FeatureShape
 from varicap.models.table import MODELS
 from varicap.objectives.table import OBJECTIVES
-from varicap.team import Team
+from varicap.processes import ProcessGroup
+from varicap.scoring import inputs
+from varicap.text.caption import Caption
 from varicap.text.tokenizer import tokenize
 from varicap.text.vocabulary import Vocabulary
 from varicap.training.learner import Learner
+from varicap.training.microbatches import Microbatch
 from varicap.training.options import TrainingOptions
-from varicap.training.pieces import Piece
 
 IMAGES, CAPTIONS, LONGEST, WORDS, REGIONS, FEATURES = 10, 5, 16, 9487, 36, 2048
 SIZES = {"width": 512, "feedforward": 1024, "heads": 8, "max_words": LONGEST + 1}
@@ -43,29 +50,35 @@ class Workload:
         self.vocabulary = Vocabulary([*seen, *(f"w{n}" for n in range(WORDS))][:WORDS])
         self.frequencies = DocumentFrequencies.count(self.references)
         features = np.random.default_rng(0).random((IMAGES, REGIONS, FEATURES), np.float32)
-        words = self.references[:IMAGES]
-        captions = Captions.encode(words, self.vocabulary, SIZES["max_words"])
-        self.batch = Batch(Images.stack([(each, None) for each in features]), captions, words)
+        sets = [[Caption(" ".join(w), w) for w in image] for image in self.references[:IMAGES]]
+        examples = [Example("", None, each) for each in sets]
+        captions = TokenBatch.encode(sets, self.vocabulary, SIZES["max_words"])
+        self.batch = Batch(Images.stack([(each, None) for each in features]), captions, examples)
 
     def work(self, name, work, device="cpu"):
         torch.manual_seed(0)
-        shape = FeatureShape(FEATURES, has_boxes=False, whole_image_first=False)
+        has_boxes = name == "object-relation"  # the others are timed as their peers are, without
+        shape = FeatureShape(FEATURES, has_boxes, whole_image_first=False)
         model = MODELS[name](MODELS[name].options_type.pick(SIZES), shape, self.vocabulary)
         model, batch = model.to(device).eval(), self.batch.to(torch.device(device))
+        if has_boxes:
+            corners = torch.rand(IMAGES, REGIONS, 2, device=device) / 2
+            boxes = torch.cat([corners, corners + 0.4], dim=2)
+            batch = replace(batch, images=replace(batch.images, boxes=boxes))
         if work in OBJECTIVES:
             kind = OBJECTIVES[work]
             objective = kind(kind.options_type(), model, self.frequencies)
-            learner = Learner(model, objective, TrainingOptions(), Team())
+            learner = Learner(model, objective, TrainingOptions(), ProcessGroup())
 
             def step():
                 # A rate at which the model stays untrained, and its samples at full length.
-                learner.step([Piece(batch, 0)], 1e-9)
+                learner.step([Microbatch(batch, 0)], 1e-9)
                 model.word_bias[0].item()  # waits for a card
 
             return step
         decoder, n = (Sample(), CAPTIONS) if work == "sample" else (Beam(beam_size=5), 1)
         return torch.no_grad()(
-            lambda: decoder(model, model.encode(batch.images), n, self.frequencies)
+            lambda: decoder(model, model.encode(batch.images), Request(n, self.frequencies))
         )
 
 
@@ -73,8 +86,11 @@ def main(references: Path, device: str = "cpu", repeats: int = 5):
     workload = Workload(references)
     for name in MODELS:
         for work in WORKS:
-            seconds = median_seconds({work: workload.work(name, work, device)}, repeats)[work]
-            print(f"{name} {work}: {seconds:.3f} s")
+            try:
+                seconds = median_seconds({work: workload.work(name, work, device)}, repeats)[work]
+                print(f"{name} {work}: {seconds:.3f} s")
+            except VaricapError as error:
+                print(f"{name} {work}: {error}")
 
 
 if __name__ == "__main__":
