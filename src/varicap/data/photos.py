@@ -93,13 +93,18 @@ def load_photo(photo: Photo, name: object = None) -> Image.Image:
 
 
 def thumbnail(path: Path, side: int) -> bytes:
-    """A JPEG without the photo's comments, for a page that may be passed on."""
     with _opened(path, path) as opened:
         opened.draft(None, (side, side))
-        photo, jpeg = _to_rgb(_upright(opened)), io.BytesIO()
+        photo = _to_rgb(_upright(opened))
+    return shrink_to_jpeg(photo, side, quality=82)
+
+
+def shrink_to_jpeg(photo: Image.Image, side: int, *, quality: int) -> bytes:
+    """Shrinks `photo` in place, and drops its comments, since the JPEG may be passed on."""
+    jpeg = io.BytesIO()
     photo.thumbnail((side, side))
     photo.info = {}
-    photo.save(jpeg, "JPEG", quality=82)
+    photo.save(jpeg, "JPEG", quality=quality)
     return jpeg.getvalue()
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from varicap.errors import counted
-from varicap.files import atomic, digest_of_file
+from varicap.files import digest_of_file
 from varicap.inference.journal import Journal, Row
 from varicap.ownership import reserved
 from varicap.progress import say
 from varicap.selection.output import CaptionResult, Results, check_captions_file, write_captions
 from varicap.text.names import is_photo_name
-from varicap.text.readers.sidecars import read_lines, text_owners
+from varicap.text.readers.sidecars import read_lines, text_owners, write_lines
 from varicap.threads import read_ahead
 
 
@@ -100,9 +100,7 @@ class Sidecars(_Journalled):
         if not self._overwrite and (meanwhile := self._existing(photo)):
             result["captions"] = meanwhile["captions"]  # from a person, or from another job
         else:
-            with atomic(self._paths[photo]) as partial:
-                lines = "".join(f"{each}\n" for each in result["captions"])
-                partial.write_text(lines, encoding="utf-8")
+            write_lines(self._paths[photo], result["captions"])
         super().add(photo, result)
 
     def _existing(self, photo: Path) -> CaptionResult | None:

@@ -1,7 +1,6 @@
 """A model on an OpenAI-compatible server, which writes the pool that `select` chooses from."""
 
 import base64
-import io
 from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 from PIL import Image
 
-from varicap.data.photos import Photo
+from varicap.data.photos import Photo, shrink_to_jpeg
 from varicap.decoding.decoder import DEFAULT_COUNT, Decoder
 from varicap.decoding.sampling import Sample
 from varicap.decoding.select import Select
@@ -147,11 +146,8 @@ class ServedModel(LoadedModel):
         return self._reweighing(picture), self._content(picture, prefix)
 
     def _content(self, picture: Image.Image, prefix: str) -> list[dict[str, Any]]:
-        jpeg = io.BytesIO()
-        picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-        picture.info = {}  # a photo's comments stay here
-        picture.save(jpeg, "JPEG", quality=90)
-        address = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+        jpeg = shrink_to_jpeg(picture, _LONGEST_SIDE, quality=90)
+        address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
         opening = f' Start with the words "{prefix}".' if prefix else ""
         return [
             {"type": "image_url", "image_url": {"url": address}},

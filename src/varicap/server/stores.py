@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Protocol
 
 from varicap.errors import VaricapError
-from varicap.files import atomic
 from varicap.inference.caption_files import text_paths
 from varicap.selection.output import CaptionResult, check_captions_file, write_captions
 from varicap.text.names import ImageName, match_listing
 from varicap.text.readers.plain_text import read_text
-from varicap.text.readers.sidecars import read_lines
+from varicap.text.readers.sidecars import read_lines, write_lines
 
 Stamp = tuple[int, int, int] | None
 
@@ -63,8 +62,7 @@ class TextFiles:
         return self._known[path][1]
 
     def write(self, name: str, captions: list[str]) -> None:
-        with atomic(inside(self._folder, self._paths[name]).resolve()) as partial:
-            partial.write_text("".join(f"{each}\n" for each in captions), encoding="utf-8")
+        write_lines(inside(self._folder, self._paths[name]).resolve(), captions)
 
 
 class CaptionsFile:

@@ -66,18 +66,13 @@ def _trajectory(run: Run) -> list[dict[str, float]]:
         wanted = ("step", "cider", "self_cider")
         return [{key: each[key] for key in wanted} for each in records if each.keys() >= {*wanted}]
 
+    def validated_on(run: Run) -> tuple[str, int | None]:
+        return run.dataset_fingerprint, run.training_option("validation_images")
+
     points = validations(run.path)
     if run.init and (earlier := validations(Path(run.init))):
         start = Run.open(run.init)
-        if (
-            len(
-                {
-                    (r.dataset_fingerprint, r.training_option("validation_images"))
-                    for r in (start, run)
-                }
-            )
-            == 1
-        ):
+        if validated_on(start) == validated_on(run):
             step = start.step("best")
             points[:0] = [each | {"step": 0} for each in earlier if each["step"] == step]
     return points

@@ -74,15 +74,14 @@ class _Name(NamedTuple):
 class _Lookup:
     def __init__(self, names: Iterable[str]) -> None:
         self.names = list(map(_Name.parse, names))
+        self._exact: dict[str, list[int]] = {}
         self._whole: dict[tuple[str, ...], list[int]] = {}
         self._tails: dict[tuple[str, ...], list[int]] = {}  # b/c and c for a/b/c
         for place, name in enumerate(self.names):
+            self._exact.setdefault(name.text, []).append(place)
             self._whole.setdefault(name.path, []).append(place)
             for start in range(1, len(name.path)):
                 self._tails.setdefault(name.path[start:], []).append(place)
-        self._exact: dict[str, list[int]] = {}
-        for place, name in enumerate(self.names):
-            self._exact.setdefault(name.text, []).append(place)
 
     def closest(self, name: _Name) -> list[int]:
         if exact := self._exact.get(name.text):

@@ -90,12 +90,13 @@ def plan_resumption(run: Run, dataset: Dataset, given: Mapping[str, Any]) -> Run
         )
     _refuse_unused(given, run.blueprint.name, run.objective)
     fixed = {"model": run.blueprint.name, "objective": run.objective}
-    for options in (run.blueprint.options, *stored_options(run)):
+    objective_options, training_options = stored_options(run)
+    for options in (run.blueprint.options, objective_options, training_options):
         fixed |= {
             key: each for key, each in asdict(options).items() if key not in RESUMABLE_OPTIONS
         }
     _refuse_changes(given, fixed, run, "--resume")
-    training = asdict(stored_options(run)[1])
+    training = asdict(training_options)
     if "epochs" in given or "max_steps" in given:
         training |= {"epochs": None, "max_steps": None}
     return replace(

@@ -62,8 +62,8 @@ class RecordReader:
         """Whether this has captions, and names their image in some way other than `id` or `url`."""
         if not isinstance(record, dict):
             return False
-        keys = [*record, *(path[-1] for path, _ in _nested(record))]
-        keys += [".".join(path) for path, _ in _nested(record)]
+        paths = [path for path, _ in _nested(record)]
+        keys = [*record, *(path[-1] for path in paths), *map(".".join, paths)]
         named = [key for key in keys if key not in ("id", "url") or key == self._chosen.image]
         return names_an_image(named, self._chosen) and names_a_caption(keys, self._chosen)
 

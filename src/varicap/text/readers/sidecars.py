@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from varicap.errors import VaricapError
+from varicap.files import atomic
 from varicap.text.readers.plain_text import read_text
 
 TEXT_SUFFIXES = (".txt", ".caption")  # the second is kohya's
@@ -34,3 +35,8 @@ def text_owners(folder: Path, photos: Iterable[str], texts: Iterable[str]) -> di
 
 def read_lines(path: Path) -> list[str]:
     return [line for line in read_text(path).split("\n") if line.strip()]
+
+
+def write_lines(path: Path, captions: Iterable[str]) -> None:
+    with atomic(path) as partial:
+        partial.write_text("".join(f"{each}\n" for each in captions), encoding="utf-8")
