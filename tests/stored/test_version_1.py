@@ -13,12 +13,13 @@ import varicap
 from varicap import VaricapError
 from varicap.data.dataset import Dataset
 from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.server.album import Album
 
 STORED = Path(__file__).parent / "v1"
 RUNS = {
     run: captions
-    for name in ("captions.json", "study-captions.json", "lora-captions.json")
-    for run, captions in json.loads((STORED / name).read_text()).items()
+    for path in sorted(STORED.glob("*captions.json"))
+    for run, captions in json.loads(path.read_text()).items()
 }
 
 
@@ -105,6 +106,14 @@ def test_the_study_still_gives_its_table():
         for name in ("study-table.csv", "r-files/same-captions.csv")
     )
     assert all(old.items() <= new.items() for old, new in zip(stored, fresh, strict=True))
+
+
+@pytest.mark.parametrize("kind", ["txt", "json", "jsonl", "csv"])
+def test_a_reviewed_folder_opens_as_it_was_left(kind):
+    expected = json.loads(Path("reviewed/as-shown.json").read_bytes())[kind]
+    out = None if kind == "txt" else Path(f"reviewed/captions.{kind}")
+    album = Album(Path("reviewed", kind), out)
+    assert [{key: album.entry(id_)[key] for key in expected[0]} for id_ in album.scan()] == expected
 
 
 def test_a_newer_run_is_refused():
