@@ -6,18 +6,12 @@ python benchmarks/calibration.py default-model PHOTOS_JSON PHOTO_FOLDER CORPUS
 
 from pathlib import Path
 
-import torch
 from cyclopts import App
 
-from varicap.data.batches import Images
-from varicap.data.photos import load_photo
-from varicap.decoding.decoder import Request
-from varicap.decoding.table import make_decoder
-from varicap.devices import seeded_generator
-from varicap.inference.hub_model import open_model
+import varicap
+from varicap.jobs.photos import photo_items
 from varicap.metrics.diversity import self_cider
 from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.models.defaults import DEFAULT_MODEL
 from varicap.scoring import inputs
 from varicap.selection.calibration import calibrate
 from varicap.selection.function_words import function_word_frequencies
@@ -40,24 +34,17 @@ def people(references: Path, split: str | None = None):
 
 
 @app.command
-@torch.no_grad()
 def default_model(references: Path, photos: Path, corpus: Path, split: str = "val"):
     """The diversity at which its sets are as varied as those of a large corpus."""
-    table, cpu = inputs.load(references, "references", split=split), torch.device("cpu")
+    table = inputs.load(references, "references", split=split)
     people = words(inputs.load(corpus, "corpus"))
     frequencies = DocumentFrequencies.count(people)
-    source = open_model(DEFAULT_MODEL, None)
-    model, _ = source.load_model("best", cpu)
-    select, pools = make_decoder("select", {}, type(model)), []
-    for name in table.file_names.values():
-        ((features, _, _),) = model.photo_encoder(source.blueprint.encoder)(
-            [load_photo(photos / name)]
-        )
-        request = Request(5, source.frequencies, seeded_generator(cpu, 0))
-        pools += select.pools(model, model.encode(Images.stack([(features, None)])), request)
+    pipeline = varicap.load().pipeline()
+    items, _ = photo_items([photos / name for name in table.file_names.values()])
+    pools = [each.pool for each in pipeline(items)]
     target = self_cider([each[:5] for each in people], frequencies).mean()
     diversity, reached = calibrate(pools, 5, target, frequencies)
-    print(f"{select.settings()}, {len(pools)} photos")
+    print(f"{pipeline.selection.settings()}, {len(pools)} photos")
     print(f"diversity {diversity}: self-CIDEr {100 * reached:.1f}, people {100 * target:.1f}")
 
 

@@ -12,8 +12,8 @@ from cyclopts import App
 from measure import median_seconds
 
 import varicap
+from varicap.captioning.presets import DEFAULT_MODEL
 from varicap.data.photos import load_photo
-from varicap.models.defaults import DEFAULT_MODEL
 from varicap.models.pretrained.captioner import ONE_SENTENCE
 from varicap.models.pretrained.loading import default_prompt
 

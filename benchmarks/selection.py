@@ -20,10 +20,15 @@ from cyclopts import App
 from measure import run
 
 import varicap
+from varicap.captioning.pipeline import Item
+from varicap.captioning.presets import COVERAGE
+from varicap.data.photos import load_photo
+from varicap.judges.table import load_judge
 from varicap.scoring import inputs
-from varicap.selection.defaults import COVERAGE
-from varicap.selection.given import GivenPools
-from varicap.workflows.photos import photos_in
+from varicap.selection.pool import Pool
+from varicap.selection.similarity import WordSimilarity
+from varicap.text.readers.folders import PhotoFolder
+from varicap.writers.file import FileWriter
 
 app = App()
 
@@ -75,7 +80,14 @@ def photos(
     self_ciders: tuple[float, ...] = (87, 88.2, 90),
 ):
     """What the image-text score changes, by its weight, at equal self-CIDEr."""
-    table, looker = inputs.load(candidates, "candidates"), photos_in(folder, None, "auto")
+    table, judge = inputs.load(candidates, "candidates"), load_judge(None, "auto")
+    writer, paths = (
+        FileWriter(table.captions, "ptb", 5),
+        PhotoFolder(folder).find_all(table.named(table.captions)),
+    )
+    similarity = WordSimilarity(writer.frequencies())
+    written = [samples for _, samples in writer(map(Item, table.captions))]
+    verdicts = [judge.check(load_photo(p), s.captions) for p, s in zip(paths, written, strict=True)]
     keys = ["self_cider", "cider", "chair_s", "chair_i"]
     scorer = varicap.Scorer(
         references, metrics=keys, corpus=corpus, objects=objects, synonyms=synonyms
@@ -84,9 +96,13 @@ def photos(
     resamples = np.random.default_rng(0).integers(count, size=(2000, count))
     without = {}
     for weight in (0, 3, 10, 30):
-        pools, curve = GivenPools(table, "ptb", COVERAGE, looker, weight), []
+        judged, curve = zip(written, verdicts, strict=True), []
+        pools = [Pool.weigh(s, similarity, COVERAGE, 0, weight * fits) for s, fits in judged]
         for diversity in np.linspace(0, 1, 11):
-            texts = ([each.text for each in chosen] for chosen in pools.choose(5, diversity))
+            filled = (
+                [*p.choose(5, diversity), *s.reserves] for p, s in zip(pools, written, strict=True)
+            )
+            texts = ([each.text for each in chosen[:5]] for chosen in filled)
             sets = dict(zip(table.captions, texts, strict=True))
             scores = scorer.score(sets, per_image=True)["per_image"]
             curve.append([[image[key] for key in keys] for image in scores.values()])

@@ -27,7 +27,7 @@ from measure import median_seconds
 from selenium import webdriver
 
 import varicap
-from varicap.data.photos import find_photos
+from varicap.data.photos import photos_at
 
 app = App()
 SLIDE = """
@@ -72,7 +72,7 @@ def copied(photos, most=None):
     with tempfile.TemporaryDirectory() as folder:
         yield (
             Path(folder),
-            [Path(shutil.copy(each, folder)) for each in find_photos([photos])[:most]],
+            [Path(shutil.copy(each, folder)) for each in photos_at(photos)[:most]],
         )
 
 
@@ -144,7 +144,7 @@ def speed(model: str, photos: Path, repeats: int = 7):
 
 @app.command
 def crowd(model: str, photos: Path, rounds: int = 5):
-    paths = find_photos([photos])[:20]
+    paths = list(map(Path, photos_at(photos)[:20]))
     expected = [each["captions"] for each in varicap.load(model).caption(paths)]
     with served("--model", model) as (client, process), ThreadPoolExecutor(20) as threads:
         until(lambda: client.get("/api/health").is_success)

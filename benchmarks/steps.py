@@ -77,9 +77,7 @@ class Workload:
 
             return step
         decoder, n = (Sample(), CAPTIONS) if work == "sample" else (Beam(beam_size=5), 1)
-        return torch.no_grad()(
-            lambda: decoder(model, model.encode(batch.images), Request(n, self.frequencies))
-        )
+        return torch.no_grad()(lambda: decoder(model, model.encode(batch.images), Request(n)))
 
 
 def main(references: Path, device: str = "cpu", repeats: int = 5):

@@ -7,6 +7,7 @@ import contextlib
 import inspect
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -65,7 +66,7 @@ def parameters(function):
 
 
 def signatures():
-    """By dotted name. Run it in a copy of the stored files."""
+    """By dotted name, of those that the manual shows. Run it in a copy of the stored files."""
     public = {name: getattr(varicap, name) for name in varicap.__all__}
     public |= {f"compat.{name}": getattr(compat, name) for name in compat.__all__}
     found = {"load().caption": parameters(varicap.load("transformer").caption)}
@@ -76,15 +77,19 @@ def signatures():
         found[name] = parameters(value)
         methods = inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else []
         found |= {f"{name}.{key}": parameters(each) for key, each in methods if key[0] != "_"}
-    return found
+    manual = " ".join(page.read_text() for page in (STORED.parents[2] / "docs").glob("*.md"))
+    shown = set(re.findall(r"\w+", manual))
+    return {name: each for name, each in found.items() if name.rpartition(".")[2] in shown}
 
 
 def flags():
-    """For each verb, whether each flag takes a value, and whether it must be given."""
+    """For each command, whether each flag takes a value, and whether it must be given."""
     app, found = build_app(), {}
-    for verb in COMMANDS:
-        arguments = app[verb].assemble_argument_collection(default_parameter=app.default_parameter)
-        found[verb] = {
+    for command in COMMANDS:
+        arguments = app[command].assemble_argument_collection(
+            default_parameter=app.default_parameter
+        )
+        found[command] = {
             name: {"switch": each.hint in (bool, bool | None), "required": bool(each.required)}
             for each in arguments
             if not each.children

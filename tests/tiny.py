@@ -71,8 +71,8 @@ def words(sets):
     return [[each.words for each in image] for image in sets]
 
 
-def request(n):
-    return Request(n, FREQUENCIES)
+def decode(decoder, captioner, memory, n):
+    return [each.captions for each in decoder(captioner, memory, Request(n))]
 
 
 def batch_of(captioner, features, references):

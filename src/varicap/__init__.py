@@ -11,22 +11,21 @@ from varicap.errors import VaricapError, VaricapWarning, not_installed
 from varicap.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from varicap.inference.loaded_model import LoadedModel
+    from varicap.data.prepare.job import prepare
+    from varicap.evaluation import evaluate
     from varicap.scoring.scorer import Scorer
     from varicap.scoring.tradeoff import (
         complex_pearson,
         tradeoff_conversion_rate,
         tradeoff_profit_rate,
     )
-    from varicap.workflows.caption import load
+    from varicap.training.job import train
+    from varicap.workflows.caption import LoadedModel, load
     from varicap.workflows.demo import demo
-    from varicap.workflows.evaluate import evaluate
-    from varicap.workflows.prepare import prepare
     from varicap.workflows.report import report
     from varicap.workflows.score import score
     from varicap.workflows.select import select
     from varicap.workflows.study import study
-    from varicap.workflows.train import train
 
 
 __all__ = [
@@ -49,28 +48,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "LoadedModel": "inference.loaded_model",
-    "Scorer": "scoring.scorer",
-    "complex_pearson": "scoring.tradeoff",
-    "demo": "workflows.demo",
-    "evaluate": "workflows.evaluate",
-    "load": "workflows.caption",
-    "prepare": "workflows.prepare",
-    "report": "workflows.report",
-    "score": "workflows.score",
-    "select": "workflows.select",
-    "study": "workflows.study",
-    "tradeoff_conversion_rate": "scoring.tradeoff",
-    "tradeoff_profit_rate": "scoring.tradeoff",
-    "train": "workflows.train",
-}
+    "data.prepare.job": ["prepare"],
+    "evaluation": ["evaluate"],
+    "scoring.scorer": ["Scorer"],
+    "scoring.tradeoff": ["complex_pearson", "tradeoff_conversion_rate", "tradeoff_profit_rate"],
+    "training.job": ["train"],
+    "workflows.caption": ["LoadedModel", "load"],
+} | {f"workflows.{name}": [name] for name in ("demo", "report", "score", "select", "study")}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if (home := next((module for module in _HOMES if name in _HOMES[module]), None)) is None:
         raise AttributeError(f"module 'varicap' has no attribute {name!r}")
     try:
-        return getattr(import_module(f"varicap.{_HOMES[name]}"), name)
+        return getattr(import_module(f"varicap.{home}"), name)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(not_installed(error), name=error.name) from error
 

@@ -1,3 +1,3 @@
-from varicap.cli.main import main
+from varicap.cli.main import run_and_exit
 
-raise SystemExit(main())
+run_and_exit()

@@ -29,7 +29,7 @@ def choose_device(name: str = "auto") -> torch.device:
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:120]
-        raise VaricapError(f"Cannot use device {name!r} ({cause}). Try --device cpu.") from error
+        raise VaricapError(f"Cannot use device {name!r} ({cause}).", "try {device:cpu}") from error
     if device.type == "cuda":
         torch.cuda.set_device(device)
         # cuDNN's attention builds a plan for each shape, and captions come in hundreds of shapes.

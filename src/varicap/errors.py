@@ -1,28 +1,78 @@
-"""How varicap tells a user that something is wrong."""
+"""How varicap tells a user that something is wrong.
+
+A message is a cause and its remedies. The cause is plain text, and may quote the user. A remedy is
+a clause with the options that it needs in braces, such as "raise {pool}" or "try {device:cpu}".
+The interface in use spells those options, and leaves out a remedy that it can't offer.
+"""
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from string import Formatter
+
+# From an option's name and any value to what a user types, or None where there is no such option.
+Spelling = Callable[[str, str], str | None]
+
+spellings: ContextVar[tuple[Spelling, ...]] = ContextVar("spellings", default=())
 
 
 class VaricapError(Exception):
-    """A mistake that the user can put right. The message names the cause and the remedy."""
+    """A mistake that the user can put right. The message names the cause and the remedies."""
+
+    def __init__(self, cause: str, *remedies: str) -> None:
+        super().__init__(worded(cause, *remedies))
+        self.cause, self.remedies = cause, remedies
 
 
 class NotInstalledError(VaricapError):
     """Optional data or a package is absent. Metrics that don't need it can go on."""
 
 
-class RejectedError(VaricapError):
-    """A model won't caption this photo, though it may caption others."""
+class ItemError(VaricapError):
+    """Something is wrong with one photo, or with its text file or replies. A job goes on."""
 
 
 class VaricapWarning(UserWarning):
     """The work went on, but its result may not be what the user expects."""
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, VaricapWarning, stacklevel=3)
+def warn(cause: str, *remedies: str) -> None:
+    warnings.warn(worded(cause, *remedies), VaricapWarning, stacklevel=3)
+
+
+@contextmanager
+def spelling_options(*ways: Spelling) -> Iterator[None]:
+    """In this block, the first of `ways` that has an option spells it."""
+    token = spellings.set(ways)
+    try:
+        yield
+    finally:
+        spellings.reset(token)
+
+
+def as_keyword(name: str, value: str, among: Container[str] | None = None) -> str | None:
+    if among is not None and name not in among:
+        return None
+    return f'{name}="{value}"' if value.islower() else f"{name}={value}" if value else f"`{name}`"
+
+
+def worded(cause: str, *remedies: str) -> str:
+    advice = ", or ".join(filter(None, map(_spelled, remedies)))
+    gap = "\n" if "\n" in cause else " "
+    return f"{cause}{gap}{advice[0].upper()}{advice[1:]}." if advice else cause
+
+
+def _spelled(remedy: str) -> str | None:
+    text = ""
+    for words, name, value, _ in Formatter().parse(remedy):
+        ways = spellings.get() or (as_keyword,)
+        found = filter(None, (spell(name, value or "") for spell in ways)) if name else iter([""])
+        if (option := next(found, None)) is None:
+            return None
+        text += words + option
+    return text
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> VaricapError:

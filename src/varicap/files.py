@@ -26,16 +26,24 @@ class DamagedError(VaricapError):
 
 
 @contextmanager
+def writing_to(path: Path, *, resumable: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = " Put that right, and run the same job again to continue." if resumable else ""
+        raise VaricapError(f"Cannot write {path}: {error.strerror or error}.{advice}") from error
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It replaces `path` only once it is whole and on the disk."""
     partial = path.with_name(PARTIAL_FILES.replace("*", os.urandom(8).hex()))
     try:
-        yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise VaricapError(f"Cannot write {path}: {error.strerror or error}.") from error
+        with writing_to(path):
+            yield partial
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
+            partial.replace(path)
     finally:
         if partial.is_file():
             partial.unlink()
@@ -77,6 +85,15 @@ def read_manifest(path: Path, kind: str, version: int) -> dict[str, Any]:
 def digest_of_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def read_stored(path: Path, kind: type[T], remedy: str, line: bytes | None = None) -> T:
+    """The JSON of the file at `path`, or of one `line` of it, which must be a `kind`."""
+    try:
+        value = json.loads(path.read_bytes() if line is None else line)
+    except (OSError, ValueError, RecursionError) as error:
+        raise DamagedError(f"{path} is damaged ({error}). {remedy}") from error
+    return as_stored(value, kind, path, remedy)
 
 
 def as_stored(value: object, kind: type[T], path: Path, remedy: str) -> T:

@@ -6,7 +6,7 @@ import operator
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
-from functools import cache, reduce, wraps
+from functools import cache, partial, reduce, wraps
 from pathlib import Path
 from typing import (
     Annotated,
@@ -21,7 +21,7 @@ from typing import (
     overload,
 )
 
-from varicap.errors import VaricapError, unknown
+from varicap.errors import VaricapError, as_keyword, spelling_options, spellings, unknown
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -62,11 +62,6 @@ class Options:
     def names(cls) -> list[str]:
         return [spec.name for spec in fields(cls)]
 
-    def departures(self) -> dict[str, object]:
-        """The values that aren't the defaults."""
-        values = ((each.name, getattr(self, each.name), each.default) for each in fields(self))
-        return {name: value for name, value, default in values if value != default}
-
     @classmethod
     def first_defaults(cls) -> dict[str, Any]:
         """These never change, whatever today's defaults are."""
@@ -89,8 +84,8 @@ class Options:
         return cls(**{name: given[name] for name in cls.names() if name in given})
 
 
-class OpenVerb(Protocol[P, Result]):
-    """A verb that also takes the options of a model, an objective or a decoder."""
+class OpenCommand(Protocol[P, Result]):
+    """A command that also takes the options of a model, an objective or a decoder."""
 
     @overload
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result: ...
@@ -105,24 +100,35 @@ def takes(options: Callable[P, T]) -> Callable[[Callable[[T], Result]], Callable
 
 def takes_more_than(
     options: Callable[P, object],
-) -> Callable[[Callable[..., Result]], OpenVerb[P, Result]]:
+) -> Callable[[Callable[..., Result]], OpenCommand[P, Result]]:
     """As `takes`, and any other keywords go to the function itself."""
     own = inspect.signature(options).parameters
 
-    def decorate(verb: Callable[..., Result]) -> Any:
-        signature = inspect.signature(verb)
+    def decorate(command: Callable[..., Result]) -> Any:
+        signature = inspect.signature(command)
         _, *more = signature.parameters.values()
         signature = signature.replace(parameters=[*own.values(), *more])
 
-        @wraps(verb)
+        @wraps(command)
         def call(*args: Any, **kwargs: Any) -> Result:
             others = {name: kwargs.pop(name) for name in list(kwargs) if name not in own}
-            return verb(options(*args, **kwargs), **others)
+            in_python = partial(as_keyword, among=None if more else own)
+            with spelling_options(*spellings.get() or [in_python]):
+                return command(options(*args, **kwargs), **others)
 
-        lines = [f"    {each.name}: {each.metadata['help']}" for each in fields(options)]  # type: ignore[arg-type]
-        call.__doc__ = "\n".join([inspect.getdoc(verb) or "", "", "Args:", *lines])
         call.__signature__ = signature  # type: ignore[attr-defined]
-        return call
+        return documenting(options)(call)
+
+    return decorate
+
+
+def documenting(options: Any) -> Callable[[T], T]:
+    """End a function's docstring with the help of each of these options."""
+
+    def decorate(function: T) -> T:
+        lines = [f"    {each.name}: {each.metadata['help']}" for each in fields(options)]
+        function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
+        return function
 
     return decorate
 

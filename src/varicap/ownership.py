@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from varicap.errors import VaricapError
-from varicap.files import PARTIAL_FILES
+from varicap.files import PARTIAL_FILES, writing_to
 
 _LOCK = ".lock"
 TASK_LOCKS = ".locks"
@@ -21,8 +21,6 @@ class FolderKind:
     noun: str
     # Folders of format 1 may lack the marker. Any of these files shows them, by holding this text.
     manifests: Mapping[str, str] = field(default_factory=dict)
-    # Or a lock and the first few of these alone, where a job was killed before its manifest.
-    first_files: tuple[tuple[str, ...], ...] = ()
 
     @property
     def marker(self) -> str:
@@ -35,15 +33,13 @@ def is_ours(folder: Path, kind: FolderKind) -> bool:
     for name, text in kind.manifests.items():
         if (folder / name).is_file() and text.encode() in (folder / name).read_bytes():
             return True
-    names = {path.name.removesuffix(".partial") for path in folder.iterdir()}
-    starts = (files[:end] for files in kind.first_files for end in range(1, 1 + len(files)))
-    return kind.marker in names or any(names == {_LOCK, *start} for start in starts)
+    return (folder / kind.marker).exists()
 
 
 def check_folder(folder: Path, kind: FolderKind) -> None:
     """Refuse a folder that is neither new, empty nor ours."""
     if folder.exists() and not folder.is_dir():
-        raise VaricapError(f"{folder} is a file. Choose another --out.")
+        raise VaricapError(f"{folder} is a file.", "choose another {out}")
     if not folder.exists() or is_ours(folder, kind):
         return
     paths = folder.rglob("*") if (folder / TASK_LOCKS).is_dir() else folder.iterdir()
@@ -52,18 +48,16 @@ def check_folder(folder: Path, kind: FolderKind) -> None:
         if is_ours(folder, kind):  # another process has just marked it
             return
         raise VaricapError(
-            f"{folder} is not a {kind.noun} of varicap's, and holds other files such as "
-            f"{other.name}. Choose a new or empty folder for --out."
+            f"{folder} is not a {kind.noun} of varicap's, and holds files such as {other.name}.",
+            "choose a new or empty folder for {out}",
         )
 
 
 def mark(folder: Path, kind: FolderKind) -> None:
     """Before the first file is written, so that a job that is killed leaves a folder of ours."""
-    try:
+    with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / kind.marker).touch()
-    except OSError as error:
-        raise _cannot_write(folder, error) from error
 
 
 def remove(folder: Path, *patterns: str) -> None:
@@ -83,10 +77,8 @@ def locked(folder: Path, kind: FolderKind | None = None) -> Iterator[None]:
     """Create `folder` and be its only writer. If a `kind` is given, it must be free for that."""
     if kind:
         check_folder(folder, kind)  # before the lock adds a file to it
-    try:
+    with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise _cannot_write(folder, error) from error
     with _holding(folder / _LOCK, folder):
         if kind:
             check_folder(folder, kind)
@@ -99,7 +91,7 @@ def check_output_file(path: Path, *, overwrite: bool) -> None:
     if path.is_dir():
         raise VaricapError(f"{path} is a folder. Name a file to write.")
     if path.exists() and not overwrite:
-        raise VaricapError(f"{path} already exists. Choose another name, or pass --overwrite.")
+        raise VaricapError(f"{path} already exists.", "name another", "pass {overwrite:True}")
     if not path.parent.is_dir():
         raise VaricapError(f"Cannot write {path}: the folder {path.parent} does not exist.")
 
@@ -124,19 +116,13 @@ def _holding(path: Path, output: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout  # imports asyncio, which readers need not wait for
 
     lock = FileLock(path, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise VaricapError(
-            f"Another process is writing {output}. Wait for it, or choose another output."
-        ) from None
-    except OSError as error:
-        raise _cannot_write(output, error) from error
+    with writing_to(output):
+        try:
+            lock.acquire()
+        except Timeout:
+            cause = f"Another process is writing {output}."
+            raise VaricapError(cause, "wait for it", "choose another {out}") from None
     try:
         yield
     finally:
         lock.release()
-
-
-def _cannot_write(path: Path, error: OSError) -> VaricapError:
-    return VaricapError(f"Cannot write to {path}: {error.strerror or error}.")

@@ -57,8 +57,8 @@ def allowing(*groups: object) -> Iterator[None]:
 def imported(name: str) -> Any:
     if name not in _allowed.get():
         raise PluginError(
-            f"The run needs the code {name}, and varicap imports none on a file's word. If you "
-            f"trust it, name it with --allow-class {name}."
+            f"The run needs the code {name}, and varicap imports none on a file's word.",
+            f"if you trust it, name it with {{allow_class:{name}}}",
         )
     module, _, attribute = name.partition(":")
     if str(Path.cwd()) not in sys.path:  # which a console script leaves out

@@ -2,7 +2,8 @@
 
 import atexit
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -52,6 +53,13 @@ class ProcessGroup:
         if isinstance(outcome, VaricapError):
             raise outcome
         return cast(T, outcome)
+
+    @contextmanager
+    def holding(self, lock: AbstractContextManager[None]) -> Iterator[None]:
+        """The main process holds `lock` for all."""
+        with ExitStack() as held:
+            self.on_main(lambda: held.enter_context(lock))
+            yield
 
     def gather(self, value: T) -> list[T]:
         """Each process's `value`."""

@@ -4,16 +4,13 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Protocol
 
 _LOG_SECONDS = 30
 # Control characters, and the marks that reorder text, could make a caption drive the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-rewording: ContextVar[Callable[[str], str]] = ContextVar("rewording", default=str)
 
 
 class Advance(Protocol):
@@ -31,11 +28,11 @@ def speaks() -> bool:
 
 def say(message: str, *, always: bool = False) -> None:
     if always or speaks():
-        print(printable(rewording.get()(message)), file=sys.stderr, flush=True)
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
-def progress(description: str, total: int, *, done: int = 0) -> Iterator[Advance]:
+def progress(description: str, total: int | None, *, done: int = 0) -> Iterator[Advance]:
     """Yield a function to call with each amount of work done."""
     if sys.stderr.isatty() and speaks():
         with _bar(description, total, done) as advance:
@@ -48,13 +45,13 @@ def progress(description: str, total: int, *, done: int = 0) -> Iterator[Advance
         done += amount
         if time.monotonic() - last_line >= _LOG_SECONDS:
             last_line = time.monotonic()
-            say(f"{description} {done}/{total} {note}".rstrip())
+            say(f"{description} {done}/{total or '?'} {note}".rstrip())
 
     yield log
 
 
 @contextmanager
-def _bar(description: str, total: int, done: int) -> Iterator[Advance]:
+def _bar(description: str, total: int | None, done: int) -> Iterator[Advance]:
     from rich import progress as bars
     from rich.console import Console
 

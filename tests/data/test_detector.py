@@ -114,7 +114,7 @@ def test_what_is_no_detector_or_goes_with_none_is_refused(album, tmp_path):
     transformers.ResNetConfig().save_pretrained(tmp_path / "resnet")
     with pytest.raises(VaricapError, match="no object detector"):
         prepare(album, tmp_path / "resnet")
-    with pytest.raises(VaricapError, match="Leave out --grid"):
+    with pytest.raises(VaricapError, match="Leave out `grid`"):
         prepare(album, tmp_path / "resnet", grid=2)
     assert not album.out.exists()
 

@@ -14,7 +14,7 @@ import varicap
 from varicap import VaricapError
 from varicap.data.encoders.encoder import EncoderSpec
 from varicap.data.encoders.loading import load_encoder
-from varicap.data.photos import find_photos, load_photo
+from varicap.data.photos import load_photo
 
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 VISION = {**SIZES, "image_size": 16, "patch_size": 4}
@@ -101,10 +101,11 @@ def test_an_encoder_that_masks_its_patches_is_refused(tmp_path):
         load_encoder(EncoderSpec(str(tmp_path)), "cpu")
 
 
-def test_a_run_keeps_its_hub_commit_and_needs_no_request(scenes, tmp_path, monkeypatch):
+def test_a_run_keeps_its_hub_commit_and_works_offline(scenes, tmp_path, monkeypatch):
     repository = tmp_path / "cache/models--maker--encoder"
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("a request was made"))
 
     def publish(commit, seed):
@@ -151,7 +152,7 @@ def test_an_unreachable_hub_says_how_to_use_a_folder(album, tmp_path):
     result = subprocess.run(command, env=offline, capture_output=True, text=True)
     assert result.returncode == 2
     assert "Cannot reach the Hugging Face hub" in result.stderr
-    assert "--encoder FOLDER" in result.stderr
+    assert "pass it as --encoder" in result.stderr
     assert not album.out.exists()
 
 
@@ -159,7 +160,7 @@ def test_an_unreachable_hub_says_how_to_use_a_folder(album, tmp_path):
 def test_the_default_encoder_agrees_with_ready_made_features(real_data):
     with np.load(sorted((real_data / "flickr8k/features").glob("*.npz"))[0]) as part:
         names, expected = part["names"][:2], (part["codes"] * part["step"] + part["mean"])[:2]
-    paths = find_photos(real_data / "flickr8k/images" / name for name in names)
+    paths = [real_data / "flickr8k/images" / name for name in names]
     encoded = load_encoder(EncoderSpec(), "cpu")([load_photo(path) for path in paths])
     features = np.stack([each.features for each in encoded])
     cosines = torch.cosine_similarity(torch.tensor(features), torch.tensor(expected).float(), dim=2)

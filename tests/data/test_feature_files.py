@@ -52,7 +52,7 @@ def test_pixel_boxes_in_a_second_folder_need_the_photos(album, tmp_path):
     for n, rows in enumerate(album.rows):
         np.save(tmp_path / "boxes" / f"p{n}.png.npy", pixel_boxes(rows))
     options = {"features": album.features, "boxes": tmp_path / "boxes"}
-    with pytest.raises(VaricapError, match=r"boxes in pixels.*Pass --images"):
+    with pytest.raises(VaricapError, match=r"boxes in pixels.*Pass `images`"):
         album.prepare(**options)
     assert_stored(album.prepare(**options, images=album.photos), album, boxes=True)
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from varicap import VaricapError, VaricapWarning
-from varicap.data.photos import check_photo, find_photos, load_photo
+from varicap.data.photos import check_photo, load_photo, photos_at
 
 ORANGE = (230, 120, 20)
 
@@ -96,19 +96,14 @@ def test_only_the_listed_formats_are_opened(tmp_path):
         load_photo(tmp_path / "a.jpg")
 
 
-def test_find_photos(tmp_path):
+def test_a_folder_stands_for_its_photos(tmp_path):
     (tmp_path / "a" / "empty").mkdir(parents=True)
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     for name in ("b.JPG", "a/z.heic", "a/._z.heic", "notes.txt"):
         (tmp_path / name).touch()
-    assert find_photos([tmp_path, tmp_path / "b.JPG"]) == [
-        tmp_path / "a/z.heic",
-        tmp_path / "b.JPG",
-    ]
-    with pytest.raises(VaricapError, match="no photo or folder"):
-        find_photos([tmp_path / "c.jpg"])
+    assert photos_at(tmp_path) == [str(tmp_path / "a/z.heic"), str(tmp_path / "b.JPG")]
     with pytest.raises(VaricapError, match="empty holds no"):
-        find_photos([tmp_path / "a" / "empty"])
+        photos_at(tmp_path / "a" / "empty")
 
 
 def test_a_mistyped_exif_tag_does_not_stop_the_rotation(tmp_path):
@@ -124,7 +119,7 @@ def test_avif_is_read_and_other_formats_are_counted(tmp_path):
     for name in ("a.NEF", "b.NEF", "c.jxl"):
         (tmp_path / name).touch()
     with pytest.warns(VaricapWarning, match="passed over 2 photos in other formats, such as b.NEF"):
-        (found,) = find_photos([tmp_path])
+        (found,) = photos_at(tmp_path)
     assert load_photo(found).getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=8)
 
 

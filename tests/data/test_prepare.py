@@ -70,7 +70,7 @@ def test_other_scripts_keep_their_letters(album):
 def test_a_script_without_spaces_suggests_its_tokenizer(album):
     for record in album.records:
         record["captions"] = ["一只狗在草地上奔跑"]
-    with pytest.warns(VaricapWarning, match="--tokenizer characters"):
+    with pytest.warns(VaricapWarning, match='tokenizer="characters"'):
         album.prepare()
 
 
@@ -125,7 +125,8 @@ def test_a_few_problems_are_skipped_and_saved(flawed):
 
 
 @pytest.mark.parametrize(
-    ("options", "verdict"), [({"strict": True}, "--strict"), ({"max_skipped": 0.05}, "4 of 40")]
+    ("options", "verdict"),
+    [({"strict": True}, "leave out `strict`"), ({"max_skipped": 0.05}, "4 of 40")],
 )
 def test_a_refusal_lists_everything_and_writes_nothing(flawed, options, verdict):
     with pytest.raises(VaricapError, match=verdict) as refusal:
@@ -163,15 +164,15 @@ def test_the_command_prints_one_document_and_shows_skips_in_its_status(album, ca
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"images": None}, "--images DIR"),
+        ({"images": None}, "images=DIR"),
         ({"images": "nowhere"}, "not a folder"),
-        ({"boxes": "boxes"}, "Pass --features"),
-        ({"features": "features", "grid": 2}, "needs the --encoder"),
-        ({"grid": 0}, "--grid must be"),
+        ({"boxes": "boxes"}, "Pass `features`"),
+        ({"features": "features", "grid": 2}, "needs its encoder"),
+        ({"grid": 0}, "grid must be"),
         ({"tokenizer": "charcters"}, "Did you mean 'characters'"),
         ({"min_count": 0}, "at least 1"),
-        ({"min_count": 1000}, "Lower --min-count"),
-        ({"max_skipped": 10}, "from 0 to 1"),
+        ({"min_count": 1000}, "Lower `min_count`"),
+        ({"max_skipped": 10}, "at most 1"),
     ],
 )
 def test_mistaken_options(album, options, message):

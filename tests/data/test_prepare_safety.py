@@ -76,7 +76,7 @@ def test_encoding_starts_again_when_a_photo_has_changed(album):
 def test_a_dataset_is_replaced_only_when_asked_and_after_the_checks(album):
     old = album.prepare()
     rows = old.features[39][0].copy()
-    with pytest.raises(VaricapError, match="--overwrite"):
+    with pytest.raises(VaricapError, match="overwrite=True"):
         album.prepare()
     with pytest.raises(VaricapError, match="None of the 40"):
         album.prepare(images=album.features, overwrite=True)
@@ -87,10 +87,10 @@ def test_a_dataset_is_replaced_only_when_asked_and_after_the_checks(album):
 
 
 def test_a_folder_of_other_files_is_never_written_to(album, tmp_path):
-    with pytest.raises(VaricapError, match="holds other files"):
+    with pytest.raises(VaricapError, match="holds files"):
         album.prepare(out=tmp_path, overwrite=True)
     (tmp_path / "dataset.json").write_text('{"images": []}')  # Karpathy's name for his splits
-    with pytest.raises(VaricapError, match="holds other files"):
+    with pytest.raises(VaricapError, match="holds files"):
         album.prepare(out=tmp_path, overwrite=True)
 
 

@@ -44,7 +44,7 @@ def test_one_group_is_beam_search(name):
 
     def decode(decoder):
         torch.manual_seed(0)
-        return decoder(model, memory, tiny.request(4))
+        return tiny.decode(decoder, model, memory, 4)
 
     one_group = DiverseBeam(groups=1, beams_per_group=4, hamming_penalty=5)
     assert decode(one_group) == decode(Beam(beam_size=4))
@@ -103,7 +103,7 @@ def test_batched_diverse_beams_match_the_plain_algorithm(beams, groups):
 
 def test_too_few_beams_for_the_captions_is_an_error():
     with pytest.raises(VaricapError, match="2 groups of 1 beams cannot give 5"):
-        DiverseBeam(groups=2).count(tiny.model(), None)
+        DiverseBeam(groups=2).count(None)
 
 
 def test_the_decoders_pass_their_options_on():
@@ -111,7 +111,7 @@ def test_the_decoders_pass_their_options_on():
     memory = model.encode(tiny.images())
 
     def written(decoder, n):
-        return tiny.words(decoder(model, memory, tiny.request(n)))
+        return tiny.words(tiny.decode(decoder, model, memory, n))
 
     def searched(*options):
         return tiny.words(beam_search(model, memory, *options).decode(model.vocabulary))

@@ -13,7 +13,7 @@ from varicap.models.table import MODELS
 
 def streams(*seeds):
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-    return Request(5, tiny.FREQUENCIES, generators=generators)
+    return Request(5, generators=generators)
 
 
 def test_captions_are_drawn_as_often_as_the_model_says():

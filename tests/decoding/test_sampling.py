@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from varicap import VaricapError
 from varicap.decoding import beam, sampling
 from varicap.decoding.sampling import Greedy, Sample, draw, generate, likeliest
-from varicap.decoding.table import make_decoder
+from varicap.decoding.table import make_decoding
 
 
 @pytest.mark.parametrize(
@@ -57,10 +57,10 @@ def test_checking_rarely_for_finished_captions_changes_nothing(monkeypatch):
 
 
 def test_greedy_gives_several_captions_only_with_latents():
-    assert Greedy().count(tiny.model(), None) == 1
-    assert Greedy().count(tiny.model("vat"), 5) == 5
+    assert Greedy().count(None) == 1
+    Greedy().check_model(tiny.model("vat"), 5)
     with pytest.raises(VaricapError, match="no latents"):
-        Greedy().count(tiny.model(), 5)
+        Greedy().check_model(tiny.model(), 5)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_greedy_gives_several_captions_only_with_latents():
     [
         ("bean", {}, "Did you mean 'beam'"),
         ("sample", {"temprature": 1}, "Did you mean 'temperature'"),
-        ("beam", {"top_k": 3}, "only to --decoder sample"),
+        ("beam", {"top_k": 3}, "only to the decoder sample"),
         ("sample", {"temperature": 0}, "temperature must be at least"),
         ("sample", {"temperature": float("nan")}, "a finite number, not nan"),
         ("sample", {"top_k": 1.5}, "a whole number, not 1.5"),
@@ -78,4 +78,4 @@ def test_greedy_gives_several_captions_only_with_latents():
 )
 def test_bad_options_name_their_cause(name, options, message):
     with pytest.raises(VaricapError, match=message):
-        make_decoder(name, options)
+        make_decoding(name, None, options)

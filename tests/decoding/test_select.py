@@ -10,19 +10,38 @@ import torch
 
 import varicap
 from varicap import VaricapError, VaricapWarning
+from varicap.captioning.pipeline import Item, Pipeline
+from varicap.decoding.decoder import Request
 from varicap.decoding.prefix_tree import draw_pool
 from varicap.decoding.sampling import Greedy
-from varicap.decoding.select import Select
+from varicap.decoding.table import make_decoding
 from varicap.metrics.cider import score_groups
 from varicap.metrics.diversity import BAD_ENDINGS, self_cider
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.table import MODELS
 from varicap.selection.candidates import usable
-from varicap.selection.estimates import expected_cider
 from varicap.selection.function_words import function_word_frequencies
 from varicap.selection.pool import Pool, diversity_weight
-from varicap.text.caption import BOUNDARY, Caption
+from varicap.selection.similarity import WordSimilarity
+from varicap.text.caption import BOUNDARY, Caption, Samples
+from varicap.text.style import Wording
 from varicap.text.tokenizer import tokenize
+
+
+def written(model, memory, n, **options):
+    return make_decoding("select", n, options).decoder(model, memory, Request(n))
+
+
+def selected(model, memory, n, **options):
+    samples, selection = (
+        written(model, memory, n, **options),
+        make_decoding("select", n, options).selection,
+    )
+    similarity, wording = WordSimilarity(tiny.FREQUENCIES), Wording(None, "ptb")
+    pipeline = Pipeline(
+        lambda items: zip(items, samples, strict=True), n, selection, similarity, wording
+    )
+    return [each.captions for each in pipeline(map(Item, range(len(samples))))]
 
 
 def random_pool(seed, size):
@@ -48,8 +67,8 @@ def test_no_swap_improves_the_set_by_the_scorers_own_measures(seed, diversity):
         return accuracy(captions).mean() + diversity_weight(diversity) * spread
 
     ours, theirs = tiny.captions([candidates, stand_ins])
-    pool = Pool(ours, expected_cider(ours, theirs, frequencies), frequencies)
-    chosen = [candidates[each] for each in pool.choose(4, diversity)]
+    pool = Pool.weigh(Samples(ours, theirs, False), WordSimilarity(frequencies), 0, 0)
+    chosen = [each.words for each in pool.choose(4, diversity)]
     assert len(set(chosen)) == 4
     assert (np.diff(accuracy(chosen)) <= 1e-12).all()
     for kept, other in itertools.product(itertools.combinations(chosen, 3), candidates):
@@ -60,9 +79,9 @@ def test_no_swap_improves_the_set_by_the_scorers_own_measures(seed, diversity):
 @pytest.mark.parametrize("name", MODELS)
 def test_captions_are_distinct_and_whole_for_every_model(name):
     model = tiny.model(name, words=["dog", "with", "a", "runs", "and", "cat"])
-    for captions in Select()(model, model.encode(tiny.images()), tiny.request(5)):
-        assert len({each.text for each in captions}) == 5
-        for _, words, *_ in captions:
+    for captions in selected(model, model.encode(tiny.images()), 5):
+        assert len(set(captions)) == 5
+        for words in map(str.split, captions):
             assert len(words) < model.max_length and words[-1] not in {*BAD_ENDINGS, "and"}
 
 
@@ -71,15 +90,15 @@ def test_a_model_that_repeats_itself_is_heated_until_it_gives_enough():
     with torch.no_grad():
         model.word_bias[BOUNDARY] = 14
         model.word_bias[2] = 7
-    (captions,) = Select(pool=16)(model, model.encode(tiny.images([3])), tiny.request(5))
-    assert len({each.text for each in captions}) == 5
+    (captions,) = selected(model, model.encode(tiny.images([3])), 5, pool=16)
+    assert len(set(captions)) == 5
 
 
 def test_a_model_with_too_few_captions_gives_what_it_has_and_says_so():
     model = tiny.model(words=["dog"], max_words=3)
     with pytest.warns(VaricapWarning, match="fewer than 5"):
-        (captions,) = Select()(model, model.encode(tiny.images([3])), tiny.request(5))
-    assert sorted(each.text for each in captions) == ["dog", "dog dog"]
+        (captions,) = selected(model, model.encode(tiny.images([3])), 5)
+    assert sorted(captions) == ["dog", "dog dog"]
 
 
 def evaluate(run, **options):
@@ -137,7 +156,7 @@ def test_selection_cannot_see_the_references(scenes, trained, tmp_path):
         ({"diversity": 2}, "diversity must be at most 1"),
         ({"diversity": "people"}, "a finite number or 'human'"),
         ({"pool": 3}, "A pool of 3 cannot give 5"),
-        ({"temperature": 0.5}, "applies only to --decoder sample"),
+        ({"temperature": 0.5}, "applies only to the decoder sample"),
     ],
 )
 def test_mistakes(options, message, trained):
@@ -149,12 +168,12 @@ def pool_of(*texts, coverage=0.0, fluency=0.0, log_probabilities=None):
     drawn = [
         Caption(text, text.split(), (log_probabilities or {}).get(text, -1.0)) for text in texts
     ]
-    select = Select(coverage=coverage, fluency=fluency)
-    return select.weigh(usable(drawn), drawn, function_word_frequencies())
+    similarity = WordSimilarity(function_word_frequencies())
+    return Pool.weigh(Samples(usable(drawn), drawn), similarity, coverage, fluency)
 
 
-def texts(pool, members):
-    return [pool.candidates[each].text for each in members]
+def texts(captions):
+    return [each.text for each in captions]
 
 
 def test_a_sample_does_not_vote_for_itself():
@@ -165,8 +184,8 @@ def test_a_sample_does_not_vote_for_itself():
 def test_coverage_prefers_new_content_to_a_rewording():
     drawn = ["a dog runs"] * 4 + ["the dog is running"] * 3 + ["a dog with a red ball"] * 2
     plain, covering = pool_of(*drawn), pool_of(*drawn, coverage=5)
-    assert texts(plain, plain.choose(2, 0.01)) == ["a dog runs", "the dog is running"]
-    assert texts(covering, covering.choose(2, 0.01)) == ["a dog runs", "a dog with a red ball"]
+    assert texts(plain.choose(2, 0.01)) == ["a dog runs", "the dog is running"]
+    assert texts(covering.choose(2, 0.01)) == ["a dog runs", "a dog with a red ball"]
 
 
 def test_fluency_holds_back_an_unlikely_sentence():
@@ -174,7 +193,7 @@ def test_fluency_holds_back_an_unlikely_sentence():
     known = {"dog a the runs": -60.0}
     for fluency, best in ((0, drawn[0]), (0.3, drawn[-1])):
         pool = pool_of(*drawn, fluency=fluency, log_probabilities=known)
-        assert texts(pool, pool.choose(1, 0)) == [best]
+        assert texts(pool.choose(1, 0)) == [best]
 
 
 @pytest.mark.parametrize("size", [30, 200])
@@ -185,8 +204,8 @@ def test_a_set_can_aim_at_a_self_cider_whatever_the_pool(size, target):
         candidates, stand_ins, frequencies = random_pool(seed, size)
         near = [(*candidates[0], word) for word in "abcdefg"]  # rewordings, which agree most
         ours, theirs = tiny.captions([list(dict.fromkeys(near + candidates)), near + stand_ins])
-        pool = Pool(ours, expected_cider(ours, theirs, frequencies), frequencies)
-        chosen = [ours[each].words for each in pool.choose_as_varied_as(5, target)]
+        pool = Pool.weigh(Samples(ours, theirs, False), WordSimilarity(frequencies), 0, 0)
+        chosen = [each.words for each in pool.choose_as_varied_as(5, target)]
         reached.append(self_cider([chosen], frequencies)[0])
     assert np.mean(reached) == pytest.approx(target, abs=0.03)
 
@@ -205,12 +224,13 @@ def test_stand_ins_ask_for_a_separate_draw(monkeypatch):
         sizes.append((len(temperatures), float(temperatures.mean().round(decimals=1))))
         return draw_pool(model, memory, temperatures, request)
 
-    monkeypatch.setattr("varicap.decoding.select.draw_pool", counted)
+    monkeypatch.setattr("varicap.decoding.pool_sampler.draw_pool", counted)
     memory = model.encode(tiny.images([3]))
-    Select(pool=60, pool_temperature=2)(model, memory, tiny.request(2))
-    Select(pool=60, pool_temperature=2, stand_ins=7, stand_in_temperature=3)(
-        model, memory, tiny.request(2)
+    (one,) = written(model, memory, 2, pool=60, pool_temperature=2)
+    (two,) = written(
+        model, memory, 2, pool=60, pool_temperature=2, stand_ins=7, stand_in_temperature=3
     )
+    assert one.exclude_own_vote and not two.exclude_own_vote
     assert sizes == [(60, 2), (7, 3), (60, 2)]
 
 
@@ -228,12 +248,14 @@ def test_a_calibration_serves_only_the_selection_that_it_was_measured_for(traine
 def test_the_greedy_caption_is_in_the_pool(monkeypatch):
     model, drawn = tiny.model(), []
     memory = model.encode(tiny.images([3]))
-    monkeypatch.setattr("varicap.decoding.select.usable", lambda each: drawn.extend(each) or each)
-    Select(pool=4, pool_temperature=50)(model, memory, tiny.request(1))
-    assert drawn[0].words == Greedy()(model, memory, tiny.request(1))[0][0].words
+    monkeypatch.setattr(
+        "varicap.decoding.pool_sampler.usable", lambda each: drawn.extend(each) or each
+    )
+    written(model, memory, 1, pool=4, pool_temperature=50)
+    assert drawn[0].words == tiny.decode(Greedy(), model, memory, 1)[0][0].words
 
 
 def test_a_second_draw_gives_every_stand_in_its_vote():
     caption = Caption("dogs run very fast", ["dogs", "run", "very", "fast"])
-    pool = Select(stand_ins=1).weigh([caption], [caption], function_word_frequencies())
-    assert pool.estimates == pytest.approx([10])
+    samples = Samples([caption], [caption], exclude_own_vote=False)
+    assert WordSimilarity(function_word_frequencies()).agreement(samples) == pytest.approx([10])

@@ -47,7 +47,7 @@ def test_images_without_labels_are_left_out_and_named(synonyms, tmp_path):
 
 
 def test_chair_needs_objects():
-    with pytest.raises(VaricapError, match="--objects"):
+    with pytest.raises(VaricapError, match="`objects`"):
         varicap.score({"a": "a dog", "b": "a dog"}, REFERENCES, metrics="chair_s")
 
 

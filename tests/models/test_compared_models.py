@@ -16,12 +16,12 @@ from varicap import VaricapError
 from varicap.data.batches import Images
 from varicap.data.dataset import Dataset
 from varicap.decoding.sampling import Greedy, generate, likeliest
-from varicap.inference.run import Run
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.cvae import _pick
 from varicap.models.scratch.layout import Packing, Step
 from varicap.models.scratch.object_relation import displacements
 from varicap.models.table import MODELS
+from varicap.runs.run import Run
 from varicap.text.vocabulary import Vocabulary
 
 
@@ -214,13 +214,13 @@ def test_the_latent_scale_widens_the_gaussians_and_leaves_the_components(name):
 def test_several_greedy_captions_take_the_models_latent_scale_unless_told():
     def written(stored, n=9, **options):
         model = tiny.model("cvae", latent_scale=stored)
-        return Greedy(**options)(model, model.encode(tiny.images()), tiny.request(n))
+        return tiny.decode(Greedy(**options), model, model.encode(tiny.images()), n)
 
     assert written(30) == written(1, latent_scale=30) != written(1)
     assert written(30, n=1) == written(1, n=1)
     assert all(len({c.text for c in image}) == 1 for image in written(30, latent_scale=0))
     with pytest.raises(VaricapError, match="no latents to scale"):
-        Greedy(latent_scale=2).count(tiny.model(), 1)
+        Greedy(latent_scale=2).check_model(tiny.model(), 1)
 
 
 @pytest.mark.parametrize(("beta", "collapses"), [(10, True), (0, False)])

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import varicap
 from varicap.decoding.beam import beam_search
+from varicap.decoding.decoder import Request
 from varicap.decoding.prefix_tree import draw_pool
 from varicap.decoding.sampling import draw, generate
 from varicap.decoding.table import DECODERS
@@ -58,7 +59,7 @@ def test_cached_and_parallel_log_probabilities_agree(folder):
 
     samples = generate(model, memory, 8, end_soon, scored=True)
     assert len(samples.mask.sum(-1).unique()) > 2
-    pool = draw_pool(model, memory, torch.linspace(0, 1, 9), tiny.request(5))
+    pool = draw_pool(model, memory, torch.linspace(0, 1, 9), Request(5))
     for captions in (samples, pool, beam_search(model, memory, 3)):
         assert_close(model.score(memory, captions), captions.log_probs, atol=2e-3, rtol=1e-4)
     first, second, _ = memory.logits

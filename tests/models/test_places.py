@@ -11,7 +11,7 @@ from varicap.models.scratch.places import assign
 
 
 def greedy(model, n, **options):
-    sets = Greedy(**options)(model, model.encode(tiny.images()), tiny.request(n))
+    sets = tiny.decode(Greedy(**options), model, model.encode(tiny.images()), n)
     return tiny.words(sets)
 
 
@@ -57,5 +57,5 @@ def test_greedy_captions_take_the_places_in_turn(prefix):
     assert greedy(model, 3) == whole
     assert greedy(model, 2) == [image[:2] for image in whole]
     assert all(len({*map(tuple, image)}) == 1 for image in greedy(model, 3, latent_scale=0))
-    with pytest.raises(VaricapError, match="at most 3 captions, not 4"):
-        Greedy().count(model, 4)
+    with pytest.raises(VaricapError, match="at most 3 captions"):
+        Greedy().check_model(model, 4)

@@ -16,12 +16,12 @@ from pretrained_checks import PHOTOS, assert_greedy_equals_generate, features, l
 
 import varicap
 from varicap import VaricapError
+from varicap.captioning.presets import DEFAULT_MODEL, SMALL_MODEL, default_model
 from varicap.decoding.sampling import draw, generate
 from varicap.decoding.table import DECODERS
-from varicap.inference.run import Run
 from varicap.metrics.diversity import BAD_ENDINGS
-from varicap.models.defaults import DEFAULT_MODEL, SMALL_MODEL, default_model
 from varicap.models.pretrained.network import Network
+from varicap.runs.run import Run
 from varicap.text.caption import Caption
 from varicap.text.style import as_sentence
 
@@ -130,7 +130,7 @@ def test_the_prompt_is_used(folder, tuned):
         varicap.load(folder, prompt=each).caption(photo, decoder="greedy") for each in ("A", "B")
     )
     assert first != second
-    with pytest.raises(VaricapError, match="--prompt can't change"):
+    with pytest.raises(VaricapError, match="keeps the prompt"):
         varicap.load(tuned[0], prompt="A")
     if "idefics3" in folder.name:
         with pytest.raises(VaricapError, match="must be plain text"):
@@ -141,7 +141,7 @@ def test_what_cannot_work_is_refused(folder, tmp_path, monkeypatch):
     transformers.ViTConfig().save_pretrained(tmp_path / "blip")
     with pytest.raises(VaricapError, match="a vit model, which doesn't write text"):
         varicap.load(tmp_path / "blip")
-    with pytest.raises(VaricapError, match=r"no dataset. Pass --dataset"):
+    with pytest.raises(VaricapError, match=r"no dataset. Pass `dataset`"):
         varicap.evaluate(folder)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(VaricapError, match="blip/typo is not a varicap run"):

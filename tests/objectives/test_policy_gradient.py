@@ -5,6 +5,7 @@ import tiny
 import torch
 from torch.testing import assert_close
 
+from varicap import VaricapError
 from varicap.data.batches import TokenBatch
 from varicap.decoding.sampling import draw, generate, likeliest
 from varicap.metrics.cider import score_groups
@@ -122,8 +123,9 @@ def test_ratios_and_their_summary():
 
     assert weights(ratio="length-normalised") == pytest.approx([0.5, 1, 2])
     assert weights(ratio="exact") == pytest.approx([0.5, 1, 4])
-    assert weights(ratio_bound=3) == pytest.approx([0.5, 1, 3])  # a bound implies truncation
-    assert weights(ratio_floor=0.8, ratio_bound=3) == pytest.approx([0.8, 1, 3])
+    assert weights(ratio="truncated", ratio_floor=0.8, ratio_bound=3) == pytest.approx([0.8, 1, 3])
+    with pytest.raises(VaricapError, match='Add ratio="truncated"'):
+        weights(ratio_bound=3)
     assert objective("partial-off-policy", model).summarise(
         {"log_ratio": log_ratio}
     ) == pytest.approx({"ratio_median": 1, "ratio_effective_share": 5.5**2 / 17.25 / 3})

@@ -150,8 +150,8 @@ def test_a_servers_captions_are_counted_against_the_photo(model, scenes, monkeyp
 
 
 def test_image_text_is_refused_where_it_would_do_nothing(model, scenes, trained):
-    with pytest.raises(VaricapError, match="is for --image-text"):
+    with pytest.raises(VaricapError, match="Pass image_text=True"):
         varicap.load(trained, image_text_model=model)
     looking = varicap.load(trained, image_text=True, image_text_model=model)
-    with pytest.raises(VaricapError, match="is for --decoder select"):
+    with pytest.raises(VaricapError, match="Only select chooses"):
         looking.caption(scenes.parent / "scenes/test-0000.png", decoder="beam")

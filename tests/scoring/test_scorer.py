@@ -94,7 +94,7 @@ def test_a_line_break_in_a_caption_is_a_space(character):
 
 
 def test_one_image_warns_of_its_cider_unless_there_is_a_corpus(recwarn):
-    with pytest.warns(VaricapWarning, match="only one image.*--corpus"):
+    with pytest.warns(VaricapWarning, match="only one image.*`corpus`"):
         assert scores({3: SETS[3]})["cider"] == 0
     among_all = varicap.score(SETS, REFERENCES, per_image=True)["per_image"]["3"]["cider"]
     assert scores({3: SETS[3]}, corpus=REFERENCES)["cider"] == pytest.approx(among_all)

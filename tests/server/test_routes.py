@@ -10,7 +10,6 @@ from serving import ready, served, until
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.errors import RejectedError
 from varicap.server.album import Album
 from varicap.server.app import build_app
 from varicap.server.guard import MAX_UPLOAD_BYTES
@@ -184,7 +183,7 @@ def test_the_files_of_caption_are_read_edited_and_filled(name, worker, model, fo
     release = threading.Event()
     worker.submit(lambda _: release.wait())
     client.post("/page/captioning", json={})
-    until(lambda: worker._tasks.qsize())  # b is on its way to the model
+    until(lambda: worker._thread._work_queue.qsize())  # b is on its way to the model
     assert save(b, 'my "own",\nwords', " ").json()["captions"] == ['my "own", words']
     release.set()
     until(lambda: not client.get("/page/status").json()["progress"]["running"])
@@ -205,19 +204,17 @@ def test_a_file_with_other_fields_is_not_rewritten(folder, tmp_path):
         Album(folder, tmp_path / "coco.json").scan()
 
 
-def test_a_photo_that_fails_does_not_stop_the_others(worker, model, folder, monkeypatch):
+def test_a_photo_that_fails_does_not_stop_the_others(worker, folder):
     (folder / "a.png").write_text("no photo")
-    honest, calls = model._pool, []
-
-    def reject_the_first(*arguments):
-        calls.append(None)
-        if len(calls) == 1:
-            raise RejectedError("unsafe")
-        return honest(*arguments)
-
-    monkeypatch.setattr(model, "_pool", reject_the_first)
+    (folder / "b.txt").mkdir()
+    (folder / "b2.png").symlink_to("gone.png")
     client = client_of(worker, folder)
     client.post("/page/captioning", json={})
     until(lambda: not client.get("/page/status").json()["progress"]["running"])
     assert len(client.get("/page/status").json()["progress"]["skipped"]) == 2
-    assert [path.name[0] for path in folder.glob("*.txt")] == ["c"]
+    assert [path.name[0] for path in folder.glob("*.txt") if path.is_file()] == ["c"]
+
+
+def test_a_message_names_the_apis_own_parameters(worker, folder):
+    detail = post(client_of(worker), folder / "a.png", "max_tokens=500").json()["detail"]
+    assert detail.endswith("Lower the parameter max_tokens.")

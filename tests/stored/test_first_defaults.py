@@ -4,16 +4,20 @@ import json
 from pathlib import Path
 
 from varicap.decoding.table import DECODERS
-from varicap.inference.evaluation import Measuring
-from varicap.inference.run import Run
+from varicap.evaluation import EvaluationSettings
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS
 from varicap.objectives.table import OBJECTIVES
+from varicap.runs.run import Run
 from varicap.training.options import TrainingOptions
 from varicap.training.plan import stored_options
 
 HERE = Path(__file__).parent
 OWNERS = {name: each.options_type for name, each in (MODELS | OBJECTIVES).items()} | DECODERS
-OWNERS |= {"pretrained": PRETRAINED_OPTIONS, "training": TrainingOptions, "evaluate": Measuring}
+OWNERS |= {
+    "pretrained": PRETRAINED_OPTIONS,
+    "training": TrainingOptions,
+    "evaluate": EvaluationSettings,
+}
 
 
 def first_defaults():

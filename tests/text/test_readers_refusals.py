@@ -23,7 +23,7 @@ REFUSALS = {
     "line 2: the text is damaged": HEADER.encode() + "a.jpg,собака бежит".encode("cp1251"),
     "line 3: the text is damaged": HEADER.encode() + "a.jpg,café\nb.jpg,".encode() + b"caf\xe9",
     "line 1: 'hello' starts no caption file": "hello",
-    "line 1: none of .* --image-column": "bild,satz\na.jpg,ein Hund",
+    "line 1: none of .* `image_column`": "bild,satz\na.jpg,ein Hund",
     "line 1: 'text' and 'description' could each": "image,text,description\na.jpg,x,y",
     "line 1: two columns are called 'image'": "image,image,caption\na.jpg,b.jpg,x",
     "line 1: no header says": "a.jpg,0,a dog",

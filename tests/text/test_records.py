@@ -107,7 +107,7 @@ def test_splits_come_from_keys_or_from_a_list_of_the_images(tmp_path):
 
 def test_nested_rivals_are_asked_about_and_reached_by_their_path(tmp_path):
     path = save(tmp_path / "c.json", [{"image": "a", "en": {"text": "x"}, "de": {"text": "y"}}])
-    with pytest.raises(VaricapError, match=r"'en.text' and 'de.text'.*--caption-column"):
+    with pytest.raises(VaricapError, match=r"'en.text' and 'de.text'.*`caption_column`"):
         read_captions(path)
     for column in ("de", "de.text"):
         assert read_captions(path, caption_column=column).images[0].captions == ["y"]
@@ -148,7 +148,7 @@ def test_each_file_has_its_own_columns(tmp_path):
         scores(ours, theirs, reference_image_column="bild", reference_column="satz", **own)
         == EXPECTED
     )
-    with pytest.raises(VaricapError, match=r"b\.json.*--reference-image-column"):
+    with pytest.raises(VaricapError, match=r"b\.json.*`reference_image_column`"):
         scores(ours, theirs, **own)
     usual = save(tmp_path / "d.json", [{"image": n, "text": c} for n, c in CANDIDATES.items()])
     with pytest.raises(VaricapError, match="Unknown column 'txet'"):

@@ -11,9 +11,9 @@ import torch
 
 import varicap
 from varicap import VaricapError
-from varicap.inference.checkpoints import load_checkpoint
 from varicap.objectives.xe import CrossEntropy
 from varicap.ownership import locked
+from varicap.runs.checkpoints import load_checkpoint
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
 
@@ -97,14 +97,14 @@ def test_a_run_is_replaced_only_when_asked_and_after_the_checks(scenes, trained,
 
 def test_a_folder_of_other_files_is_never_written_to(scenes, tmp_path):
     (tmp_path / "thesis.tex").write_text("precious")
-    with pytest.raises(VaricapError, match="holds other files"):
+    with pytest.raises(VaricapError, match="holds files"):
         varicap.train(scenes, out=tmp_path, overwrite=True, **runs.SMALL)
     assert (tmp_path / "thesis.tex").read_text() == "precious"
 
 
 def test_resuming_may_lengthen_a_run_but_not_change_it(scenes, trained, tmp_path):
     run = shutil.copytree(trained, tmp_path / "run")
-    with pytest.raises(VaricapError, match="has batch_size 8, which --resume cannot change to 4"):
+    with pytest.raises(VaricapError, match="has batch_size 8, which resuming cannot change to 4"):
         varicap.train(scenes, out=run, resume=True, batch_size=4)
     assert varicap.train(scenes, out=run, resume=True)["steps"] == 240
     runs.assert_same_weights(run, trained)

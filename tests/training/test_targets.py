@@ -46,9 +46,9 @@ def test_places_start_from_all_of_a_transformers_weights(scenes, trained, tmp_pa
     before, after = (load_file(each / "best.safetensors") for each in (trained, tmp_path / "run"))
     assert [name.split("/")[-1] for name in after.keys() - before.keys()] == ["places.weight"]
     assert all(weight.allclose(after[name]) for name, weight in before.items())
-    with pytest.raises(VaricapError, match="has width 32, which --init cannot change to 16"):
+    with pytest.raises(VaricapError, match="has width 32, which a later stage cannot change to 16"):
         varicap.train(scenes, out=tmp_path / "other", init=trained, model="places", width=16)
-    with pytest.raises(VaricapError, match="has model places, which --init cannot change"):
+    with pytest.raises(VaricapError, match="has model places, which a later stage cannot change"):
         varicap.train(scenes, out=tmp_path / "other", init=tmp_path / "run", model="transformer")
 
 

@@ -8,7 +8,7 @@ import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
 from varicap.decoding.table import DECODERS
-from varicap.inference.caption_files import Origin, SingleFile
+from varicap.jobs.caption_file import write_captions
 from varicap.text.readers import read_captions
 
 
@@ -50,7 +50,7 @@ def test_a_moved_run_captions_without_its_dataset(trained, photos, tmp_path):
         expected = varicap.load(trained).caption(photos, diversity=diversity)
         assert varicap.load(moved).caption(photos, diversity=diversity) == expected
     assert len(varicap.load(moved).caption(photos, n=3, diversity="human")[0]["captions"]) == 3
-    with pytest.raises(VaricapError, match=r"no longer there.*--dataset"):
+    with pytest.raises(VaricapError, match=r"no longer there.*`dataset`"):
         varicap.evaluate(moved)
 
 
@@ -99,7 +99,7 @@ def test_other_languages_keep_their_letters(tokenizer, caption, photos, tmp_path
 @pytest.mark.parametrize("name", ["out.json", "out.jsonl", "out.csv"])
 def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, photos, tmp_path):
     model, out = varicap.load(trained), tmp_path / name
-    expected, honest, calls = model.caption(photos), model._write, []
+    expected, honest, calls = model.caption(photos), model.writer._write, []
 
     def interrupt_the_second(*arguments):
         calls.append(arguments)
@@ -107,7 +107,7 @@ def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, pho
             raise KeyboardInterrupt
         return honest(*arguments)
 
-    model._write = interrupt_the_second
+    model.writer._write = interrupt_the_second
     with pytest.raises(KeyboardInterrupt):
         model.caption(photos, out=out)
     assert not out.exists()
@@ -123,8 +123,8 @@ def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, pho
 
 
 def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
-    with SingleFile(tmp_path / "out.csv", [], Origin({}, "", ""), overwrite=False) as file:
-        file.finish([{"image": "=1+1.jpg", "captions": ["@sum(a1)", "-5 degrees", "a dog"]}])
+    result = {"image": "=1+1.jpg", "captions": ["@sum(a1)", "-5 degrees", "a dog"]}
+    write_captions(tmp_path / "out.csv", [result], scores=False)
     rows = list(csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
     assert [row[1] for row in rows[1:]] == ["' @sum(a1)", "' -5 degrees", "a dog"]
     assert rows[1][0] == "./=1+1.jpg"
@@ -170,5 +170,5 @@ def test_scores_are_estimates_or_log_probabilities(trained, photos):
 def test_photos_in_a_batch_get_the_captions_that_they_get_alone(trained, photos, monkeypatch):
     model = varicap.load(trained)
     alone = model.caption(photos)
-    monkeypatch.setattr(model, "_batch_size", lambda _: 2)
+    monkeypatch.setattr(model.writer, "_batch_size", lambda _: 2)
     assert model.caption(photos) == alone

@@ -26,5 +26,5 @@ def test_the_demo_at_a_small_size(tmp_path, monkeypatch, capsys):
 
 def test_the_demo_keeps_out_of_other_files(tmp_path):
     (tmp_path / "notes.txt").touch()
-    with pytest.raises(VaricapError, match="holds other files"):
+    with pytest.raises(VaricapError, match="holds files"):
         varicap.demo(out=tmp_path, overwrite=True)

@@ -17,17 +17,23 @@ COMMIT = "c" * 40
 
 
 @contextmanager
-def hub_of(folder, cache, not_found):
+def hub_of(folder, cache):
     """Yield the environment in which `folder` is maker/run, and the paths that are asked for."""
-    asked = []
+    asked, files = [], {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    tags = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
 
     def hub(request, _):
-        asked.append(request.path)
-        path = folder / request.path.rpartition("/")[2]
-        if not (request.path.startswith("/maker/run/resolve/") and path.is_file()):
-            return 404, not_found, b""
-        tag = hashlib.sha1(content := path.read_bytes()).hexdigest()
-        return 200, {"X-Repo-Commit": COMMIT, "ETag": f'"{tag}"'}, content
+        asked.append(path := request.path.partition("?")[0])
+        if path.startswith("/api/models/maker/run/tree/"):
+            listed = (
+                {"type": "file", "path": n, "size": len(files[n]), "oid": tags[n]} for n in files
+            )
+            return 200, {}, json.dumps([*listed]).encode()
+        if path.startswith("/api/models/maker/run"):
+            return 200, {}, json.dumps({"id": "maker/run", "sha": COMMIT}).encode()
+        if (name := path.removeprefix(f"/maker/run/resolve/{COMMIT}/")) not in files:
+            return 404, {}, b""
+        return 200, {"X-Repo-Commit": COMMIT, "ETag": f'"{tags[name]}"'}, files[name]
 
     with serving(hub) as url:
         env = {"HF_ENDPOINT": url, "HF_HUB_CACHE": str(cache), "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -39,30 +45,21 @@ def hub_of(folder, cache, not_found):
         yield env, asked
 
 
-def test_a_run_on_the_hub_captions_as_its_folder_does(trained, scenes, tmp_path):
+@pytest.mark.parametrize("kind", ["run", "pretrained"])
+def test_a_model_on_the_hub_captions_as_its_folder_does(kind, trained, scenes, tmp_path):
     photo = scenes.parent / "scenes/test-0000.png"
-    expected = varicap.load(trained).caption(photo, diversity="human")
-    not_found = {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT}
-    with hub_of(trained, tmp_path, not_found) as (env, asked):
-        for _ in range(2):
+    folder = trained if kind == "run" else tiny_pretrained.save(tmp_path / "blip", "blip")
+    if kind == "pretrained":
+        (folder / "pytorch_model.bin").write_text("the same weights again")
+    expected = varicap.load(folder).caption(photo, diversity="human")
+    with hub_of(folder, tmp_path / "cache") as (env, asked):
+        for first in (True, False):
             asked.clear()
             process = runs.start(
                 "caption", photo, "--model=maker/run", "--diversity=human", "--json", env=env
             )
             assert json.loads(runs.finish(process)[0]) == expected
-    assert not asked  # the second time
-
-
-@pytest.mark.parametrize("kind", ["run", "pretrained"])
-def test_a_mirror_may_answer_a_plain_404_for_a_missing_file(kind, trained, scenes, tmp_path):
-    photo = scenes.parent / "scenes/test-0000.png"
-    folder = trained if kind == "run" else tiny_pretrained.save(tmp_path / "blip", "blip")
-    expected = varicap.load(folder).caption(photo, decoder="greedy")
-    with hub_of(folder, tmp_path / "cache", not_found={}) as (env, _):
-        process = runs.start(
-            "caption", photo, "--model=maker/run", "--decoder=greedy", "--json", env=env
-        )
-        assert json.loads(runs.finish(process)[0]) == expected
+            assert bool(asked) == first and not any(each.endswith(".bin") for each in asked)
 
 
 def test_a_run_has_a_card_that_the_user_may_take_over(trained, scenes, tmp_path):

@@ -3,63 +3,64 @@
 import ast
 import copy
 import json
+import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 
 import varicap
-from varicap.cli.advice import fitted, flags_in
-from varicap.cli.main import COMMANDS, flags_of, main
+from varicap.cli.main import COMMANDS, as_flag, main
+from varicap.errors import spelling_options, worded
 from varicap.models.scratch.transformer import Transformer
-from varicap.studies.study_file import SETTINGS
+from varicap.server.api import as_parameter
+from varicap.studies.study_file import as_toml_key
 
 STORED = Path(__file__).parents[1] / "stored/v1"
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 
 
-def texts_with_flags():
+def messages():
+    """The cause and the remedies of each error and warning, as far as they are written out."""
     for path in Path(varicap.__file__).parent.rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(path.read_text())))
-        parts = {
-            id(part) for node in nodes if isinstance(node, ast.JoinedStr) for part in node.values
-        }
-        for node in nodes:
-            if isinstance(node, ast.JoinedStr | ast.Constant) and id(node) not in parts:
-                pieces = getattr(node, "values", [node])
-                text = "".join(str(p.value) if isinstance(p, ast.Constant) else "_" for p in pieces)
-                if flags_in(text) and " " in text and not text.startswith("`"):
-                    yield text
+        for node in ast.walk(ast.parse(path.read_text())):
+            name = getattr(getattr(node, "func", None), "id", "")
+            if name.endswith("Error") or name in ("warn", "worded"):
+                pieces = (getattr(each, "values", [each]) for each in node.args)
+                yield [
+                    "".join(str(p.value) for p in each if isinstance(p, ast.Constant))
+                    for each in pieces
+                ]
 
 
-def test_no_message_advises_a_flag_that_the_command_lacks():
-    flags, texts = {verb: flags_of(verb) for verb in COMMANDS}, list(texts_with_flags())
-    assert len(texts) > 50
-    assert {flag for text in texts for flag in flags_in(text)} <= {"--version"}.union(
-        *flags.values()
-    )
-    for verb, own in flags.items():
-        for text in texts:
-            shown = fitted(text, own, SETTINGS if verb == "study" else ())
-            assert shown and set(flags_in(shown)) <= own, (verb, text)
-            assert shown == text or not set(flags_in(text)) <= own
+def test_only_remedies_name_options_and_some_command_has_each():
+    found = list(filter(None, messages()))
+    named = {name for _, *remedies in found for name in re.findall(r"{(\w+)", " ".join(remedies))}
+    assert len(named) > 30
+    assert [name for name in named if not any(as_flag(c, name, "") for c in COMMANDS)] == []
+    outside_code = (re.sub("`.*?`", "", text) for each in found for text in each)
+    assert [text for text in outside_code if re.search(r"(^| )--?[a-z]", text)] == []
 
 
 @pytest.mark.parametrize(
-    ("message", "expected"),
+    ("spelling", "advice"),
     [
-        ("Only one image. Score more, or name a --corpus.", "Only one image. Score more."),
-        ("Saved. Add --resume to continue.", "Saved."),
-        ("Too few. Raise --top-k.", "Too few. Raise top_k."),
-        (
-            "Bad '--corpus'. Run `varicap prepare --strict`.",
-            "Bad '--corpus'. Run `varicap prepare --strict`.",
-        ),
+        (partial(as_flag, "caption"), " Pass -n 1, or raise --max-tokens, or use --overwrite."),
+        (partial(as_flag, "select"), " Pass -n 1, or use --overwrite."),
+        (partial(as_flag, "serve"), ""),
+        (None, " Pass n=1, or raise `max_tokens`, or use overwrite=True."),
+        (as_parameter, " Pass n=1, or raise the parameter max_tokens."),
+        (as_toml_key, " Pass n = 1, or raise max_tokens."),
     ],
 )
-def test_advice_is_fitted_to_the_command(message, expected):
-    assert fitted(message, ["--out"], ["top_k"]) == expected
+def test_each_interface_spells_the_options_that_it_has(spelling, advice):
+    with spelling_options(*filter(None, [spelling])):
+        text = worded(
+            "'{n} --x' is bad.", "pass {n:1}", "raise {max_tokens}", "use {overwrite:True}"
+        )
+    assert text == f"'{{n}} --x' is bad.{advice}"
 
 
 def test_the_command_fits_its_messages(tmp_path, capsys):

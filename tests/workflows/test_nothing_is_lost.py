@@ -15,8 +15,8 @@ from PIL import Image
 import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.cli.main import main
-from varicap.inference.checkpoints import load_checkpoint, save_checkpoint
 from varicap.ownership import reserved
+from varicap.runs.checkpoints import load_checkpoint, save_checkpoint
 
 STORED = Path(__file__).parents[1] / "stored/v1"
 OUR_NAMES = [
@@ -79,11 +79,10 @@ def test_overwriting_a_run_keeps_what_the_user_put_in_it(scenes, trained, tmp_pa
     assert runs.log(run)[-1]["step"] == 1 and len(list(run.glob("tensorboard/events*"))) == 1
 
 
-@pytest.mark.parametrize("marker", [".varicap-run", ".lock"])
-def test_a_run_that_was_killed_before_its_manifest_resumes(marker, scenes, trained, tmp_path):
+def test_a_run_that_was_killed_before_its_manifest_resumes(scenes, trained, tmp_path):
     for name in ("vocabulary.json", "frequencies.npz"):
         shutil.copy(trained / name, tmp_path)
-    (tmp_path / marker).touch()
+    (tmp_path / ".varicap-run").touch()
     assert varicap.train(scenes, out=tmp_path, resume=True, max_steps=1, **runs.SMALL)["steps"] == 1
 
 
@@ -100,7 +99,7 @@ def photos(scenes, tmp_path):
 def watched(run, stop_at=None):
     """A model, and the list in which it notes each photo that it captions."""
     model, calls = varicap.load(run), []
-    honest = model._write
+    honest = model.writer._write
 
     def write_captions(*arguments):
         if len(calls) == stop_at:
@@ -108,7 +107,7 @@ def watched(run, stop_at=None):
         calls.append(arguments)
         return honest(*arguments)
 
-    model._write = write_captions
+    model.writer._write = write_captions
     return model, calls
 
 
@@ -165,8 +164,8 @@ def test_a_text_files_owner_depends_on_the_folder(trained, photos):
 
 def test_a_text_file_that_appears_meanwhile_is_kept(trained, photos):
     model = varicap.load(trained)
-    honest = model._write
-    model._write = lambda *arguments: write(photos / "2.txt", "mine") or honest(*arguments)
+    honest = model.writer._write
+    model.writer._write = lambda *arguments: write(photos / "2.txt", "mine") or honest(*arguments)
     assert model.caption(photos, sidecars=True)[2]["captions"] == ["mine"]
     assert (photos / "2.txt").read_text() == "mine"
 

@@ -166,8 +166,13 @@ def test_captioning_imports_nothing_that_trains(trained, paths):
     )
     command = [sys.executable, "-c", program, "caption", "--model", trained, paths[0]]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
-    rooms = {name.split(".")[1] for name in modules if name.startswith("varicap.")}
-    assert "inference" in rooms and not rooms & {"training", "objectives", "reporting", "studies"}
+    packages = {name.split(".")[1] for name in modules if name.startswith("varicap.")}
+    assert "captioning" in packages and not packages & {
+        "training",
+        "objectives",
+        "reporting",
+        "studies",
+    }
 
 
 @pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")

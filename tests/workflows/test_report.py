@@ -182,7 +182,7 @@ def test_scores_of_other_images_are_flagged(tmp_path):
         (None, "r.html", "There is no study, run or file"),
         ('{"scores": {"cider": "high"}}', "r.html", "does not hold scores"),
         ('{"scores": {"cider": NaN}}', "r.html", "does not hold scores"),
-        ('{"a": "a dog"}', "r.html", "pass --references"),
+        ('{"a": "a dog"}', "r.html", "pass `references`"),
         ('{"scores": {}}', "r.pdf", "must end in .html"),
     ],
 )

@@ -2,9 +2,10 @@
 
 import json
 import threading
+import time
 
 import pytest
-from chat import Chat, choice, picture, refusal
+from chat import JSON, Chat, choice, picture, refusal
 from local_server import serving
 from PIL import Image
 
@@ -111,13 +112,70 @@ def test_photos_are_shrunk(photos):
     assert picture(chat.answered[0]).size == (768, 384)
 
 
-def test_one_rejected_photo_is_skipped_but_a_wrong_request_stops_the_job(photos):
-    chat = Chat(lambda request: picture(request).height == 12 and refusal(400, "unsafe image"))
-    with pytest.warns(VaricapWarning, match=r"12\.png.*unsafe image"):
-        assert len(caption(chat, photos, concurrency=1)) == 3
+AT_ONCE = {"retry-after-ms": 1}
+TROUBLES = {
+    "rejected": refusal(400, "unsafe image"),
+    "too large": refusal(413, "unsafe image"),
+    "crash": refusal(500, "unsafe image", **AT_ONCE),
+    "error in a 200": refusal(200, "unsafe image"),
+}
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_photos_fail_alone_even_at_the_start(trouble, photos):
+    chat = Chat(lambda request: picture(request).height < 13 and TROUBLES[trouble])
+    with pytest.warns(VaricapWarning, match=r"1[012]\.png.*unsafe image") as warned:
+        (result,) = caption(chat, photos, concurrency=1)
+    assert result["image"].endswith("13.png") and len(warned) == 3
     assert all(request["n"] == 24 for request in chat.answered)
-    with pytest.raises(VaricapError, match="takes no images"), pytest.warns(VaricapWarning):
-        caption(Chat(lambda _: refusal(400, "m takes no images")), photos)
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_what_fails_for_any_photo_stops_the_job(trouble, photos):
+    sent = set()
+    chat = Chat(lambda request: sent.add(picture(request).height) or TROUBLES[trouble])
+    with pytest.raises(VaricapError, match=r"unsafe image.*for any photo"):
+        caption(chat, photos, concurrency=1)
+    assert sent == {10, 64}  # the first photo, and the grey one
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        None,
+        {"message": {"content": [None, 7]}},
+        choice("a dog") | {"logprobs": {"content": [{"logprob": "low"}]}},
+        choice("a dog") | {"logprobs": {"content": 3}},
+    ],
+)
+def test_a_malformed_choice_is_no_traceback(odd, photos):
+    (result,) = caption(Chat(lambda _: [odd, choice("a cat")]), photos / "10.png", n=1, pool=2)
+    assert result["captions"] in (["A dog."], ["A cat."])
+
+
+def test_the_field_that_an_error_names_is_the_one_left_out(photos):
+    body = json.dumps({"error": {"message": "No such choice", "param": "seed"}}).encode()
+    chat = Chat(lambda request: "seed" in request and (400, JSON, body))
+    caption(chat, photos / "10.png")
+    assert [(each["n"], each["logprobs"]) for each in chat.answered] == [(24, True)]
+
+
+def test_replies_that_are_on_their_way_are_saved_before_the_job_stops(photos, tmp_path):
+    begun, failed = threading.Event(), threading.Event()
+
+    def slow_then_refused(request):
+        if picture(request).height == 10:
+            begun.set()
+            failed.wait(30)
+            return time.sleep(0.2)
+        begun.wait(30)
+        failed.set()
+        return refusal(401, "out of credit")
+
+    with pytest.raises(VaricapError, match="out of credit"):
+        caption(Chat(slow_then_refused), photos, concurrency=2, out=tmp_path / "o.json")
+    caption(chat := Chat(), photos, out=tmp_path / "o.json")
+    assert sorted(picture(each).height for each in chat.answered) == [11, 12, 13]
 
 
 def test_a_stopped_job_continues_and_never_shows_the_key(photos, tmp_path, monkeypatch, capsys):

@@ -1,20 +1,20 @@
 """`varicap caption`."""
 
+import os
 from pathlib import Path
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_sets
-from varicap.data.photos import find_photos
-from varicap.decoding.table import COUNT_HELP, DECODER_HELP, DECODERS
-from varicap.inference.options import LoadOptions
-from varicap.selection.output import check_captions_file
-from varicap.text.style import Style
-from varicap.workflows.caption import load
+from varicap.data.photos import photos_at
+from varicap.decoding.table import DECODERS
+from varicap.errors import VaricapError
+from varicap.jobs.caption_file import check_captions_file
+from varicap.workflows.caption import CaptionOptions, load
+from varicap.writers.options import LoadOptions
 
 LoadFlags: Any = flags(LoadOptions)
+CaptionFlags: Any = flags(CaptionOptions)
 DecoderFlags: Any = flags(DECODERS, title="Decoder")
 
 
@@ -23,16 +23,7 @@ def caption(
     /,
     *,
     loading: LoadFlags = None,
-    n: Annotated[int | None, Parameter(name="-n", help=COUNT_HELP)] = None,
-    decoder: Annotated[str, Parameter(help=DECODER_HELP)] = "select",
-    style: Style | None = None,
-    prefix: str | None = None,
-    max_tokens: int | None = None,
-    scores: bool = False,
-    out: Path | None = None,
-    sidecars: bool = False,
-    overwrite: bool = False,
-    seed: int = 0,
+    captioning: CaptionFlags = None,
     json: Json = False,
     decoding: DecoderFlags = None,
 ) -> int:
@@ -40,33 +31,14 @@ def caption(
 
     Args:
         photos: Photos, and folders of photos.
-        style: sentence has a capital and a full stop, and is a pretrained model's default. plain
-            is in lower case, without punctuation.
-        prefix: The words that each caption starts with.
-        max_tokens: The longest caption. Above 32, a pretrained model may write several sentences.
-        scores: Add each caption's estimate under select, or else its log-probability.
-        out: Write this .json, .jsonl or .csv file. The same command continues an
-            interrupted job.
-        sidecars: Write a .txt beside each photo that has none.
-        overwrite: Replace --out, or the .txt files.
-        seed: The same seed gives a photo the same captions.
     """
-    paths = find_photos(photos)
-    if out:  # before the model takes its time to load
-        check_captions_file(out, overwrite=overwrite)
-    results = load(**given(loading)).caption(
-        paths,
-        n,
-        decoder=decoder,
-        style=style,
-        prefix=prefix,
-        max_tokens=max_tokens,
-        scores=scores,
-        seed=seed,
-        out=out,
-        sidecars=sidecars,
-        overwrite=overwrite,
-        **given(decoding),
-    )
-    print_sets(results, out or ("their .txt files" if sidecars else None), as_json=json)
-    return int(len(results) < len(paths))
+    # Mistakes are looked for before the model takes its time to load.
+    options = CaptionOptions(**given(captioning))
+    if missing := next((path for path in photos if not os.path.lexists(path)), None):
+        raise VaricapError(f"There is no photo or folder {missing}. Check the path.")
+    paths = [photo for path in photos for photo in photos_at(path)]
+    if options.out:
+        check_captions_file(Path(options.out), overwrite=options.overwrite)
+    saved_in = options.out or ("their .txt files" if options.sidecars else None)
+    report = load(**given(loading)).run(paths, options, given(decoding), keep=json or not saved_in)
+    return print_sets(report, saved_in, as_json=json)

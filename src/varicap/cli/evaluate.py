@@ -3,16 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from varicap import evaluation
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_table, print_text
 from varicap.cli.score import PerImageFile, print_scores, with_per_image_file
 from varicap.decoding.table import DECODERS
-from varicap.inference.evaluation import EvaluateOptions
 from varicap.processes import join_group
 from varicap.scoring import keys
-from varicap.workflows import evaluate as workflow
 
-EvaluateFlags: Any = flags(EvaluateOptions, without=("model", "per_image"))
+EvaluateFlags: Any = flags(evaluation.EvaluateOptions, without=("model", "per_image"))
 DecoderFlags: Any = flags(DECODERS, title="Decoder")
 
 
@@ -32,7 +31,7 @@ def evaluate(
     """
     keywords = given(options, decoding)
     result = with_per_image_file(
-        lambda: workflow.evaluate(model, per_image=per_image is not None, **keywords),
+        lambda: evaluation.evaluate(model, per_image=per_image is not None, **keywords),
         per_image,
         keywords.get("overwrite", False),
         join_group(),

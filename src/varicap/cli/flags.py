@@ -47,7 +47,7 @@ def _flag(
     for owner, each in specs.items():
         defaults.setdefault(each.default, []).append(owner)
     usual, *others = defaults
-    if usual not in (None, MISSING, ()) and usual is not False:
+    if usual not in (None, MISSING, ()) and usual is not False and "By default" not in text:
         exceptions = (f"; {value} for {', '.join(defaults[value])}" for value in others)
         usual = ", ".join(usual) if isinstance(usual, tuple) else usual
         text += f" [default: {usual}{''.join(exceptions)}]"

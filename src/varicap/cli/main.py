@@ -1,23 +1,23 @@
-"""The `varicap` command: finds the verb, and turns mistakes into short messages."""
+"""The `varicap` command: finds the command, and turns mistakes into short messages."""
 
 import io
+import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout
-from contextvars import copy_context
-from functools import partial
+from contextlib import nullcontext, redirect_stdout, suppress
+from functools import cache, partial
+from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from varicap.cli.advice import fitted
 from varicap.cli.output import writing_results
-from varicap.errors import VaricapError, not_installed, unknown
-from varicap.progress import rewording, say, speaks
+from varicap.errors import VaricapError, not_installed, spelling_options, unknown, worded
+from varicap.progress import say, speaks
 from varicap.version import __version__
 
-# Each verb lives in the module of its name, which is imported only when it is used.
+# Each command lives in the module of its name, which is imported only when it is used.
 COMMANDS = {
     "demo": "Train, fine-tune and compare captioners on generated scenes, with no download.",
     "prepare": "Turn caption files and photos or features into a dataset.",
@@ -32,9 +32,10 @@ COMMANDS = {
 }
 _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
 _USE_LESS_MEMORY = (
-    "There is not enough memory. Cut each batch into parts with --accumulate. To write fewer "
-    "captions at once, set the environment variable VARICAP_DECODING_ROWS, for example to 256."
+    "cut each batch into parts with {accumulate}",
+    "write fewer captions at once, with the environment variable VARICAP_DECODING_ROWS=256",
 )
+_INTERRUPTED = 130
 
 
 def build_app() -> App:
@@ -51,26 +52,32 @@ def build_app() -> App:
     return app
 
 
-def _check_verb(arguments: Sequence[str]) -> None:
-    """To suggest a verb, cyclopts would import every one of them, and with them torch."""
+def _check_command(arguments: Sequence[str]) -> None:
+    """To suggest a command, cyclopts would import every one of them, and with them torch."""
     if arguments and arguments[0] not in (*COMMANDS, "--help", "-h", "--version"):
         raise unknown("command", arguments[0], COMMANDS)
 
 
-def flags_of(verb: str) -> set[str]:
+@cache
+def flags_of(command: str) -> set[str]:
     app = build_app()
-    arguments = app[verb].assemble_argument_collection(default_parameter=app.default_parameter)
-    return {"--help", *(name for each in arguments for name in each.names)}
+    arguments = app[command].assemble_argument_collection(default_parameter=app.default_parameter)
+    return {name for each in arguments for name in each.names}
 
 
-def fit_to(verb: str, message: str) -> str:
-    if "--" not in message or verb not in COMMANDS:
-        return message
-    if verb == "study":
-        from varicap.studies.study_file import SETTINGS
+def as_flag(command: str, name: str, value: str) -> str | None:
+    flag = "-n" if name == "n" else "--" + name.replace("_", "-")
+    if flag not in flags_of(command):
+        return None
+    return flag if value in ("", "True") else f"{flag} {value}"
 
-        return fitted(message, flags_of(verb), SETTINGS)
-    return fitted(message, flags_of(verb))
+
+def run_and_exit() -> NoReturn:
+    if (status := main()) == _INTERRUPTED:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)  # Python would wait for its threads' downloads and requests
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -79,7 +86,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a narrow locale must not lose results
     try:
-        return copy_context().run(_run, arguments)
+        with spelling_options(partial(as_flag, arguments[0] if arguments else "")):
+            return _run(arguments)
     except BrokenPipeError:  # the reader has gone, as `head` does
         return 141
     except OSError as error:
@@ -91,19 +99,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"Error: {not_installed(error)}")
     except KeyboardInterrupt:
         say("Interrupted.")
-        return 130
+        return _INTERRUPTED
     return 2
 
 
 def _run(arguments: Sequence[str]) -> int:
-    rewording.set(partial(fit_to, arguments[0] if arguments else ""))
     try:
         with (
             warnings.catch_warnings(),
             nullcontext() if speaks() else redirect_stdout(io.StringIO()),
         ):
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-            _check_verb(arguments)
+            _check_command(arguments)
             status: int = build_app()(arguments, exit_on_error=False, print_error=False) or 0
         with writing_results():
             sys.stdout.flush()
@@ -113,5 +120,5 @@ def _run(arguments: Sequence[str]) -> int:
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not _OUT_OF_MEMORY.search(str(error)):
             raise
-        say(f"Error: {_USE_LESS_MEMORY}", always=True)
+        say(worded("Error: There is not enough memory.", *_USE_LESS_MEMORY), always=True)
     return 2

@@ -3,12 +3,15 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from varicap.errors import VaricapError, counted
 from varicap.progress import printable
+
+if TYPE_CHECKING:
+    from varicap.jobs.job import JobReport
 
 
 @contextmanager
@@ -41,14 +44,16 @@ def print_captions(title: str, captions: list[str], scores: Sequence[float] = ()
         print_text(f"  {scores[place]:6.1f}  {caption}" if scores else f"  {caption}")
 
 
-def print_sets(results: Sequence[Mapping[str, Any]], saved_in: object, *, as_json: bool) -> None:
+def print_sets(report: "JobReport", saved_in: object, *, as_json: bool) -> int:
+    """Returns the exit status."""
     if as_json:
-        print_json(results)
+        print_json(report.results)
     elif saved_in:
-        print_text(f"The captions of {counted(len(results), 'photo')} are in {saved_in}.")
+        print_text(f"The captions of {counted(report.finished, 'photo')} are in {saved_in}.")
     else:
-        for result in results:
+        for result in report.results:
             print_captions(result["image"], result["captions"], result.get("scores", ()))
+    return int(report.skipped > 0)
 
 
 @writing_results()

@@ -7,7 +7,6 @@ from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_text
 from varicap.data.prepare.options import PrepareOptions, PrepareResult
 from varicap.errors import counted
-from varicap.workflows import prepare as workflow
 
 PrepareFlags: Any = flags(PrepareOptions, without=("captions",))
 
@@ -20,7 +19,9 @@ def prepare(captions: Path, /, *, options: PrepareFlags, json: Json = False) -> 
     Args:
         captions: A caption file, or a folder with a metadata file or a .txt beside each photo.
     """
-    summary = workflow.prepare(captions, **given(options))
+    from varicap.data.prepare import job  # `--help` needn't wait for NumPy
+
+    summary = job.prepare(captions, **given(options))
     if json:
         print_json(summary)
     else:

@@ -1,7 +1,6 @@
 """`varicap score`, and the table of scores that other commands print too."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -64,8 +63,7 @@ def with_per_image_file(
     """Save the whole result of `work` at `path`, and return it without each image's scores."""
     if path is None:
         return work()
-    with ExitStack() as held:
-        group.on_main(lambda: held.enter_context(reserved(path, overwrite=overwrite)))
+    with group.holding(reserved(path, overwrite=overwrite)):
         result = work()
         group.on_main(lambda: write_json(path, result))
     del result["per_image"]

@@ -6,18 +6,20 @@ from typing import Any
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_sets
 from varicap.errors import VaricapError
-from varicap.workflows import select as workflow
+from varicap.writers.options import SelectOptions
 
-SelectFlags: Any = flags(workflow.SelectOptions, without=("candidates",))
+SelectFlags: Any = flags(SelectOptions, without=("candidates",))
 
 
-def select(*candidates: Path, options: SelectFlags = None, json: Json = False) -> None:
+def select(*candidates: Path, options: SelectFlags = None, json: Json = False) -> int:
     """Choose an accurate and varied set for each image from captions that you already have.
 
     Args:
         candidates: Files in any caption format. Together they make each image's pool.
     """
+    from varicap.workflows.select import run_select  # `--help` needn't wait for Numba
+
     if not candidates:
         raise VaricapError("Name one or more files of captions to choose from.")
-    keywords = given(options)
-    print_sets(workflow.select(list(candidates), **keywords), keywords.get("out"), as_json=json)
+    chosen = SelectOptions(list(candidates), **given(options))
+    return print_sets(run_select(chosen), chosen.out, as_json=json)

@@ -5,17 +5,15 @@ import secrets
 import socket
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import varicap
+from varicap.captioning.presets import default_model
 from varicap.cli.flags import flags, given
 from varicap.cli.output import print_text
 from varicap.errors import VaricapError
-from varicap.inference.options import LoadOptions
-from varicap.models.defaults import default_model
 from varicap.options import check
-
-if TYPE_CHECKING:
-    from varicap.inference.loaded_model import LoadedModel
+from varicap.writers.options import LoadOptions
 
 LoadFlags: Any = flags(LoadOptions)
 
@@ -50,7 +48,7 @@ def serve(
             f"Serving needs {error.name}. Install varicap with its `serve` extra."
         ) from error
     if out and not folder:
-        raise VaricapError("--out holds the captions of a folder's photos. Name that folder too.")
+        raise VaricapError("A captions file needs the folder of its photos. Name that too.")
     keywords = given(loading)
     options = LoadOptions(**keywords)
     album = Album(folder, out) if folder else None
@@ -68,12 +66,8 @@ def serve(
 
     sys.setswitchinterval(0.0005)  # or each file that a request reads waits 5 ms for the model
 
-    def load() -> "LoadedModel":
-        from varicap.workflows.caption import load  # torch is slow to import
-
-        return load(**keywords)
-
-    app = build_app(Worker(load), album, str(options.model or default_model(options.prompt)), token)
+    worker = Worker(lambda: varicap.load(**keywords))  # which imports torch, on its own thread
+    app = build_app(worker, album, str(options.model or default_model(options.prompt)), token)
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)
     uvicorn.Server(config).run([listener])
 
@@ -84,7 +78,7 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise VaricapError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port."
+            f"Cannot listen on {host}, port {port}: {error.strerror}.", "choose another {port}"
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a small reply waits 40 ms
     return listener

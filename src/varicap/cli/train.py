@@ -10,9 +10,8 @@ from varicap.cli.output import print_json, print_table, print_text
 from varicap.errors import counted
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS
 from varicap.objectives.table import OBJECTIVES
-from varicap.training.job import TrainOptions
+from varicap.training import job as training_job
 from varicap.training.options import TrainingOptions
-from varicap.workflows.train import train as train_run
 
 _MODEL_HELP = (
     f"{', '.join(MODELS)}, a pretrained model's hub id or folder, or package.module:Class. "
@@ -22,7 +21,7 @@ _OBJECTIVE_HELP = (
     f"{', '.join(OBJECTIVES)}, or package.module:Class. "
     "[default: xe, or with --init and no --targets partial-off-policy]"
 )
-TrainFlags: Any = flags(TrainOptions, without=("dataset",))
+TrainFlags: Any = flags(training_job.TrainOptions, without=("dataset",))
 TrainingFlags: Any = flags(TrainingOptions, title="Training (defaults are those of xe)")
 ObjectiveFlags: Any = flags({k: v.options_type for k, v in OBJECTIVES.items()}, title="Objective")
 ModelFlags: Any = flags({k: v.options_type for k, v in MODELS.items()}, title="Model")
@@ -48,7 +47,7 @@ def train(
         dataset: A folder made by `varicap prepare`.
     """
     options = given(job, training, of_objective, of_model, of_pretrained)
-    summary = train_run(dataset, model=model, objective=objective, **options)
+    summary = training_job.train(dataset, model=model, objective=objective, **options)
     if json:
         print_json(summary)
         return

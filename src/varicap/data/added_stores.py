@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
 from varicap.data.dataset import STORES, Dataset
@@ -42,8 +41,7 @@ def photos_of(dataset: Dataset, images: list[int], reader: str) -> list[Path]:
     photos = [photo for image in images if (photo := dataset.photo(image))]
     if len(photos) < len(images):
         raise VaricapError(
-            f"{reader} reads photos, and {dataset.path} has only features. Prepare it with "
-            "--images."
+            f"{reader} reads photos, and {dataset.path} has only features. Prepare it from photos."
         )
     if missing := [photo for photo in photos if not photo.is_file()]:
         raise VaricapError(
@@ -56,8 +54,7 @@ def photos_of(dataset: Dataset, images: list[int], reader: str) -> list[Path]:
 def _encode(
     path: Path, photos: list[Path], spec: EncoderSpec, encoder: Encoder, group: ProcessGroup
 ) -> None:
-    with ExitStack() as held:
-        group.on_main(lambda: held.enter_context(locked(path)))
+    with group.holding(locked(path)):
         if group.is_main:
             encode_photos(path, photos, spec, encoder, group)
             (path / PROGRESS).unlink()

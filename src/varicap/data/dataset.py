@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 
 from varicap.data.store import FORMAT_VERSION, PREPARE_AGAIN, FeatureStore, Regions
 from varicap.errors import VaricapError, unknown
-from varicap.files import StrPath, as_stored, read_manifest
+from varicap.files import StrPath, as_stored, read_manifest, read_stored
 from varicap.text.caption import Caption
 from varicap.text.readers.records import SPLITS
 from varicap.text.tokenizer import tokenize
@@ -68,7 +68,7 @@ class Dataset:
         self.vocabulary = Vocabulary.load(path / VOCABULARY, self.tokenizer)
         self.features = FeatureStore(path / STORES / manifest["features"])
         self.regions: Callable[[int], Regions] = self.features.__getitem__  # what models read
-        images = as_stored(_parse(path / IMAGES), _Images, path / IMAGES, PREPARE_AGAIN)
+        images = read_stored(path / IMAGES, _Images, PREPARE_AGAIN)
         self.ids: list[str] = images["id"]
         self._splits = np.array(images["split"])
         self.photo_names: list[str | None] = images["photo"]
@@ -190,10 +190,3 @@ class Dataset:
         from varicap.metrics.frequencies import DocumentFrequencies  # imports Numba
 
         return DocumentFrequencies.load(self.path / FREQUENCIES)
-
-
-def _parse(path: Path) -> object:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise VaricapError(f"{path} is damaged ({error}). {PREPARE_AGAIN}") from error

@@ -10,6 +10,7 @@ from PIL import Image
 
 from varicap.data.encoders.encoder import DEFAULT_ENCODER
 from varicap.data.photos import Photo, load_photo
+from varicap.devices import choose_device
 from varicap.errors import VaricapError
 from varicap.files import StrPath
 from varicap.metrics.ngrams import Floats
@@ -26,32 +27,25 @@ _CLIP_OPENING, _CLIP_WEIGHT = "A photo depicts ", 2.5
 class ImageText:
     """An `Embedder`. It remembers its vectors, since captions and photos come again."""
 
-    def __init__(self, name: StrPath | None, device: torch.device) -> None:
+    def __init__(self, name: StrPath | None, device: torch.device | str) -> None:
         import transformers
-        from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-        from varicap.data import hub
+        from varicap.clients.hub import Repository
 
-        name, role = str(name or DEFAULT_ENCODER), "image-text model"
-        revision = hub.current_revision(role, name)
-        with hub.loading(role, name):
-            source = hub.source(name, revision, "tokenizer_config.json")
-            self._model: Any = transformers.AutoModel.from_pretrained(
-                name, dtype=torch.float32, **hub.weights_source(source)
+        name = str(name or DEFAULT_ENCODER)
+        repository = Repository("image-text model", name)
+        self._model, _ = repository.network(transformers.AutoModel, dtype=torch.float32)
+        if not all(hasattr(self._model, f"get_{each}_features") for each in ("text", "image")):
+            raise VaricapError(
+                f"{name} doesn't put texts and images in one space, as CLIP and SigLIP do.",
+                "choose another {image_text_model}",
             )
-            if not all(hasattr(self._model, f"get_{each}_features") for each in ("text", "image")):
-                raise VaricapError(
-                    f"{name} doesn't put texts and images in one space, as CLIP and SigLIP do. "
-                    "Choose another --image-text-model."
-                )
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
-            self._images = AutoImageProcessor.from_pretrained(
-                name, backend=hub.PIL_BACKEND, **source
-            )
-        self._model.to(device).eval()
+        self._tokenizer = repository.load(transformers.AutoTokenizer)
+        self._images = repository.image_processor()
+        self._model.to(choose_device(str(device)))
         self._is_siglip = self._model.config.model_type.startswith("siglip")
         self._vectors: dict[Hashable, Floats] = {}
-        self.signature = f"{name}@{revision[:12]}" if revision else name
+        self.signature = f"{name}@{repository.revision[:12]}" if repository.revision else name
         self.cut_texts: list[str] = []
 
     def photos(self, paths: Sequence[Path]) -> Floats:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
@@ -12,7 +12,7 @@ import pillow_heif
 from numpy.typing import ArrayLike, NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from varicap.errors import VaricapError, counted, warn
+from varicap.errors import ItemError, VaricapError, counted, warn
 from varicap.files import StrPath
 from varicap.text.names import PHOTO_SUFFIXES, is_photo_name
 from varicap.text.readers.folders import files_under
@@ -57,33 +57,14 @@ def photos_under(folder: Path) -> list[str]:
     return photos
 
 
-def find_photos(paths: Iterable[StrPath]) -> list[Path]:
-    """Each file as given, and each folder's photos at any depth, sorted. None comes twice."""
-    photos: list[Path] = []
-    for path in map(Path, paths):
-        if not path.exists():
-            raise VaricapError(f"There is no photo or folder {path}. Check the path.")
-        found = [path]
-        if path.is_dir():
-            found = [path / name for name in photos_under(path)]
-        if not found:
-            raise VaricapError(f"{path} holds no {_FORMAT_NAMES} photos. Name another folder.")
-        photos += found
-    return list(dict.fromkeys(photos))
-
-
-def list_photos(photos: Photo | Iterable[Photo]) -> dict[Path | int, Photo]:
-    """By its path, or else by its place in the list. A folder stands for its photos."""
-    is_one = isinstance(photos, str | bytes | os.PathLike) or hasattr(photos, "read")
-    if is_one or getattr(photos, "ndim", 0) in (2, 3) or not isinstance(photos, Iterable):
-        photos = [photos]  # type: ignore[list-item]
-    listed: dict[Path | int, Photo] = {}
-    for place, photo in enumerate(photos):
-        if isinstance(photo, str | os.PathLike):
-            listed |= {path: path for path in find_photos([photo])}
-        else:
-            listed[place] = photo
-    return listed
+def photos_at(path: StrPath) -> list[str]:
+    """A folder's photos at any depth, sorted. Any other path stands for itself."""
+    path = Path(path)
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look)
+        return [str(path)]
+    if not (names := photos_under(path)):
+        raise VaricapError(f"{path} holds no {_FORMAT_NAMES} photos. Name another folder.")
+    return [str(path / name) for name in names]
 
 
 def load_photo(photo: Photo, name: object = None) -> Image.Image:
@@ -140,7 +121,7 @@ def _opened(source: Photo, name: object) -> Iterator[Image.Image]:
             cause = f"{error.strerror}. Check the path"
         else:
             cause = f"it is damaged ({str(error).strip()}). Replace it"
-    raise VaricapError(f"Cannot read the photo {name}: {cause}.")
+    raise ItemError(f"Cannot read the photo {name}: {cause}.")
 
 
 def _open(source: Photo) -> AbstractContextManager[Image.Image]:

@@ -105,10 +105,11 @@ class FeatureStore:
             ) from error
 
 
-class StoreWriter:
+class StoreWriter(ExitStack):
     """Appends images to a store, and continues after the last checkpoint of the same `job`."""
 
     def __init__(self, path: Path, encoder: EncoderSpec | None, job: str) -> None:
+        super().__init__()
         self._path, self._encoder, self._job = path, encoder, job
         self._names = [*_TYPES, *([_CATEGORIES] if encoder and encoder.detects else [])]
         path.mkdir(parents=True, exist_ok=True)
@@ -130,11 +131,8 @@ class StoreWriter:
             }
             for name, file in self._files.items():
                 file.truncate(self._sizes[name])
-            self._open = stack.pop_all()
+            self.enter_context(stack.pop_all())
         return self
-
-    def __exit__(self, *_: object) -> None:
-        self._open.close()
 
     def append(
         self, features: NDArray[Any], boxes: NDArray[Any] | None, categories: Sequence[str] = ()

@@ -10,7 +10,7 @@ from varicap.decoding.decoder import Decoder, Request, worth_checking
 from varicap.errors import VaricapError
 from varicap.models.captioner import Captioner, Encoded
 from varicap.options import option
-from varicap.text.caption import BOUNDARY, Caption
+from varicap.text.caption import BOUNDARY, Samples
 
 
 @torch.no_grad()
@@ -85,9 +85,9 @@ def _extend(
 class Beam(Decoder):
     beam_size: int = option(5, "Beams, raised to -n if that is more.", at_least=1, at_most=1024)
 
-    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[list[Caption]]:
+    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
         beams = beam_search(model, memory, self.rows(request.n), generator=request.generator)
-        return [captions[: request.n] for captions in beams.decode(model.vocabulary)]
+        return [Samples(captions[: request.n]) for captions in beams.decode(model.vocabulary)]
 
     def rows(self, n: int) -> int:
         return max(n, self.beam_size)
@@ -101,7 +101,7 @@ class DiverseBeam(Decoder):
         0.5, "Cost of a word, for each earlier group's beam that has just used it.", at_least=0
     )
 
-    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[list[Caption]]:
+    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
         beams = beam_search(
             model,
             memory,
@@ -110,14 +110,15 @@ class DiverseBeam(Decoder):
             self.hamming_penalty,
             request.generator,
         )
-        return [captions[: request.n] for captions in beams.decode(model.vocabulary)]
+        return [Samples(captions[: request.n]) for captions in beams.decode(model.vocabulary)]
 
-    def count(self, model: Captioner, n: int | None) -> int:
-        n = super().count(model, n)
+    def count(self, n: int | None) -> int:
+        n = super().count(n)
         if n > self.rows(n):
             raise VaricapError(
-                f"{self.groups} groups of {self.beams_per_group} beams cannot give {n} captions. "
-                "Raise --groups or --beams-per-group, or lower -n."
+                f"{self.groups} groups of {self.beams_per_group} beams cannot give {n} captions.",
+                "raise {groups} or {beams_per_group}",
+                "lower {n}",
             )
         return n
 

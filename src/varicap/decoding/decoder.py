@@ -1,20 +1,19 @@
-"""What a decoder is: its options, and a way to give encoded images n captions each."""
+"""What a decoder is: its options, and a way to write captions for encoded images."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 
+from varicap.captioning.presets import DEFAULT_COUNT
 from varicap.errors import VaricapError
-from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.captioner import Captioner, Encoded
 from varicap.options import Options, check
-from varicap.text.caption import Caption
+from varicap.text.caption import Caption, Samples
 
-DEFAULT_COUNT = 5
 _MOST_CAPTIONS = 1000
 _ROWS_PER_BATCH = {"cpu": 640}
 _ROWS_PER_BATCH_ELSEWHERE = 4096
@@ -24,11 +23,9 @@ _IMAGES_PER_BATCH = 128
 @dataclass(frozen=True)
 class Request:
     n: int  # captions per image
-    frequencies: DocumentFrequencies  # of the model's training split
     generator: torch.Generator | None = None  # None for torch's own
     # A stream for each image, for the decoders that keep images `independent`.
     generators: Sequence[torch.Generator] = ()
-    people_self_cider: float = 0.0  # under `frequencies`, for a "human" that has no calibration
 
     def streams(self, images: int) -> Sequence[torch.Generator | None]:
         return self.generators or [self.generator] * images
@@ -38,22 +35,25 @@ class Request:
 class Decoder(Options, ABC):
     independent: ClassVar = False  # whether an image's captions ignore the others in its batch
 
-    @classmethod
-    def defaults_for(cls, model: type[Captioner], given: Mapping[str, object]) -> dict[str, object]:
-        """Where the defaults depend on the model, or on other options."""
-        return {}
-
     @abstractmethod
-    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[list[Caption]]:
+    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
         """Each image's captions."""
 
-    def count(self, model: Captioner, n: int | None) -> int:
+    def samples(self, drawn: list[Caption]) -> Samples:
+        """From one image's captions, whoever drew them."""
+        return Samples(drawn)
+
+    def sampling(self) -> dict[str, float]:
+        """The settings for a server, which draws the words itself."""
+        return {"temperature": 0}
+
+    def count(self, n: int | None) -> int:
         """The number of captions per image to give, or an error if `n` is out of reach."""
-        return (
-            DEFAULT_COUNT
-            if n is None
-            else int(check("n", n, int, at_least=1, at_most=_MOST_CAPTIONS))
-        )
+        usual = DEFAULT_COUNT if n is None else n
+        return int(check("n", usual, int, at_least=1, at_most=_MOST_CAPTIONS))
+
+    def check_model(self, model: Captioner, n: int) -> None:
+        """Refuse a model from which it can't get `n` captions."""
 
     def rows(self, n: int) -> int:
         """How many captions of one image are in the making at once."""

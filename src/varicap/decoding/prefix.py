@@ -34,13 +34,10 @@ class Prefixed(Captioner[Encoded, _Counted]):
         self.most_greedy_captions = model.most_greedy_captions
         self._prefix = model.vocabulary.encode_text(prefix)
         if UNKNOWN in self._prefix or not self._prefix:
-            raise VaricapError(
-                f"This model doesn't know every word of {prefix!r}. Change --prefix."
-            )
+            raise VaricapError(f"This model doesn't know every word of {prefix!r}. Use others.")
         if len(self._prefix) >= model.max_length - 1:
             raise VaricapError(
-                f"{prefix!r} leaves no room in a caption of {model.max_length} tokens. Shorten "
-                "--prefix, or raise --max-tokens."
+                f"{prefix!r} leaves no room in {model.max_length} tokens.", "raise {max_tokens}"
             )
 
     def encode(self, images: Images) -> Encoded:

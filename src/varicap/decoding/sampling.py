@@ -11,7 +11,7 @@ from varicap.decoding.decoder import Decoder, Request, worth_checking
 from varicap.errors import VaricapError
 from varicap.models.captioner import Captioner, Encoded, unfinished_rows
 from varicap.options import option
-from varicap.text.caption import BOUNDARY, Caption
+from varicap.text.caption import BOUNDARY, Samples
 
 Choose = Callable[[Tensor, torch.Generator | None], Tensor]  # from logits to the next tokens
 
@@ -80,9 +80,12 @@ class Sample(Decoder):
         1.0, "Draw among the likeliest words that hold this probability.", above=0, at_most=1
     )
 
-    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[list[Caption]]:
+    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
         tokens = generate(model, memory, request.n, self.choose, request.generator, scored=True)
-        return tokens.decode(model.vocabulary)
+        return list(map(Samples, tokens.decode(model.vocabulary)))
+
+    def sampling(self) -> dict[str, float]:
+        return {"temperature": self.temperature} | ({"top_p": self.top_p} if self.top_p < 1 else {})
 
     def choose(self, logits: Tensor, generator: torch.Generator | None = None) -> Tensor:
         if self.temperature != 1:
@@ -105,25 +108,26 @@ class Greedy(Decoder):
         at_least=0,
     )
 
-    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[list[Caption]]:
+    def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
         usual = model.latent_scale if request.n > 1 else 1.0
         scale = usual if self.latent_scale is None else self.latent_scale
         noise = model.greedy_noise(len(memory), request.n, scale, request.generator)
         tokens = generate(model, memory, request.n, likeliest, scored=True, noise=noise)
-        return tokens.decode(model.vocabulary)
+        return list(map(Samples, tokens.decode(model.vocabulary)))
 
-    def count(self, model: Captioner, n: int | None) -> int:
-        n = super().count(model, 1 if n is None else n)
+    def count(self, n: int | None) -> int:
+        return super().count(1 if n is None else n)
+
+    def check_model(self, model: Captioner, n: int) -> None:
         if self.latent_scale is not None and not model.noise_width:
-            raise VaricapError("This model has no latents to scale. Leave out --latent-scale.")
+            raise VaricapError("This model has no latents to scale.", "leave out {latent_scale}")
         if n > 1 and not model.noise_width:
             raise VaricapError(
-                f"Greedy decoding gives this model one caption, not {n}: it has no latents to "
-                "redraw. Pass -n 1, or choose another decoder."
+                "This model has no latents, so greedy decoding gives one caption.",
+                "pass {n:1}",
+                "change {decoder}",
             )
-        if n > model.most_greedy_captions:
+        if n > (most := model.most_greedy_captions):
             raise VaricapError(
-                f"Greedy decoding gives this model at most {model.most_greedy_captions} captions, "
-                f"not {n}. Lower -n, or choose another decoder."
+                f"Greedy decoding gives this model at most {most} captions.", "lower {n}"
             )
-        return n

@@ -1,30 +1,49 @@
-"""The decoders, by the names that `--decoder` takes."""
+"""The ways to decode, by the names that `--decoder` takes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple, Self
 
+from varicap.captioning.presets import DEFAULT_COUNT, Selection
 from varicap.decoding.beam import Beam, DiverseBeam
 from varicap.decoding.decoder import Decoder
+from varicap.decoding.pool_sampler import PoolSampler
 from varicap.decoding.sampling import Greedy, Sample
-from varicap.decoding.select import Select
-from varicap.models.captioner import Captioner
-from varicap.options import lookup, refuse_unused
+from varicap.options import Options, lookup, refuse_unused
 
-DECODERS: dict[str, type[Decoder]] = {
+_PLAIN: dict[str, type[Decoder]] = {
     "sample": Sample,
     "greedy": Greedy,
     "beam": Beam,
     "diverse-beam": DiverseBeam,
-    "select": Select,
 }
-COUNT_HELP = "Captions per image. By default 5, or 1 for greedy."
+DECODERS: dict[str, type[Options]] = {**_PLAIN, "select": Selection}
+COUNT_HELP = f"Captions per image. By default {DEFAULT_COUNT}, or 1 for greedy."
 DECODER_HELP = f"{', '.join(DECODERS)}."
 
 
-def make_decoder(
-    name: str, options: Mapping[str, object], model: type[Captioner] = Captioner
-) -> Decoder:
-    decoder = lookup("decoder", name, DECODERS)
+class Decoding(NamedTuple):
+    """How captions are written, and how a set is then chosen from them, if one is."""
+
+    decoder: Decoder
+    n: int  # captions per image
+    selection: Selection | None = None
+
+    @property
+    def options(self) -> Options:
+        return self.selection or self.decoder
+
+    def with_diversity(self, diversity: float) -> Self:
+        assert self.selection
+        return self._replace(selection=replace(self.selection, diversity=diversity))
+
+
+def make_decoding(
+    name: str, n: int | None, options: Mapping[str, object], preset: str = "scratch"
+) -> Decoding:
     given = {key: value for key, value in options.items() if value is not None}
-    owners = {f"--decoder {other}": each for other, each in DECODERS.items()}
-    refuse_unused(given, decoder.names(), owners)
-    return decoder.pick({**decoder.defaults_for(model, given), **given})
+    owners = {f"the decoder {other}": each for other, each in DECODERS.items()}
+    refuse_unused(given, lookup("decoder", name, DECODERS).names(), owners)
+    selection = None if name in _PLAIN else Selection.of(preset, given)
+    decoder = PoolSampler(selection=selection) if selection else _PLAIN[name].pick(given)
+    return Decoding(decoder, decoder.count(n), selection)

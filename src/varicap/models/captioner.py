@@ -99,10 +99,8 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     starts_random: ClassVar = True  # whether a new model knows nothing yet
     extends: ClassVar[str | None] = None  # a model to which it only adds weights, for `--init`
     exported_files: ClassVar[tuple[str, ...]] = ()  # what `export` writes
-    # Where this model departs from the usual defaults; for training, by `Objective.stage`.
-    option_defaults: ClassVar[Mapping[str, object]] = {}  # for new runs only
-    decoding_defaults: ClassVar[Mapping[str, object]] = {}
-    separate_draw_defaults: ClassVar[Mapping[str, object]] = {}  # for `select` with stand-ins
+    preset: ClassVar = "scratch"  # its defaults for `select`, in captioning/presets.py
+    # Where this model departs from the usual defaults, by `Objective.stage`.
     training_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     _anchor: Tensor
 
@@ -133,7 +131,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     ) -> Loss:
         """The mean cross-entropy of references, and any further loss that the model trains with."""
         if smoothing:
-            raise VaricapError("This model has no label smoothing. Leave out --label-smoothing.")
+            raise VaricapError("This model has no label smoothing.", "leave out {label_smoothing}")
         tokens = references.mask.sum()
         loss = -self.score(memory, references).sum() / tokens
         return Loss(loss, {"cross_entropy": loss.detach()}, tokens)
@@ -155,7 +153,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
         """The same model, with the same weights, and captions of at most `count` tokens."""
         if count > self.max_length:
             raise VaricapError(
-                f"This model was built for at most {self.max_length} tokens. Lower --max-tokens."
+                f"This model writes at most {self.max_length} tokens.", "lower {max_tokens}"
             )
         limited = copy.copy(self)
         limited.max_length = count
@@ -164,7 +162,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     def sharpened(self, logit_scale: float) -> Self:
         """The same model, with the same weights, whose `step` and `score` scale their logits."""
         if logit_scale != 1 and not self.scales_logits:
-            raise VaricapError("This model can't scale its logits. Pass --logit-scale 1.")
+            raise VaricapError("This model can't scale its logits.", "pass {logit_scale:1}")
         sharp = copy.copy(self)
         sharp.logit_scale = logit_scale
         return sharp
@@ -177,7 +175,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
 
     def compile_layers(self) -> None:
         """Pass the layers that gain from it through `torch.compile`."""
-        warn("--compile has no effect on this model, so it trains as usual.")
+        warn("Compiling has no effect on this model, so it trains as usual.")
 
     @classmethod
     def check_blueprint(cls, blueprint: Blueprint) -> None:

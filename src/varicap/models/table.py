@@ -65,8 +65,7 @@ def pretrained_name(source: StrPath) -> str | None:
 
 def untuned_blueprint(name: str, prompt: str | None, tokenizer: str) -> Blueprint:
     """For what `pretrained_name` gave."""
-    options = PRETRAINED_OPTIONS.pick({**Pretrained.option_defaults, "prompt": prompt})
-    return Pretrained.blueprint(name, options, tokenizer)
+    return Pretrained.blueprint(name, PRETRAINED_OPTIONS(prompt=prompt), tokenizer)
 
 
 def load_untuned(blueprint: Blueprint, dtype: torch.dtype) -> Captioner:

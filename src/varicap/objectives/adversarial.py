@@ -63,8 +63,9 @@ class Adversarial(Objective):
     def check_length(self, steps: int) -> None:
         if steps <= self.options.head_start:
             warn(
-                f"The discriminator's head start takes all {steps:,} steps, so the model won't "
-                "change. Train for longer, or lower --head-start."
+                f"The head start takes all {steps:,} steps, so only the discriminator will learn.",
+                "train for longer",
+                "lower {head_start}",
             )
 
     def forward(self, model: Captioner, batch: Batch) -> Loss:

@@ -56,16 +56,17 @@ class OffPolicyOptions(PolicyGradientOptions):
         super().__post_init__()
         if self.samples == 1 and self.baseline.startswith("mean"):
             raise VaricapError(
-                f"The {self.baseline} baseline needs 2 or more samples. "
-                "With one, pass --baseline similarity."
+                f"The {self.baseline} baseline needs 2 or more samples.",
+                "with one, pass {baseline:similarity}",
             )
         if self.ratio_floor > self.ratio_bound:
-            raise VaricapError("--ratio-floor is above --ratio-bound. Lower it.")
+            raise VaricapError("The ratio's floor is above its bound.", "lower {ratio_floor}")
 
     @classmethod
     def pick(cls, given: Mapping[str, Any]) -> Self:
-        limited = {"ratio_bound", "ratio_floor"} & given.keys()
-        return super().pick({"ratio": "truncated", **given} if limited else given)
+        if "ratio" not in given and {"ratio_bound", "ratio_floor"} & given.keys():
+            raise VaricapError("The default ratio has no bound or floor.", "add {ratio:truncated}")
+        return super().pick(given)
 
 
 class PartialOffPolicy(PolicyGradient):

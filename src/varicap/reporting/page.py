@@ -34,7 +34,7 @@ def files_folder(page: Path) -> Path:
 
 def check_destination(page: Path, *, overwrite: bool) -> None:
     if page.suffix.lower() not in (".html", ".htm"):
-        raise VaricapError(f"--out must end in .html, and {page} doesn't.")
+        raise VaricapError(f"The report must end in .html, and {page} doesn't.", "change {out}")
     check_output_file(page, overwrite=overwrite)
     check_folder(files_folder(page), _REPORT)
 

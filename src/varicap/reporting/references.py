@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Self
 
 from varicap.data.dataset import Dataset
-from varicap.errors import VaricapError, warn
+from varicap.errors import warn
 from varicap.files import StrPath
 from varicap.reporting.results import Result
 from varicap.scoring import inputs, keys
 from varicap.scoring.scorer import DEFAULT_RESAMPLES, Scorer
-from varicap.text.names import PHOTO_SUFFIXES, match_listing
-from varicap.text.readers.folders import files_under
+from varicap.text.readers.folders import PhotoFolder
 
 
 @dataclass(frozen=True)
@@ -37,19 +36,9 @@ class References:
     @classmethod
     def of_file(cls, path: StrPath, images: StrPath | None, split: str | None) -> Self:
         table = inputs.load(path, "references", split=split)
-        photos = {}
-        if images is not None:
-            if not Path(images).is_dir():
-                raise VaricapError(f"{images} is not a folder. Give --images that of the photos.")
-            listing = files_under(Path(images), PHOTO_SUFFIXES)
-            found = match_listing(table.named(table.captions), listing)
-            photos = {
-                image: Path(images) / listing[place]
-                for image, (place, _) in zip(table.captions, found, strict=True)
-                if place is not None
-            }
-            if not photos:
-                warn(f"{images} has none of the photos that {path} names.")
+        photos = {} if images is None else PhotoFolder(images).find(table.named(table.captions))
+        if images is not None and not photos:
+            warn(f"{images} has none of the photos that {path} names.")
         return cls(table.captions, photos, "ptb", str(path), table.file_names)
 
     def score(self, path: Path) -> Result:

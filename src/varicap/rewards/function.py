@@ -48,8 +48,8 @@ class FunctionReward:
 
     def _failure(self, what: str) -> VaricapError:
         return VaricapError(
-            f"The reward {self._name} {what.rstrip('.')}. Put that right. The last checkpoint is "
-            "unharmed. Add --resume to continue from it."
+            f"The reward {self._name} {what.rstrip('.')}. The last checkpoint is unharmed.",
+            "put that right, and continue with {resume:True}",
         )
 
 

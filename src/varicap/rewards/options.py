@@ -41,7 +41,7 @@ class RewardOptions(Options):
         super().__post_init__()
         object.__setattr__(self, "reward", reward_names(self.reward))
         if "image-text" not in _weights(self.reward) and self.image_text_model:
-            raise VaricapError("--image-text-model is a reward's. Pass --reward image-text.")
+            raise VaricapError("No reward uses the image-text model.", "pass {reward:image-text}")
 
     def build_reward(self, frequencies: DocumentFrequencies, device: torch.device) -> Reward:
         def build(name: str) -> Reward:
@@ -91,5 +91,5 @@ def _weights(rewards: Sequence[str]) -> dict[str, float]:
         if not math.isfinite(weights[name]):
             raise VaricapError(f"The weight in {reward!r} must be a number, as in {name}=0.5.")
     if not weights:
-        raise VaricapError("There is no reward. Name one with --reward.")
+        raise VaricapError("There is no reward.", "name one with {reward}")
     return weights

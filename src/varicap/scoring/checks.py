@@ -10,7 +10,7 @@ from varicap.scoring import keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.measures import Measures
 from varicap.scoring.settings import Settings
-from varicap.text.tokenizer import mostly_unspaced
+from varicap.text.tokenizer import warn_if_unspaced
 
 _SAMPLE = 200
 _ENGLISH = frozenset(["a", "an", "and", "are", "at", "in", "is", "of", "on", "the", "to", "with"])
@@ -24,11 +24,7 @@ def _sample(captions: CaptionSets) -> list[str]:
 def check_tokens(captions: CaptionSets, ids: Sequence[str], role: str) -> None:
     if empty := [image for image, texts in zip(ids, captions.sets, strict=True) if not all(texts)]:
         warn(f"Some {role} have no words, and are scored as empty. See images {list_ids(empty)}.")
-    if mostly_unspaced(_sample(captions)):
-        warn(
-            f"The {role} are in a script without spaces, so whole phrases count as single words. "
-            "Pass --tokenizer characters."
-        )
+    warn_if_unspaced(_sample(captions), role)
 
 
 def check_copies(candidates: CaptionSets, references: CaptionSets, source: str) -> None:
@@ -42,8 +38,9 @@ def check_copies(candidates: CaptionSets, references: CaptionSets, source: str) 
     if 2 * (most := max(copies.values(), default=0)) >= len(candidates.sets):
         warn(
             f"For {most:,} of {counted(len(candidates.sets), 'image')}, a caption in {source} is a "
-            "copy of a reference, which inflates the scores. Check that the right captions were "
-            "read, or choose them with --caption-column and --reference-column."
+            "copy of a reference, which inflates the scores.",
+            "check that the right captions were read",
+            "choose them with {caption_column} and {reference_column}",
         )
 
 
@@ -64,7 +61,9 @@ def check_corpus(images: int) -> None:
     if images == 1:
         warn(
             "CIDEr and self-CIDEr are 0: they weigh an n-gram by its rarity among the images, and "
-            "there is only one image. Score more images, or name a larger --corpus."
+            "there is only one image.",
+            "score more images",
+            "name a larger {corpus}",
         )
 
 
@@ -87,7 +86,7 @@ def computable(chosen: Sequence[str], measures: Measures, settings: Settings) ->
     if single and "self_cider" in kept:
         warn(f"Self-CIDEr is 0 for {counted(single, 'image')} with one caption, and no diversity.")
     elif not (captions.several or measures.references or "image_text" in kept):
-        warn("Accuracy needs --references, and diversity needs several captions per image.")
+        warn("Accuracy needs references, and diversity needs several captions per image.")
     return kept
 
 

@@ -86,8 +86,9 @@ class CaptionTable:
                 return VaricapError(
                     f"Image {excerpt(image.id)} is {excerpt(image.file_name)} in "
                     f"{candidates.source}, but {excerpt(self.file_names[image.id])} in "
-                    f"{self.source}. Check that both are of the same split, or go by the ids alone "
-                    "by naming their column with --image-column."
+                    f"{self.source}.",
+                    "check that both are of the same split",
+                    "go by the ids alone by naming their column with {image_column}",
                 )
         return VaricapError(
             f"{len(missing):,} of the {counted(len(candidates.captions), 'image')} in "
@@ -185,7 +186,7 @@ def _from_file(file: CaptionFile, split: str | None) -> CaptionTable:
     if split is not None:
         splits = sorted({image.split for image in images if image.split})
         if not splits:
-            raise VaricapError(f"{file.path} names no splits. Leave out --split.")
+            raise VaricapError(f"{file.path} names no splits.", "leave out {split}")
         if split not in splits:
             raise unknown(f"split of {file.path}:", split, splits)
         if faults := file.split_faults:

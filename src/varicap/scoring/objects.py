@@ -38,7 +38,7 @@ class Objects:
         lines = [[tokenize(phrase, tokenizer) for phrase in line] for line in listed]
         known = {tuple(phrase) for line in lines for phrase in line}
         if unlisted := sorted(name for name in words if tuple(words[name]) not in known):
-            where = "There are no --synonyms" if synonyms is None else f"{synonyms} has no line"
+            where = "There are no synonyms" if synonyms is None else f"{synonyms} has no line"
             warn(f"{where} for {list_ids(unlisted)}, so CHAIR counts only those very words.")
         self._names = ObjectNames([*([words[name]] for name in unlisted), *lines])
         categories = {name: self._names.mentions(words[name]) for name in words}

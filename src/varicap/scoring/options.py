@@ -18,6 +18,7 @@ CaptionSource = (
     | Sequence[Path]  # of candidates: several files, which together give each image its set
 )
 SpiceTuples = Sequence[Sequence[str]]
+IMAGE_TEXT_HELP = "The image-text model, such as CLIP, as a hub id or folder. By default SigLIP 2."
 REFERENCES_HELP = "People's captions. Without them, only diversity is scored."
 
 

@@ -52,14 +52,11 @@ class Photos:
                 a, b = own.clip(0), nearest.clip(0)
                 rows.append(np.column_stack([own, 2 * a * b / (a + b).clip(1e-12)]))
                 advance(len(paths[part]))
-        self.report_cuts()
-        return np.concatenate(rows)
-
-    def report_cuts(self) -> None:
         if cut := self.embedder.cut_texts:
             some = counted(len(cut), "caption", "was", "were")
             warn(f"{some} cut to fit the image-text model, such as {excerpt(cut[0])}.")
             cut.clear()
+        return np.concatenate(rows)
 
     def _nearest(self, sets: Sets, references: Sets) -> Floats:
         embed = self.embedder.texts

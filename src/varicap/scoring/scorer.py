@@ -49,18 +49,18 @@ class Scorer(ScorerOptions):
             self._references = inputs.load(self.references, "references", split=self.split)
             self.references = None  # a file's other splits needn't stay in memory
         elif self.split is not None:
-            self._need_references("--split")
+            self._need_references("A split")
         for key in self._keys or ():
             if "references" in keys.METRICS[key].needs:
                 self._need_references(key)
             if "training_captions" in keys.METRICS[key].needs and self.training_captions is None:
-                raise VaricapError(f"{key} needs the training captions. Pass --training-captions.")
+                raise VaricapError(f"{key} needs training captions.", "pass {training_captions}")
             if "objects" in keys.METRICS[key].needs and self.objects is None:
-                raise VaricapError(f"{key} needs each image's objects. Pass --objects.")
+                raise VaricapError(f"{key} needs each image's objects.", "pass {objects}")
         if self.objects is not None:
             self._need_references("CHAIR")
         elif self.synonyms is not None:
-            raise VaricapError("--synonyms has the words for --objects. Pass that too.")
+            raise VaricapError("Synonyms are the words for objects.", "pass {objects} too")
         self._prepared: tuple[list[str], CaptionSets] | None = None
         self._rewards: dict[bool, Reward] = {}
 
@@ -109,9 +109,9 @@ class Scorer(ScorerOptions):
     def human(self, *, per_image: bool = False, bootstrap: int = 0, seed: int = 0) -> ScoreResult:
         """People's scores: each reference in turn against the other references of its image."""
         check_resampling(bootstrap, seed)
-        ids, measures = self._leave_one_out(self._need_references("--human").captions)
+        ids, measures = self._leave_one_out(self._need_references("Scoring people").captions)
         if merged := [key for key in self._keys or () if key.startswith(("allspice", "content_"))]:
-            raise VaricapError(f"{merged[0]} has no leave-one-out form. Leave it out of --metrics.")
+            raise VaricapError(f"{merged[0]} has no leave-one-out form.", "drop it from {metrics}")
         scores = Scores(measures, self._choose(measures, people=True), ids)
         result = self._describe(measures, scores, "leave-one-out", per_image)
         if bootstrap:
@@ -147,7 +147,7 @@ class Scorer(ScorerOptions):
 
     def _need_references(self, what: str) -> CaptionTable:
         if self._references is None:
-            raise VaricapError(f"{what} needs reference captions. Pass --references.")
+            raise VaricapError(f"{what} needs reference captions.", "pass {references}")
         return self._references
 
     def _prepare(self, references: CaptionTable, ids: list[str]) -> CaptionSets:
@@ -207,13 +207,13 @@ class Scorer(ScorerOptions):
             "photos": self._settings.photos is not None,
         }
         if not given["photos"] and (blind := set(keys.IMAGE_TEXT).intersection(self._keys or ())):
-            raise VaricapError(f"{min(blind)} needs the photos. Pass --images to `varicap score`.")
+            raise VaricapError(f"{min(blind)} needs the photos.", "pass {images} to `score`")
         chosen = self._keys or keys.defaults({need for need in given if given[need]}, people=people)
         return checks.computable(chosen, measures, self._settings)
 
     def _tradeoff(self, ids: list[str], system: Measures, other: Measures | None) -> Tradeoff:
         if not all(measures.captions.several for measures in (system, other) if measures):
-            raise VaricapError("--tradeoff needs several captions per image.")
+            raise VaricapError("The trade-off needs several captions per image.")
         human_ids, human = self._leave_one_out(ids)
         return tradeoff_rates(
             Scores(system, TRADEOFF_KEYS, ids),
@@ -248,17 +248,16 @@ class Scorer(ScorerOptions):
         return result
 
 
-def with_photos(scorer: Scorer, photos: Photos | None) -> Scorer:
+def with_photos(scorer: Scorer, photos: Photos) -> None:
     """Let `scorer` give the image-text scores."""
     scorer._settings.photos = photos
-    return scorer
 
 
 def check_resampling(bootstrap: int, seed: int) -> None:
     if isinstance(bootstrap, bool) or not (bootstrap == 0 or 100 <= bootstrap <= MAX_RESAMPLES):
         raise VaricapError(
-            f"--bootstrap is the number of resamples, from 100 to {MAX_RESAMPLES}, not "
+            f"bootstrap is the number of resamples, from 100 to {MAX_RESAMPLES}, not "
             f"{bootstrap}. Try {DEFAULT_RESAMPLES}."
         )
     if seed < 0:
-        raise VaricapError(f"--seed must be 0 or more, not {seed}.")
+        raise VaricapError(f"seed must be 0 or more, not {seed}.")

@@ -23,7 +23,7 @@ def read_sides(
 ) -> tuple[Side, Side, Side]:
     """`shared` names apply to each file that has them, unless the references have their `own`."""
     if references is None and own.given():
-        raise VaricapError("A column of the references is named, but no file. Pass --references.")
+        raise VaricapError("A column of references is named, but no file.", "pass {references}")
     ours = replace(shared, role="candidates", optional=frozenset(shared.given()))
     theirs = ColumnNames(
         image=own.image or shared.image,

@@ -15,7 +15,7 @@ def calibrate(
     """The least diversity whose sets have a mean self-CIDEr of `target`, and what they have."""
 
     def reached(diversity: float) -> float:
-        sets = [[pool.candidates[i].words for i in pool.choose(n, diversity)] for pool in pools]
+        sets = [[each.words for each in pool.choose(n, diversity)] for pool in pools]
         return float(self_cider(sets, frequencies).mean())
 
     low, high = 0.0, 1.0

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from varicap.metrics.cider import SCALE, similarities, vectorize
 from varicap.metrics.content import content_words
-from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.metrics.ngrams import Floats
 from varicap.text.caption import Caption
 
@@ -22,34 +20,16 @@ class Coverage(NamedTuple):
     words: list[str]
 
 
-def expected_cider(
-    candidates: Sequence[Caption],
-    stand_ins: Sequence[Caption],
-    frequencies: DocumentFrequencies,
-    *,
-    among_them: bool = False,
-) -> Floats:
-    """CIDEr-D, from 0 to 10, against captions that stand in for references.
-
-    `among_them` says that each candidate is one of the stand-ins, and must not vote for itself.
-    """
-    votes = Counter(tuple(each.words) for each in stand_ins)
-    ours = vectorize([each.words for each in candidates], frequencies)
-    total = similarities(ours, vectorize(list(votes), frequencies)) @ np.array([*votes.values()])
-    own = (ours.norms > 0).mean(1) if among_them else 0
-    return np.asarray(SCALE * (total - own) / max(1, len(stand_ins) - among_them))
-
-
 def fluencies(candidates: Sequence[Caption]) -> Floats:
     """The log-probability per word, the end included. It is 0 where it isn't known."""
     return np.array([(each.log_probability or 0) / (1 + len(each.words)) for each in candidates])
 
 
-def expected_content(candidates: Sequence[Caption], stand_ins: Sequence[Caption]) -> Coverage:
+def expected_content(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Coverage:
     """A content word weighs as much as its chance of being in five people's captions."""
-    votes = Counter(word for each in stand_ins for word in content_words(each.words))
+    votes = Counter(word for each in voters for word in content_words(each.words))
     words = sorted(word for word, count in votes.items() if count > 1)  # one vote may be a slip
-    shares = np.array([votes[word] - 1 for word in words]) / len(stand_ins)
+    shares = np.array([votes[word] - 1 for word in words]) / len(voters)
     chances = 1 - (1 - shares) ** _PEOPLE
     return Coverage(words_named(candidates, words), chances / (chances.sum() or 1), words)
 

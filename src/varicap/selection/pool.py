@@ -1,16 +1,15 @@
 """Choosing a set of captions as a set: accurate on average, and unlike one another."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Self
 
 import numpy as np
 
-from varicap.metrics.cider import compare, vectorize
 from varicap.metrics.diversity import spread
-from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.metrics.ngrams import Floats
-from varicap.selection.estimates import Coverage, words_named
-from varicap.text.caption import Caption
+from varicap.selection.estimates import Coverage, expected_content, fluencies, words_named
+from varicap.selection.similarity import Similarity
+from varicap.text.caption import Caption, Samples
 
 _WEIGHT_AT_FULL_DIVERSITY = 8.0
 _STEPS_TO_A_TARGET = 6
@@ -30,28 +29,63 @@ class Pool:
         self,
         candidates: Sequence[Caption],
         estimates: Floats,
-        frequencies: DocumentFrequencies,
+        similarity: Similarity,
         coverage: Coverage | None = None,
     ) -> None:
         self.candidates = candidates
         self.estimates = estimates
-        self._coverage, self._frequencies = coverage, frequencies
-        self._vectors = vectorize([each.words for each in candidates], frequencies)
-        self._self_similarities = (self._vectors.norms > 0).mean(1)
-        self._columns: dict[int, Floats] = {}
+        self._coverage, self._similarity = coverage, similarity
+        self._self_similarities, self._column = similarity.cosines(candidates)
 
-    def with_bonuses(self, bonuses: Floats) -> "Pool":
-        return Pool(self.candidates, self.estimates + bonuses, self._frequencies, self._coverage)
+    @classmethod
+    def weigh(
+        cls,
+        samples: Samples,
+        similarity: Similarity,
+        coverage: float,
+        fluency: float,
+        bonuses: Floats | float = 0.0,
+    ) -> Self:
+        """`coverage` and `fluency` are the weights of those terms."""
+        estimates = similarity.agreement(samples) + fluency * fluencies(samples.captions) + bonuses
+        covered = None
+        if coverage:
+            names, weights, words = expected_content(samples.captions, samples.voters)
+            covered = Coverage(names, coverage * weights, words)
+        return cls(samples.captions, estimates, similarity, covered)
 
-    def choose(self, n: int, diversity: float) -> list[int]:
-        """The `n` with the highest mean estimate + weight x self-CIDEr + coverage, best first."""
-        return self._improve(self._most_accurate(n), diversity_weight(diversity))
+    def choose(
+        self,
+        n: int,
+        diversity: float,
+        pinned: Sequence[Caption] = (),
+        refused: Sequence[Caption] = (),
+    ) -> list[Caption]:
+        """The set with the highest mean estimate + weight x self-CIDEr + coverage, best first.
 
-    def choose_as_varied_as(self, n: int, self_cider: float) -> list[int]:
+        The `pinned` captions count among its `n` but aren't returned, and needn't be of this pool.
+        """
+        weight = diversity_weight(diversity)
+        if not pinned and not refused:
+            return self._captions(self._improve(self._most_accurate(n), weight))
+        taken = {tuple(each.words) for each in (*pinned, *refused)}
+        free = [i for i, each in enumerate(self.candidates) if tuple(each.words) not in taken]
+        if not free or len(pinned) >= n:
+            return []
+        captions = [*(self.candidates[i] for i in free), *pinned]
+        estimates = np.append(self.estimates[free], np.zeros(len(pinned)))
+        coverage = self._coverage and self._coverage._replace(
+            names=words_named(captions, self._coverage.words)
+        )
+        pool = Pool(captions, estimates, self._similarity, coverage)
+        first = np.argsort(-self.estimates[free], kind="stable")[: n - len(pinned)].tolist()
+        return pool._captions(pool._improve(first, weight, range(len(free), len(captions))))
+
+    def choose_as_varied_as(self, n: int, self_cider: float) -> list[Caption]:
         """The set whose own self-CIDEr is nearest to the given one, among those of any weight."""
         members, low, high = self._most_accurate(n), 0.0, 2.0
         if len(members) < 2:
-            return members
+            return self._captions(members)
         found = []
         for _ in range(_STEPS_TO_A_TARGET):
             middle = (low + high) / 2
@@ -59,35 +93,18 @@ class Pool:
             gap = self._self_cider(members) - self_cider
             low, high = (middle, high) if gap < 0 else (low, middle)
             found.append((abs(gap), members))
-        return min(found)[1]
+        return self._captions(min(found)[1])
 
-    def captions(self, n: int, diversity: float | Literal["human"], people: float) -> list[Caption]:
-        """The set, with estimates on CIDEr's scale. "human" aims at the self-CIDEr of `people`."""
-        if diversity == "human":
-            members = self.choose_as_varied_as(n, people)
-        else:
-            members = self.choose(n, diversity)
+    @property
+    def agreement(self) -> float:
+        """How well the writer agrees with itself on this image, on CIDEr's scale."""
+        return 100 * float(self.estimates.mean())
+
+    def _captions(self, members: list[int]) -> list[Caption]:
+        """With their estimates on CIDEr's scale."""
         return [
             self.candidates[i]._replace(estimate=100 * float(self.estimates[i])) for i in members
         ]
-
-    def around(
-        self, kept: Sequence[Caption], refused: Sequence[Caption], n: int, diversity: float
-    ) -> list[Caption]:
-        """The captions that best fill a set of `n` beside `kept`, which needn't be of this pool."""
-        taken = {tuple(each.words) for each in (*kept, *refused)}
-        free = [i for i, each in enumerate(self.candidates) if tuple(each.words) not in taken]
-        if not free or len(kept) >= n:
-            return []
-        captions = [*(self.candidates[i] for i in free), *kept]
-        estimates = np.append(self.estimates[free], np.zeros(len(kept)))
-        coverage = self._coverage and self._coverage._replace(
-            names=words_named(captions, self._coverage.words)
-        )
-        pool = Pool(captions, estimates, self._frequencies, coverage)
-        first = np.argsort(-self.estimates[free], kind="stable")[: n - len(kept)].tolist()
-        fixed = range(len(free), len(captions))
-        return [captions[i] for i in pool._improve(first, diversity_weight(diversity), fixed)]
 
     def _most_accurate(self, n: int) -> list[int]:
         return list(np.argsort(-self.estimates, kind="stable")[:n].tolist())
@@ -148,9 +165,3 @@ class Pool:
         roots = np.sqrt(spectrum.clip(0)).sum() + np.sqrt(own)
         ratios = np.maximum(roots / np.sqrt(largest.clip(1e-12)), 1)
         return np.asarray(np.log(ratios) / np.log(len(members) + 1))
-
-    def _column(self, member: int) -> Floats:
-        if member not in self._columns:
-            spans = np.tile([member, member + 1], (len(self.candidates), 1))
-            self._columns[member] = compare(self._vectors, self._vectors, spans, "cosine")
-        return self._columns[member]

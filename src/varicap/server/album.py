@@ -13,8 +13,9 @@ from typing_extensions import TypedDict
 
 from varicap.data.photos import photos_under
 from varicap.errors import VaricapError
+from varicap.files import writing_to
 from varicap.progress import printable
-from varicap.server.stores import CaptionsFile, Store, TextFiles, inside
+from varicap.server.stores import FileStore, SidecarStore, inside
 
 NOTES = ".varicap-review.jsonl"  # what captions can't hold: who is reviewed, and the agreement
 
@@ -39,7 +40,7 @@ class Album:
         if not folder.is_dir():
             raise VaricapError(f"{folder} is not a folder. Name the folder of the photos.")
         self.folder = folder.resolve()
-        self._store: Store = CaptionsFile(folder, out) if out else TextFiles(self.folder)
+        self._store = FileStore(folder, out) if out else SidecarStore(self.folder)
         self._lock = threading.RLock()
         self._listing: list[str] | None = None
         self._names: dict[str, str] = {}  # by id
@@ -120,13 +121,10 @@ class Album:
         note = self._notes.setdefault(name := self._name(key), {})
         if facts.items() <= note.items():
             return
-        try:
-            with inside(self.folder, self.folder / NOTES).open("a") as file:
-                file.write("\n" + json.dumps({"photo": name, **facts}))
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise VaricapError(f"Cannot write {self.folder / NOTES}: {error.strerror}.") from error
+        with writing_to(path := inside(self.folder, self.folder / NOTES)), path.open("a") as file:
+            file.write("\n" + json.dumps({"photo": name, **facts}))
+            file.flush()
+            os.fsync(file.fileno())
         note.update(facts)
 
 

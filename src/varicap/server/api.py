@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
-from varicap.selection.defaults import DIVERSITY, DIVERSITY_HELP
+from varicap.captioning.presets import DEFAULT_COUNT, DIVERSITY, DIVERSITY_HELP
+from varicap.errors import spelling_options
 from varicap.server.guard import MAX_UPLOAD_BYTES
 from varicap.server.worker import MOST_WAITING, Worker
 
@@ -17,7 +18,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class CaptionOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    n: int = Field(5, ge=1, le=MOST_CAPTIONS, description="The number of captions.")
+    n: int = Field(DEFAULT_COUNT, ge=1, le=MOST_CAPTIONS, description="The number of captions.")
     diversity: Share | Literal["human"] = Field(DIVERSITY, description=DIVERSITY_HELP)
     seed: int = Field(0, ge=0, description="The same seed gives a photo the same captions.")
     style: Literal["sentence", "plain"] | None = None
@@ -28,6 +29,12 @@ class CaptionOptions(BaseModel):
 class CaptionSet(BaseModel):
     captions: list[str] = Field(description="The best first.")
     scores: list[float] = Field(description="Each one's estimate, on CIDEr's scale.")
+
+
+def as_parameter(name: str, value: str) -> str | None:
+    if name not in CaptionOptions.model_fields:
+        return None
+    return f"{name}={value}" if value else f"the parameter {name}"
 
 
 def api_routes(worker: Worker) -> APIRouter:
@@ -54,7 +61,8 @@ def api_routes(worker: Worker) -> APIRouter:
     ) -> CaptionSet:
         """The captions that `varicap caption` gives the photo with the same options."""
         keywords = options.model_dump()
-        work = worker.submit(lambda model: model.caption(photo.file, scores=True, **keywords))
+        with spelling_options(as_parameter):
+            work = worker.submit(lambda model: model.caption(photo.file, scores=True, **keywords))
         (result,) = await asyncio.wrap_future(work)
         return CaptionSet(captions=result["captions"], scores=result["scores"])
 

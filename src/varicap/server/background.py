@@ -2,35 +2,27 @@
 
 import threading
 import time
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, TypedDict
 
-from PIL import Image
 from starlette.exceptions import HTTPException
 
-from varicap.data.photos import load_photo
-from varicap.errors import RejectedError, VaricapError
+from varicap.errors import ItemError
 from varicap.progress import printable
 from varicap.server.album import Album
+from varicap.server.pools import PhotoPool
 from varicap.server.worker import Worker
-
-if TYPE_CHECKING:
-    from varicap.inference.loaded_model import Drawn, LoadedModel
+from varicap.threads import in_this_context
 
 
-class Progress(TypedDict):
-    running: bool
-    done: int
-    total: int
-    seconds_left: float | None
-    skipped: list[str]
-    error: str | None
-
-
-def draw(photo: Image.Image, model: "LoadedModel") -> "Drawn":
-    from varicap.inference.loaded_model import Drawn  # torch is slow to import
-
-    return Drawn.by(model, photo)
+@dataclass
+class Progress:
+    running: bool = False
+    total: int = 0
+    done: int = 0
+    seconds_left: float | None = None
+    skipped: list[str] = field(default_factory=list)
+    error: str | None = None
 
 
 class Background:
@@ -38,17 +30,18 @@ class Background:
         self._album, self._worker = album, worker
         self._stopping, self._starting = threading.Event(), threading.Lock()
         self.finished: list[str] = []  # the ids of all that it has captioned, in order
-        self.progress = _at_the_start(0)
+        self.progress = Progress()
 
     def start(self, n: int, diversity: float) -> None:
         self._worker.check_ready()
         with self._starting:
             self._stopping.clear()
-            if not self.progress["running"]:
+            if not self.progress.running:
                 entries = map(self._album.entry, self._album.scan())
                 keys = [each["id"] for each in entries if each["state"] == "uncaptioned"]
-                self.progress = _at_the_start(len(keys))
-                threading.Thread(target=self._run, args=(keys, n, diversity), daemon=True).start()
+                self.progress = Progress(running=bool(keys), total=len(keys))
+                run = partial(in_this_context(self._run), keys, n, diversity)
+                threading.Thread(target=run, daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -60,31 +53,22 @@ class Background:
                 if self._stopping.is_set():
                     break
                 self._caption(key, n, diversity)
-                progress["done"] = done
-                progress["seconds_left"] = (time.monotonic() - started) / done * (len(keys) - done)
+                progress.done = done
+                progress.seconds_left = (time.monotonic() - started) / done * (len(keys) - done)
         except Exception as error:  # the page must say why, whatever it was
-            progress["error"] = printable(str(error))
+            progress.error = printable(str(error))
         finally:
-            progress["running"] = False
+            progress.running = False
 
     def _caption(self, key: str, n: int, diversity: float) -> None:
         try:
             if self._album.entry(key)["state"] != "uncaptioned":
                 return
-            photo = load_photo(path := self._album.photo(key))
-        except (VaricapError, HTTPException) as error:
-            self.progress["skipped"].append(printable(getattr(error, "detail", str(error))))
+            path = self._album.photo(key)
+            draw = partial(PhotoPool.draw, str(path), path)
+            drawn = self._worker.submit(draw, wait=True).result()
+            self._album.fill(key, drawn.choose(n, diversity), drawn.pool.agreement)
+        except (ItemError, HTTPException) as error:
+            self.progress.skipped.append(printable(getattr(error, "detail", str(error))))
             return
-        try:
-            drawn = self._worker.submit(partial(draw, photo), wait=True).result()
-        except RejectedError as error:
-            self.progress["skipped"].append(printable(f"{path.name}: {error}"))
-            return
-        self._album.fill(key, drawn.choose(n, diversity), drawn.agreement)
         self.finished.append(key)
-
-
-def _at_the_start(total: int) -> Progress:
-    return Progress(
-        running=total > 0, done=0, total=total, seconds_left=None, skipped=[], error=None
-    )

@@ -4,24 +4,22 @@ import asyncio
 import json
 import secrets
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Response, UploadFile
 from pydantic import BaseModel, Field
 
-from varicap.data.photos import Photo, load_photo, thumbnail
+from varicap.captioning.presets import DEFAULT_COUNT, DIVERSITY
+from varicap.data.photos import Photo, thumbnail
 from varicap.metrics.content import content_words
 from varicap.progress import printable
-from varicap.selection.defaults import DIVERSITY
 from varicap.server.album import Album, Entry
 from varicap.server.api import MOST_CAPTIONS, Share
-from varicap.server.background import Background, draw
+from varicap.server.background import Background
+from varicap.server.pools import PhotoPool
 from varicap.server.worker import Worker
 from varicap.text.readers.records import MAX_CAPTION_CHARACTERS, MAX_CAPTIONS_PER_IMAGE
 from varicap.text.tokenizer import tokenize
-
-if TYPE_CHECKING:
-    from varicap.inference.loaded_model import Drawn
 
 _POOLS_KEPT = 32
 _SIDES = {"small": 320, "large": 1280}
@@ -32,7 +30,7 @@ Texts = Annotated[
 
 
 class Setting(BaseModel):
-    n: int = Field(5, ge=1, le=MOST_CAPTIONS)
+    n: int = Field(DEFAULT_COUNT, ge=1, le=MOST_CAPTIONS)
     diversity: Share = DIVERSITY
 
 
@@ -65,15 +63,15 @@ def new_words(captions: Sequence[str]) -> list[list[str]]:
 
 def page_routes(worker: Worker, album: Album | None, model_name: str) -> APIRouter:
     router = APIRouter(prefix="/page", include_in_schema=False)
-    pools: dict[str, Drawn] = {}
+    pools: dict[str, PhotoPool] = {}
     background = Background(album, worker) if album else None
 
     async def keep_pool(photo: Photo, name: str) -> dict[str, object]:
-        work = worker.submit(lambda model: draw(load_photo(photo, name), model))
+        work = worker.submit(lambda model: PhotoPool.draw(name, photo, model))
         drawn = pools[key := secrets.token_hex(8)] = await asyncio.wrap_future(work)
         for old in list(pools)[:-_POOLS_KEPT]:
             del pools[old]
-        return {"id": key, "captions": drawn.every_caption()}
+        return {"id": key, "captions": drawn.choose(len(drawn.pool.candidates), 0)}
 
     @router.get("/status")
     def status(since: int = 0) -> dict[str, object]:

@@ -1,17 +1,17 @@
 """The one thread that runs the model, and the queue before it."""
 
-import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, TypeVar
 
 from starlette.exceptions import HTTPException
 
 from varicap.progress import say
+from varicap.threads import in_this_context
 
 if TYPE_CHECKING:
-    from varicap.inference.loaded_model import LoadedModel
+    from varicap.workflows.caption import LoadedModel
 
 T = TypeVar("T")
 MOST_WAITING = 16
@@ -21,9 +21,9 @@ class Worker:
     def __init__(self, load: Callable[[], "LoadedModel"]) -> None:
         self.state = "loading"  # and then "ready" or "failed"
         self.detail = "The model is loading."
-        self._tasks: queue.Queue[tuple[Callable[[LoadedModel], Any], Future[Any]]]
-        self._tasks = queue.Queue(MOST_WAITING)
-        threading.Thread(target=self._work, args=(load,), daemon=True).start()
+        self._thread = ThreadPoolExecutor(1)
+        self._places = threading.Semaphore(MOST_WAITING + 1)  # one is the running task's
+        self._thread.submit(in_this_context(self._load), load)
 
     def check_ready(self) -> None:
         if self.state != "ready":
@@ -32,31 +32,19 @@ class Worker:
     def submit(self, task: Callable[["LoadedModel"], T], *, wait: bool = False) -> Future[T]:
         """Unless told to `wait` for a place in a full queue, refuse."""
         self.check_ready()
-        future: Future[T] = Future()
-        try:
-            self._tasks.put((task, future), block=wait)
-        except queue.Full:
+        if not self._places.acquire(blocking=wait):
             cause = f"{MOST_WAITING} requests are waiting already, which is the limit. Try again."
-            raise HTTPException(429, cause, {"Retry-After": "5"}) from None
+            raise HTTPException(429, cause, {"Retry-After": "5"})
+        future = self._thread.submit(in_this_context(task), self._model)
+        future.add_done_callback(lambda _: self._places.release())
         return future
 
-    def _work(self, load: Callable[[], "LoadedModel"]) -> None:
+    def _load(self, load: Callable[[], "LoadedModel"]) -> None:
         try:
-            model = load()
+            self._model = load()
         except Exception as error:  # the page must say why, whatever it was
             self.detail, self.state = f"The model could not be loaded. {error}", "failed"
             say(f"Error: {self.detail}")
-            return
-        self.detail, self.state = "The model is ready.", "ready"
-        say(self.detail)
-        while True:
-            self._run(model, *self._tasks.get())
-
-    def _run(
-        self, model: "LoadedModel", task: Callable[["LoadedModel"], T], future: Future[T]
-    ) -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(task(model))
-            except Exception as error:  # it belongs to the request, and the thread goes on
-                future.set_exception(error)
+        else:
+            self.detail, self.state = "The model is ready.", "ready"
+            say(self.detail)

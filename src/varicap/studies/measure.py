@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from varicap.data.dataset import Dataset
-from varicap.decoding.decoder import Decoder
-from varicap.decoding.table import DECODERS, make_decoder
+from varicap.decoding.table import DECODERS, make_decoding
 from varicap.errors import VaricapError
-from varicap.inference.evaluation import EvaluateOptions, Measuring, evaluate_split
-from varicap.inference.run import Run
+from varicap.evaluation import EvaluateOptions, EvaluationSettings, evaluate_split
 from varicap.models.captioner import Captioner
-from varicap.options import check, lookup
+from varicap.options import Options, check, lookup
 from varicap.reporting.references import References
 from varicap.reporting.results import Result
+from varicap.runs.run import Run
 from varicap.scoring import keys
 from varicap.scoring.scorer import DEFAULT_RESAMPLES
 from varicap.training.log import read_log
@@ -24,36 +23,40 @@ DECODER_OPTIONS = [name for decoder in DECODERS.values() for name in decoder.nam
 
 def split_options(
     own: Mapping[str, Any], defaults: Mapping[str, Any], model: type[Captioner]
-) -> tuple[Measuring, Decoder]:
+) -> tuple[EvaluationSettings, Options]:
     """Check `own` options over `defaults`, which may hold those of other decoders."""
     given = {**defaults, **own}
     if isinstance(given.get("metrics"), str | list):
         given["metrics"] = ",".join(keys.parse(given["metrics"]))
     check("metrics", given.get("metrics"), str | None)
-    measuring = Measuring.pick(given)
-    if measuring.metrics and not measuring.several:
-        fitting = [key for key in keys.parse(measuring.metrics) if key not in keys.DIVERSITY]
+    settings = EvaluationSettings.pick(given)
+    if settings.metrics and not settings.several:
+        fitting = [key for key in keys.parse(settings.metrics) if key not in keys.DIVERSITY]
         if not fitting:
             raise VaricapError("A set of one caption has no diversity. Raise n, or add to metrics.")
-        measuring = replace(measuring, metrics=",".join(fitting))
-    usable = {*lookup("decoder", measuring.decoder, DECODERS).names(), *own} - {*Measuring.names()}
+        settings = replace(settings, metrics=",".join(fitting))
+    usable = {*lookup("decoder", settings.decoder, DECODERS).names(), *own} - {
+        *EvaluationSettings.names()
+    }
     options = {name: value for name, value in given.items() if name in usable}
-    return measuring, make_decoder(measuring.decoder, options, model)
+    return settings, make_decoding(settings.decoder, settings.n, options, model.preset).options
 
 
 def measure_run(run: Path, dataset: Dataset, device: str, **options: Any) -> Result:
-    measuring = Measuring.pick(options)
-    people = References.of_split(dataset, measuring.split, measuring.max_images)
+    settings = EvaluationSettings.pick(options)
+    people = References.of_split(dataset, settings.split, settings.max_images)
     evaluation = EvaluateOptions(
         run,
         dataset=dataset.path,
         bootstrap=DEFAULT_RESAMPLES,
         per_image=True,
-        tradeoff=measuring.several and people.several,
+        tradeoff=settings.several and people.several,
         device=device,
-        **asdict(measuring),
+        **asdict(settings),
     )
-    decoding = {name: value for name, value in options.items() if name not in Measuring.names()}
+    decoding = {
+        name: value for name, value in options.items() if name not in EvaluationSettings.names()
+    }
     result, captions = evaluate_split(evaluation, decoding)
     return Result.of_scores({**result, "trajectory": _trajectory(Run.open(run))}, captions)
 

@@ -17,11 +17,11 @@ from filelock import FileLock, Timeout
 from varicap.data.dataset import Dataset
 from varicap.errors import VaricapError
 from varicap.files import DamagedError, read_manifest, slug, write_json
-from varicap.inference.run import MANIFEST as RUN_MANIFEST
-from varicap.inference.run import Run
 from varicap.ownership import TASK_LOCKS, check_folder, mark
 from varicap.progress import say
 from varicap.reporting.references import References
+from varicap.runs.run import MANIFEST as RUN_MANIFEST
+from varicap.runs.run import Run
 from varicap.studies.measure import measure_run
 from varicap.studies.stored import (
     CAPTIONS,
@@ -33,7 +33,7 @@ from varicap.studies.stored import (
     save_result,
 )
 from varicap.studies.study_file import Stage, Trial
-from varicap.training.job import TrainOptions, train_run
+from varicap.training.job import train
 
 _WAIT_SECONDS = 2.0
 
@@ -173,8 +173,9 @@ class Scheduler:
             say(f"{count} Train {_name(task)}")
             init = self.run_folder(task.init) if task.init else None
             out = self.run_folder(task)
-            job = TrainOptions(self.data.path, out=out, init=init, resume=True, device=self.device)
-            train_run(job, task.options)
+            train(
+                self.data.path, out=out, init=init, resume=True, device=self.device, **task.options
+            )
         else:
             say(f"{count} Evaluate {_name(task)}")
             run = self.run_folder(task.stage)

@@ -1,6 +1,5 @@
 """A study's results on disk. docs/studies.md describes the files."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NotRequired, Self
@@ -8,7 +7,7 @@ from typing import Any, NotRequired, Self
 from typing_extensions import TypedDict
 
 from varicap.errors import VaricapError
-from varicap.files import as_stored, read_manifest, write_json
+from varicap.files import as_stored, read_manifest, read_stored, write_json
 from varicap.ownership import FolderKind
 from varicap.reporting.results import PEOPLE, Labels, Result, check_summary
 
@@ -94,20 +93,12 @@ def save_result(result: Result, study: Path, name: str) -> None:
 
 def load_result(study: Path, name: str) -> Result:
     """Captions are optional, so that a study can be passed on as its small files alone."""
-    path = study / RESULTS / name
-    try:
-        summary = check_summary(json.loads(path.read_bytes()), path)
-        path = study / CAPTIONS / name
-        rows = json.loads(path.read_bytes()) if path.exists() else []
-        as_stored(rows, list[_Row], path, "Delete it, and run the study again.")
-        per_image, captions = (
-            {row["image"]: row[key] for row in rows} for key in ("scores", "captions")
-        )
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise VaricapError(
-            f"Cannot read {path} ({error}). Delete it, and run the study again."
-        ) from error
-    return Result(summary, per_image, captions)
+    remedy, path = "Delete it, and run the study again.", study / RESULTS / name
+    summary = check_summary(read_stored(path, dict[str, Any], remedy), path)
+    path = study / CAPTIONS / name
+    rows = read_stored(path, list[_Row], remedy) if path.exists() else []
+    per_image = {row["image"]: row["scores"] for row in rows}
+    return Result(summary, per_image, {row["image"]: row["captions"] for row in rows})
 
 
 def find_result(study: Path, key: str) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from varicap.errors import VaricapError, unknown
-from varicap.inference.evaluation import Measuring
+from varicap.evaluation import EvaluationSettings
 from varicap.models.table import MODELS, find_model, pretrained_name
 from varicap.options import check, lookup, read_toml
 from varicap.reporting.results import PEOPLE, Labels
@@ -25,7 +25,16 @@ _LABELS = ("figures", "against")
 _TRAIN_OPTIONS = {"model", "objective", *TrainingOptions.names()}.union(
     *(each.names() for each in OPTION_OWNERS.values())
 )
-SETTINGS = {"init", *_TRAIN_OPTIONS, *Measuring.names(), *DECODER_OPTIONS}
+_SETTINGS = {"init", *_TRAIN_OPTIONS, *EvaluationSettings.names(), *DECODER_OPTIONS}
+
+
+def as_toml_key(name: str, value: str) -> str | None:
+    """How messages spell an option of the file."""
+    if name not in _SETTINGS:
+        return None
+    return (
+        f'{name} = "{value}"' if value.islower() else f"{name} = {value.lower()}" if value else name
+    )
 
 
 @dataclass(frozen=True)
@@ -115,7 +124,11 @@ class StudyFile:
     def _defaults(self, name: str) -> TomlTable:
         with self._at(f"[{name}]"):
             table = _keys(self._section(name))
-            valid = {*Measuring.names(), *DECODER_OPTIONS} if name == "evaluate" else _TRAIN_OPTIONS
+            valid = (
+                {*EvaluationSettings.names(), *DECODER_OPTIONS}
+                if name == "evaluate"
+                else _TRAIN_OPTIONS
+            )
             for key, value in table.items():
                 lookup("option", key, dict.fromkeys(sorted(valid)))
                 if isinstance(value, list) and key not in ("seed", "metrics", "reward"):
@@ -227,8 +240,8 @@ def _trials(
     if curve:
         curve = _join(curve, *fixed)
     for swept, own in _sweep(entry, {"seed": defaults.get("seed", 0)}):
-        measuring, decoder = split_options(own, defaults, find_model(stage.model))
-        how = measuring.decoder, measuring.n, decoder.identity()
+        settings, decoder = split_options(own, defaults, find_model(stage.model))
+        how = settings.decoder, settings.n, decoder.identity()
         yield Trial(
             Labels(
                 name=_join(name, *_words(swept)),
@@ -236,10 +249,10 @@ def _trials(
                 figures=figures,
                 against=against,
             ),
-            _key(stage.key, measuring.identity(), decoder.identity()),
+            _key(stage.key, settings.identity(), decoder.identity()),
             stage,
-            asdict(measuring) | asdict(decoder),
-            _key(*how, measuring.split, measuring.max_images),
+            asdict(settings) | asdict(decoder),
+            _key(*how, settings.split, settings.max_images),
         )
 
 

@@ -16,6 +16,19 @@ class Caption(NamedTuple):
     complete: bool = True  # False if it was cut off at the longest length
     estimate: float | None = None  # what selection expects it to score, if it was selected
 
+    @property
+    def score(self) -> float:
+        return (self.log_probability if self.estimate is None else self.estimate) or 0.0
+
+
+class Samples(NamedTuple):
+    """What was written for one image. Only selection reads more than the `captions`."""
+
+    captions: list[Caption]
+    voters: Sequence[Caption] = ()  # stand in for the image's references
+    exclude_own_vote: bool = True  # the captions were taken from the voters
+    reserves: Sequence[Caption] = ()  # unfinished ones, to fill a set where the captions run out
+
 
 class TokenCodec(Protocol):
     """Between captions and a model's token ids."""

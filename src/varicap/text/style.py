@@ -1,11 +1,11 @@
 """How a caption is written out for people."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import regex
 
 from varicap.text.caption import Caption
-from varicap.text.tokenizer import detokenize
+from varicap.text.tokenizer import detokenize, tokenize
 
 Style = Literal["sentence", "plain"]
 
@@ -32,10 +32,19 @@ _WORD_PIECE_JOINS = [
 ]
 
 
-def styled(caption: Caption, style: Style, tokenizer: str) -> str:
-    return (
-        as_sentence(caption.text) if style == "sentence" else detokenize(caption.words, tokenizer)
-    )
+class Wording(NamedTuple):
+    style: Style | None  # None leaves a caption as it was written
+    tokenizer: str
+    prefix: str = ""
+
+    def write(self, caption: Caption) -> str:
+        if self.style == "sentence":
+            text = as_sentence(caption.text)
+            return respelled(text, self.prefix) if self.prefix else text
+        return detokenize(caption.words, self.tokenizer) if self.style else caption.text
+
+    def read(self, text: str) -> Caption:
+        return Caption(text, tokenize(text, self.tokenizer))
 
 
 def as_sentence(text: str) -> str:

@@ -53,9 +53,10 @@ def warn_of_markers(captions: Iterable[str], role: str) -> None:
         warn(f"The {role} hold markers such as {marker[0]}, which count as words. Remove them.")
 
 
-def mostly_unspaced(tokenised: Sequence[str]) -> bool:
-    """Whether most of these captions still hold whole phrases as single words."""
-    return 2 * sum(bool(_UNSPACED_PHRASE.search(text)) for text in tokenised) > len(tokenised)
+def warn_if_unspaced(tokenised: Sequence[str], role: str) -> None:
+    if 2 * sum(bool(_UNSPACED_PHRASE.search(text)) for text in tokenised) > len(tokenised):
+        cause = f"The {role} are in a script without spaces, so whole phrases count as words."
+        warn(cause, "pass {tokenizer:characters}", "put spaces between the words")
 
 
 def find_tokenizer(name: str) -> Tokenizer:

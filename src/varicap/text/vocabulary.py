@@ -1,13 +1,11 @@
 """The words that a model can write, and their ids."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
-from varicap.errors import VaricapError
-from varicap.files import as_stored, write_json
+from varicap.files import read_stored, write_json
 from varicap.text.caption import FIRST_WORD, UNKNOWN, Caption
 from varicap.text.tokenizer import detokenize, tokenize
 
@@ -31,11 +29,7 @@ class Vocabulary:
 
     @classmethod
     def load(cls, path: Path, tokenizer: str) -> Self:
-        try:
-            words = as_stored(json.loads(path.read_bytes()), list[str], path, "Copy it again.")
-            return cls(words, tokenizer)
-        except (OSError, ValueError, TypeError) as error:
-            raise VaricapError(f"Cannot read the vocabulary {path}: {error}.") from error
+        return cls(read_stored(path, list[str], "Copy it again."), tokenizer)
 
     def save(self, path: Path) -> None:
         write_json(path, self.words, indent=None)

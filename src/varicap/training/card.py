@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from varicap.files import atomic
-from varicap.inference.run import ADAPTER, CARD, CARD_MARK, Run, card_is_ours
 from varicap.plugins import is_plugin
+from varicap.runs.run import ADAPTER, CARD, CARD_MARK, Run, card_is_ours
 
 
 def write_card(run: Run, step: int, validation: Mapping[str, float]) -> None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TypedDict
@@ -10,15 +9,22 @@ from typing import TypedDict
 import numpy as np
 import torch
 
+from varicap.captioning.presets import DEFAULT_COUNT
 from varicap.data.dataset import Dataset
-from varicap.decoding.decoder import DEFAULT_COUNT
-from varicap.decoding.table import make_decoder
+from varicap.decoding.table import make_decoding
 from varicap.devices import DEVICE_HELP, choose_device, seeded
 from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath, atomic, write_json
-from varicap.inference.calibration import people_to_match, with_calibration
-from varicap.inference.hub_model import open_run
-from varicap.inference.run import (
+from varicap.models.captioner import Captioner
+from varicap.models.table import MODELS, find_model, pretrained_name
+from varicap.objectives.table import find_objective
+from varicap.options import Options, argument, read_config, required, takes_more_than
+from varicap.ownership import locked, mark
+from varicap.plugins import ALLOW_CLASS_HELP, allowing, is_plugin, name_of
+from varicap.processes import join_group
+from varicap.progress import say
+from varicap.runs.hub_model import open_run
+from varicap.runs.run import (
     ADAPTER,
     CHECKPOINTS,
     FREQUENCIES,
@@ -29,20 +35,13 @@ from varicap.inference.run import (
     Run,
     clear_run,
 )
-from varicap.models.captioner import Captioner
-from varicap.models.table import MODELS, find_model, pretrained_name
-from varicap.objectives.table import find_objective
-from varicap.options import Options, argument, read_config, required
-from varicap.ownership import locked, mark
-from varicap.plugins import ALLOW_CLASS_HELP, allowing, is_plugin, name_of
-from varicap.processes import join_group
-from varicap.progress import say
 from varicap.training.card import write_card
 from varicap.training.learner import Learner
 from varicap.training.log import figures_of, read_log
 from varicap.training.loop import Loop
 from varicap.training.plan import plan_resumption, plan_run, stored_options
 from varicap.training.targets import Targets, kept_targets, read_targets
+from varicap.writers.calibration import people_to_match, with_calibration
 
 _COLLAPSED_KL = 0.005  # nats a token
 
@@ -72,10 +71,15 @@ class TrainResult(TypedDict):
     validation: dict[str, float]  # at the best step
 
 
-def train_run(job: TrainOptions, options: Mapping[str, object]) -> TrainResult:
-    """`options` name the model and the objective, and set theirs and those of training."""
+@takes_more_than(TrainOptions)
+def train(job: TrainOptions, **options: object) -> TrainResult:
+    """Train a model into a run folder, and return a summary.
+
+    Other keywords are `model`, `objective` and the rest of what `varicap train --help` lists, with
+    underscores for hyphens.
+    """
     if job.resume and job.overwrite:
-        raise VaricapError("--resume and --overwrite contradict each other. Pass one of them.")
+        raise VaricapError("A run can't be resumed and replaced.", "drop {resume} or {overwrite}")
     given = read_config(Path(job.config)) if job.config is not None else {}
     given |= {name: value for name, value in options.items() if value is not None}
     given |= {key: name_of(given[key]) for key in ("model", "objective") if key in given}
@@ -90,11 +94,10 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
     init, resume, overwrite = job.init, job.resume, job.overwrite
     data, folder, target = Dataset.open(job.dataset), Path(job.out), choose_device(job.device)
     if init is not None and Path(init).resolve() == folder.resolve():
-        raise VaricapError(f"--init and --out both name {folder}. A new stage needs a new folder.")
+        raise VaricapError(f"A new stage needs another folder than {folder}.", "change {out}")
 
     group = join_group()
-    with ExitStack() as held:
-        group.on_main(lambda: held.enter_context(locked(folder, RUN)))
+    with group.holding(locked(folder, RUN)):
         exists = group.on_main((folder / MANIFEST).exists)
         if resume and exists:
             run = plan_resumption(Run.open(folder), data, given)
@@ -102,15 +105,18 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
             model, _ = run.load_model("last", target)
         elif exists and not overwrite:
             raise VaricapError(
-                f"{folder} already holds a run. Pass --resume to continue it, --overwrite to "
-                "replace it, or another --out."
+                f"{folder} already holds a run.",
+                "pass {resume:True} to continue it",
+                "{overwrite:True} to replace it",
+                "another {out}",
             )
         else:
             start = None if init is None else open_run(init)
             targets = {} if job.targets is None else read_targets(job.targets, data)
             usual = {"objective": "xe"} if targets else {}
             run = plan_run(folder, data, {**usual, **given}, start)
-            if start and (doubt := start.check_unseen(data, "val", data.split("val").tolist())):
+            held_out = data.split("val").tolist()
+            if start and (doubt := start.training_overlap_warning(data, "val", held_out)):
                 warn(doubt)
             model = _first_model(run, data, start, target)
         objective_options, training = stored_options(run)
@@ -142,7 +148,7 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
 
 def _pretrained(source: StrPath) -> str:
     if (Path(source) / MANIFEST).exists():
-        raise VaricapError(f"{source} is a run. Start from it with --init, not --model.")
+        raise VaricapError(f"{source} is a run.", "start from it with {init}, not {model}")
     if name := pretrained_name(source):
         return name
     if Path(source).name != str(source):
@@ -162,7 +168,7 @@ def _first_model(run: Run, data: Dataset, start: Run | None, device: torch.devic
     with seeded(run.training["seed"]):
         model = find_model(run.blueprint.name).create(run.blueprint, data)
     if model.starts_random and find_objective(run.objective).stage == "reward":
-        warn(f"{run.objective} learns little from random weights. Start it with --init RUN.")
+        warn(f"{run.objective} learns little from random weights.", "start it with {init:RUN}")
     return model.to(device)
 
 
@@ -188,14 +194,14 @@ def _finish(run: Run, data: Dataset, model: Captioner) -> None:
     kls = [record["kl"] for record in read_log(run.path) if "kl" in record]
     if kls and kls[-1] < _COLLAPSED_KL:
         warn(
-            f"The KL ended at {kls[-1]:.4f} nats a token, so the model all but ignores its "
-            "latents. Train a new run with a lower --beta."
+            f"The KL ended at {kls[-1]:.4f} nats a token, so the model nearly ignores its latents.",
+            "train a new run with a lower {beta}",
         )
     step = run.load_weights(model, "best")
     model.export(run.path / ADAPTER)
     if run.training["calibration_images"] and people_to_match(data, DEFAULT_COUNT):
-        decoder = make_decoder("select", {"diversity": "human"}, type(model))
-        with_calibration(decoder, DEFAULT_COUNT, run, model, step, data.path)
+        decoding = make_decoding("select", None, {"diversity": "human"}, model.preset)
+        with_calibration(decoding, run, model, step, data.path)
 
 
 def _summary(run: Run, learner: Learner) -> TrainResult:

@@ -14,10 +14,10 @@ from torch.nn.parallel import DistributedDataParallel
 from varicap.data.batches import Batch
 from varicap.devices import mixed_precision, seeded
 from varicap.errors import VaricapError
-from varicap.inference.checkpoints import load_checkpoint, save_checkpoint
 from varicap.models.captioner import Captioner, Loss
 from varicap.objectives.objective import Objective
 from varicap.processes import ProcessGroup
+from varicap.runs.checkpoints import load_checkpoint, save_checkpoint
 from varicap.training.microbatches import Microbatch
 from varicap.training.options import TrainingOptions
 
@@ -126,7 +126,8 @@ class Learner:
         if not (total + norm + own_norm).isfinite():
             raise VaricapError(
                 f"The loss or its gradient is not finite at step {self.progress.step + 1}. The "
-                "last checkpoint is unharmed. Train again with a lower --learning-rate."
+                "last checkpoint is unharmed.",
+                "train again with a lower {learning_rate}",
             )
         return [{"loss": total / tokens, "gradient_norm": norm}, *statistics]
 

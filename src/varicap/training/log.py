@@ -2,15 +2,15 @@
 
 import json
 import time
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 from typing_extensions import TypedDict
 
-from varicap.errors import VaricapError
-from varicap.files import as_stored, atomic
-from varicap.inference.run import LOG, TENSORBOARD
+from varicap.files import as_stored, atomic, read_stored, writing_to
+from varicap.runs.run import LOG, TENSORBOARD
 
 _HEADING = ("kind", "step", "epoch", "time")
 
@@ -25,10 +25,7 @@ def read_log(run: Path) -> list[dict[str, Any]]:
         return []
     # Whatever follows the last line break was cut short by a crash.
     lines = (run / LOG).read_bytes().split(b"\n")[:-1]
-    try:
-        records = [json.loads(line) for line in lines]
-    except ValueError as error:
-        raise VaricapError(f"{run / LOG} is damaged: {error}. Mend or delete it.") from error
+    records = [read_stored(run / LOG, dict[str, Any], "Mend or delete it.", line) for line in lines]
     as_stored(records, list[_Heading], run / LOG, "Mend or delete it.")
     figures = [figures_of(record) for record in records]
     as_stored(figures, list[dict[str, float]], run / LOG, "Mend or delete it.")
@@ -39,28 +36,21 @@ def figures_of(record: dict[str, Any]) -> dict[str, float]:
     return {name: each for name, each in record.items() if name not in _HEADING}
 
 
-class Log:
+class Log(ExitStack):
     def __init__(self, run: Path, step: int) -> None:
         """Forget all that came after `step`, which a resumed run will do again."""
+        super().__init__()
         self._lines = run / LOG
         kept = [record for record in read_log(run) if record["step"] <= step]
         with atomic(self._lines) as partial:
             partial.write_text("".join(json.dumps(record) + "\n" for record in kept))
-        self._events = SummaryWriter(run / TENSORBOARD, purge_step=step + 1)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._events.close()
+        self._events = self.enter_context(SummaryWriter(run / TENSORBOARD, purge_step=step + 1))
 
     def write(self, kind: str, step: int, epoch: float, figures: dict[str, float]) -> None:
         record = {"kind": kind, "step": step, "epoch": epoch, "time": time.time()} | figures
-        try:
+        with writing_to(self._lines):
             with self._lines.open("a") as file:
                 file.write(json.dumps(record) + "\n")
             for name, value in figures.items():
                 self._events.add_scalar(f"{kind}/{name}", value, step)
             self._events.flush()
-        except OSError as error:
-            raise VaricapError(f"Cannot write {self._lines}: {error.strerror}.") from error

@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 
 from varicap.data.dataset import Dataset
-from varicap.errors import warn
-from varicap.inference.run import CHECKPOINTS, Run
+from varicap.errors import warn, worded
 from varicap.progress import progress, say
+from varicap.runs.run import CHECKPOINTS, Run
 from varicap.threads import read_ahead
 from varicap.training.learner import Learner
 from varicap.training.log import Log
@@ -74,7 +74,7 @@ class Loop:
                 if stop:
                     # Wait for the main process's checkpoint: torchrun ends all once one has exited.
                     self.group.gather(None)
-                    say(f"Saved step {state.step}. Add --resume to the command to continue.")
+                    say(worded(f"Saved step {state.step}.", "add {resume:True} to continue"))
                     raise KeyboardInterrupt
                 advance(note=note)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from varicap.devices import Precision
-from varicap.inference.calibration import CALIBRATION_IMAGES
 from varicap.options import Options, option
+from varicap.writers.calibration import CALIBRATION_IMAGES
 
 # These change neither the data that a step sees nor its loss, so a resumed run may alter them.
 RESUMABLE_OPTIONS = (

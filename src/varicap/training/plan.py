@@ -7,17 +7,17 @@ from typing import Any
 
 from varicap.data.dataset import Dataset
 from varicap.errors import VaricapError
-from varicap.inference.run import MANIFEST, Run
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS, find_model
 from varicap.objectives.table import OBJECTIVES, find_objective
 from varicap.options import Options, refuse_unused
 from varicap.rewards.options import reward_names
+from varicap.runs.run import MANIFEST, Run
 from varicap.training.options import RESUMABLE_OPTIONS, TrainingOptions
 
 OPTION_OWNERS: dict[str, type[Options]] = {
-    **{f"--model {name}": model.options_type for name, model in MODELS.items()},
-    "a pretrained --model": PRETRAINED_OPTIONS,
-    **{f"--objective {name}": each.options_type for name, each in OBJECTIVES.items()},
+    **{f"the model {name}": model.options_type for name, model in MODELS.items()},
+    "a pretrained model": PRETRAINED_OPTIONS,
+    **{f"the objective {name}": each.options_type for name, each in OBJECTIVES.items()},
 }
 
 
@@ -31,11 +31,7 @@ def choose_options(
     if "max_steps" in given:
         defaults["epochs"] = None  # so that only epochs which were asked for can stop it sooner
     training = TrainingOptions.pick({**defaults, **given})
-    return (
-        kind.options_type.pick({**kind.option_defaults, **given}),
-        signal.options_type.pick(given),
-        training,
-    )
+    return kind.options_type.pick(given), signal.options_type.pick(given), training
 
 
 def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run | None) -> Run:
@@ -53,7 +49,7 @@ def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run |
         init.check_features(dataset)
         blueprint = init.blueprint
         fixed = {"model": model if fits else blueprint.name} | asdict(blueprint.options)
-        _refuse_changes(given, fixed, init, "--init")
+        _refuse_changes(given, fixed, init, "a later stage")
         if blueprint.name != model:
             blueprint = replace(blueprint, name=model, options=model_options)
         if blueprint.features:
@@ -85,8 +81,8 @@ def stored_options(run: Run) -> tuple[Options, TrainingOptions]:
 def plan_resumption(run: Run, dataset: Dataset, given: Mapping[str, Any]) -> Run:
     if dataset.fingerprint != run.dataset_fingerprint:
         raise VaricapError(
-            f"{dataset.path} is not the dataset that {run.path} began with, {run.dataset}. "
-            "To go on with other data, start a new run with --init."
+            f"{dataset.path} is not the dataset that {run.path} began with, {run.dataset}.",
+            "to go on with other data, start a new run with {init}",
         )
     _refuse_unused(given, run.blueprint.name, run.objective)
     fixed = {"model": run.blueprint.name, "objective": run.objective}
@@ -95,7 +91,7 @@ def plan_resumption(run: Run, dataset: Dataset, given: Mapping[str, Any]) -> Run
         fixed |= {
             key: each for key, each in asdict(options).items() if key not in RESUMABLE_OPTIONS
         }
-    _refuse_changes(given, fixed, run, "--resume")
+    _refuse_changes(given, fixed, run, "resuming")
     training = asdict(training_options)
     if "epochs" in given or "max_steps" in given:
         training |= {"epochs": None, "max_steps": None}
@@ -120,13 +116,13 @@ def _refuse_unused(given: Mapping[str, Any], model: str, objective: str) -> None
     refuse_unused(given, usable_options(model, objective), OPTION_OWNERS)
 
 
-def _refuse_changes(given: Mapping[str, Any], fixed: dict[str, Any], run: Run, flag: str) -> None:
+def _refuse_changes(given: Mapping[str, Any], fixed: dict[str, Any], run: Run, how: str) -> None:
     for name, value in fixed.items():
         if name == "reward" and name in given:
             given = {**given, name: reward_names(given[name])}
         automatic = name == "max_words" and given.get(name) == 0
         if name in given and given[name] != value and not automatic:
             raise VaricapError(
-                f"{run.path} has {name} {value}, which {flag} cannot change to {given[name]}. "
+                f"{run.path} has {name} {value}, which {how} cannot change to {given[name]}. "
                 "Leave the option out, or train a new run."
             )

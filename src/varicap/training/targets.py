@@ -3,10 +3,10 @@
 from varicap.data.dataset import Dataset
 from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath
-from varicap.inference.run import TARGETS, Run
-from varicap.inference.subset import Subset
+from varicap.runs.run import TARGETS, Run
 from varicap.scoring.inputs import CaptionTable, load
 from varicap.text.tokenizer import tokenize
+from varicap.writers.dataset import Subset
 
 Targets = dict[str, list[str]]  # by the id of a training image
 
@@ -32,7 +32,6 @@ def kept_targets(run: Run, dataset: Dataset, given: StrPath | None) -> Targets:
     kept = read_targets(path, dataset) if path.exists() else {}
     if given is not None and read_targets(given, dataset) != kept:
         raise VaricapError(
-            f"{run.path} began with other captions than those of {given}. Leave out --targets, or "
-            "train a new run."
+            f"{run.path} began with other captions than those of {given}.", "leave out {targets}"
         )
     return kept

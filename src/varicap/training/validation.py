@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from varicap.data.batches import TokenBatch
 from varicap.data.dataset import Dataset
 from varicap.decoding.sampling import Greedy, Sample
-from varicap.inference.subset import Subset
+from varicap.decoding.table import Decoding
 from varicap.models.captioner import Captioner, Encoded
 from varicap.processes import ProcessGroup
 from varicap.scoring.inputs import CaptionTable
 from varicap.scoring.scorer import Scorer
+from varicap.writers.dataset import Subset
 
 _SEED = 0  # the same draws each time, so that a change in a score is a change in the model
 _IMAGES_PER_BATCH = 32
@@ -25,9 +27,9 @@ class Validation:
         self._subset = Subset(dataset, self.indices, group)
 
     def __call__(self, model: Captioner, temperature: float) -> dict[str, float]:
-        sample = Sample(temperature=temperature)
-        greedy = self._subset.caption(model, self._dataset.frequencies, Greedy(), 1, _SEED)
-        samples = self._subset.caption(model, self._dataset.frequencies, sample, 5, _SEED)
+        caption = partial(self._subset.caption, model, self._dataset.frequencies, seed=_SEED)
+        greedy = caption(Decoding(Greedy(), 1))
+        samples = caption(Decoding(Sample(temperature=temperature), 5))
         return {
             "loss": self._loss(model),
             "greedy_cider": self._score(greedy, "cider")["cider"],

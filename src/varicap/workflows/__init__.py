@@ -1,1 +1,1 @@
-"""The public verbs."""
+"""The commands that join several packages."""

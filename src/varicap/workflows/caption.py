@@ -1,42 +1,139 @@
 """`varicap caption`."""
 
-from varicap.data.image_text import ImageText
-from varicap.devices import choose_device
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from varicap.captioning.pipeline import Judge, Pipeline
+from varicap.data.photos import Photo
+from varicap.decoding.table import COUNT_HELP, DECODER_HELP
 from varicap.errors import VaricapError
-from varicap.inference.hub_model import open_model
-from varicap.inference.loaded_model import LoadedModel
-from varicap.inference.local_model import LocalModel
-from varicap.inference.options import LoadOptions
-from varicap.inference.photo_fit import PhotoFit
-from varicap.models.defaults import default_model
-from varicap.options import takes
-from varicap.plugins import allowing
+from varicap.files import StrPath
+from varicap.jobs.caption_file import CaptionResult
+from varicap.jobs.destinations import Sidecars, SingleFile
+from varicap.jobs.job import Destination, JobReport, run_job
+from varicap.jobs.journal import JobFingerprint
+from varicap.jobs.photos import photo_items
+from varicap.judges.table import load_judge
+from varicap.options import Options, argument, documenting, option, takes
+from varicap.selection.similarity import WordSimilarity
+from varicap.text.style import Style, Wording
+from varicap.writers.model import ModelWriter, WriteSettings
+from varicap.writers.options import LoadOptions
+from varicap.writers.table import load_writer
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaptionOptions(Options):
+    n: int | None = argument(None, COUNT_HELP)
+    decoder: str = argument("select", DECODER_HELP)
+    style: Style | None = option(
+        None,
+        "sentence, a pretrained model's default, has capitals and punctuation. plain has none.",
+    )
+    prefix: str | None = option(None, "The words that each caption starts with.")
+    max_tokens: int | None = option(
+        None, "The longest caption. Above 32, it may have several sentences.", at_least=2
+    )
+    scores: bool = argument(False, "Add each caption's estimate, or else its log-probability.")
+    seed: int = option(0, "The same seed gives a photo the same captions.", at_least=0)
+    out: StrPath | None = argument(None, "Write this .json, .jsonl or .csv file, or continue it.")
+    sidecars: bool = argument(False, "Write a .txt beside each photo that has none.")
+    overwrite: bool = argument(False, "Replace that file, or the .txt files.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sidecars and (self.out is not None or self.scores):
+            raise VaricapError("Sidecars hold captions alone.", "leave out {out} and {scores}")
+
+
+class LoadedModel:
+    """A captioner, as `varicap.load` returns it. Several threads may use one at once."""
+
+    def __init__(self, writer: ModelWriter, judge: Judge | None) -> None:
+        self.writer, self.judge = writer, judge
+
+    @documenting(CaptionOptions)
+    def caption(
+        self,
+        photos: Photo | Iterable[Photo],
+        n: int | None = None,
+        *,
+        decoder: str = "select",
+        style: Style | None = None,
+        prefix: str | None = None,
+        max_tokens: int | None = None,
+        scores: bool = False,
+        seed: int = 0,
+        out: StrPath | None = None,
+        sidecars: bool = False,
+        overwrite: bool = False,
+        **options: object,
+    ) -> list[CaptionResult]:
+        """`{"image": path, "captions": [...]}` for each photo, and each photo in a folder.
+
+        Photos are paths, PIL images, arrays or binary files. One without a path is named by its
+        place in the list, from "0". A photo that fails gets a warning and no entry. If all do,
+        that is an error. Any other keyword, such as `diversity`, is an option of the decoder.
+        """
+        return self.run(photos, CaptionOptions.pick(locals()), options).results
+
+    def run(
+        self,
+        photos: Photo | Iterable[Photo],
+        options: CaptionOptions,
+        decoder_options: Mapping[str, object],
+        *,
+        keep: bool = True,
+    ) -> JobReport:
+        """`caption`, for a caller that wants the counts, or doesn't `keep` the results."""
+        items, total = photo_items(photos)
+        pipeline, settings = self._plan(options, decoder_options)
+        destination = self._destination(options, settings, pipeline.wording)
+        return run_job(pipeline, items, total, destination, scores=options.scores, keep=keep)
+
+    def pipeline(self) -> Pipeline:
+        """With every option at its default."""
+        return self._plan(CaptionOptions(), {})[0]
+
+    def _plan(
+        self, options: CaptionOptions, decoder_options: Mapping[str, object]
+    ) -> tuple[Pipeline, WriteSettings]:
+        writer, prefix = self.writer, " ".join((options.prefix or "").split())
+        wording = Wording(options.style or writer.style, writer.tokenizer, prefix)
+        decoding = writer.decoding(options.decoder, options.n, decoder_options)
+        if self.judge and not decoding.selection:
+            raise VaricapError("Only select chooses by the photo.", "leave out {decoder}")
+        settings = WriteSettings(decoding, options.seed, prefix, options.max_tokens)
+        if not self.judge:  # a calibration holds only for the writer's own estimates
+            settings = settings._replace(decoding=writer.calibrated(settings))
+        (_, n, selection), write = settings.decoding, partial(writer.write, settings)
+        similarity, people = WordSimilarity(writer.frequencies), writer.people_self_cider(n)
+        return Pipeline(write, n, selection, similarity, wording, self.judge, people), settings
+
+    def _destination(
+        self, options: CaptionOptions, settings: WriteSettings, wording: Wording
+    ) -> Destination:
+        if options.out is None and not options.sidecars:
+            return Destination()
+        decoding = settings.decoding
+        deciding = {"decoder": options.decoder, **asdict(decoding.options), "n": decoding.n}
+        deciding |= {"seed": settings.seed, "max_tokens": settings.max_tokens, **wording._asdict()}
+        deciding |= {"scores": options.scores, "prompt": self.writer.prompt}
+        deciding["judge"] = self.judge and self.judge.signature
+        job = JobFingerprint(self.writer.name, self.writer.digest, deciding)
+        if options.out is None:
+            return Sidecars(job, overwrite=options.overwrite)
+        path, scores = Path(options.out), options.scores
+        return SingleFile(path, job, scores=scores, overwrite=options.overwrite)
 
 
 @takes(LoadOptions)
 def load(options: LoadOptions) -> LoadedModel:
     """Open a run, a pretrained model or a model on a server for captioning."""
     if options.image_text_model is not None and not options.image_text:
-        raise VaricapError("--image-text-model is for --image-text. Pass that too.")
-    if options.server is not None:
-        from varicap.inference.served_model import ServedModel  # openai is slow to import
-
-        if options.model is None:
-            raise VaricapError("Name one of the server's models with --model.")
-        return ServedModel(
-            str(options.server),
-            str(options.model),
-            options.prompt,
-            options.concurrency,
-            _fit(options),
-        )
-    model = default_model(options.prompt) if options.model is None else options.model
-    with allowing(options.allow_class):
-        source, device = open_model(model, options.prompt), choose_device(options.device)
-        return LocalModel(source, options.checkpoint, device, options.precision, _fit(options))
-
-
-def _fit(options: LoadOptions) -> PhotoFit | None:
-    if not options.image_text:
-        return None
-    return PhotoFit(ImageText(options.image_text_model, choose_device(options.device)))
+        raise VaricapError("The image-text model would not be used.", "pass {image_text:True} too")
+    writer = load_writer(options)
+    judge = load_judge(options.image_text_model, options.device) if options.image_text else None
+    return LoadedModel(writer, judge)

@@ -1,4 +1,4 @@
-"""`varicap demo`: a small study on generated scenes, through the public verbs."""
+"""`varicap demo`: a small study on generated scenes, through the public commands."""
 
 import os
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from typing import TypedDict
 
 from varicap.data.dataset import Dataset
 from varicap.data.encoders.encoder import PIXELS
+from varicap.data.prepare.job import prepare
 from varicap.data.scenes import GRID, draw_scenes
 from varicap.errors import VaricapError
 from varicap.files import StrPath
-from varicap.inference.run import CARD, RUN_FILES
 from varicap.options import Options, argument, takes
 from varicap.ownership import FolderKind, is_ours, locked, mark, remove
 from varicap.progress import say
+from varicap.runs.run import CARD, RUN_FILES
 from varicap.studies.stored import CAPTIONS, RESULTS, RUNS, StoredStudy
-from varicap.workflows.prepare import prepare
 from varicap.workflows.study import study
 
 SPLITS = {"train": 1500, "val": 60, "test": 150}
@@ -92,7 +92,7 @@ def demo(options: DemoOptions) -> DemoResult:
     with locked(folder, _DEMO):
         if is_ours(folder, _DEMO) and not options.overwrite:
             raise VaricapError(
-                f"{folder} holds an earlier demo. Pass --overwrite or another --out."
+                f"{folder} holds an earlier demo.", "pass {overwrite:True}", "change {out}"
             )
         mark(folder, _DEMO)
         say("Drawing scenes. This data is generated: its scores say nothing about real photos.")

@@ -12,8 +12,6 @@ from varicap.data.dataset import Dataset
 from varicap.devices import DEVICE_HELP
 from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath
-from varicap.inference.run import MANIFEST as RUN_MANIFEST
-from varicap.inference.run import Run
 from varicap.options import Options, argument, option, required, takes
 from varicap.ownership import reserved
 from varicap.plugins import ALLOW_CLASS_HELP, allowing
@@ -22,6 +20,8 @@ from varicap.reporting.page import check_destination, write_report
 from varicap.reporting.references import References
 from varicap.reporting.results import Labels, Result, check_summary
 from varicap.reporting.systems import Comparison, System
+from varicap.runs.run import MANIFEST as RUN_MANIFEST
+from varicap.runs.run import Run
 from varicap.studies.measure import measure_run
 from varicap.studies.stored import MANIFEST, StoredStudy
 from varicap.text.readers.plain_text import read_text
@@ -68,7 +68,7 @@ def report(options: ReportOptions) -> ReportResult:
     if not paths:
         raise VaricapError("Name the studies, runs, score files or caption files to report on.")
     if options.images is not None and options.references is None:
-        raise VaricapError("--images holds the photos of --references. Pass that too.")
+        raise VaricapError("The photos are those of references.", "pass {references} too")
     check_destination(Path(out), overwrite=options.overwrite)
     with allowing(options.allow_class), reserved(Path(out), overwrite=options.overwrite):
         comparison = _compare(paths, options)
@@ -163,8 +163,8 @@ def _dataset(given: StrPath | None, studies: list[StoredStudy], runs: list[Run])
 def _score_captions(path: Path, people: References | None) -> Result:
     if people is None:
         raise VaricapError(
-            f"{path} is not a study, a run or scores. To score it as captions, pass --references "
-            "or --dataset."
+            f"{path} is not a study, a run or scores.",
+            "to score it as captions, pass {references} or {dataset}",
         )
     return people.score(path)
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from varicap.errors import VaricapError
 from varicap.files import StrPath
 from varicap.options import argument, takes
-from varicap.scoring.options import REFERENCES_HELP, CaptionSource, ScorerOptions
+from varicap.scoring.options import IMAGE_TEXT_HELP, REFERENCES_HELP, CaptionSource, ScorerOptions
 from varicap.scoring.sides import read_sides
 from varicap.text.readers.columns import ColumnNames
-from varicap.workflows.photos import IMAGE_TEXT_HELP, photos_in
+from varicap.text.readers.folders import PhotoFolder
 
 if TYPE_CHECKING:
     from varicap.scoring.results import ScoreResult
@@ -51,20 +51,19 @@ def score(options: ScoreOptions) -> "ScoreResult":
     """
     from varicap.scoring.scorer import Scorer, with_photos  # `--help` needn't wait for Numba
 
-    candidates, baseline, human, tradeoff = (
-        options.candidates,
-        options.baseline,
-        options.human,
-        options.tradeoff,
-    )
-    if human and (candidates is not None or baseline is not None or tradeoff):
+    candidates, baseline, tradeoff = options.candidates, options.baseline, options.tradeoff
+    if options.human and (candidates is not None or baseline is not None or tradeoff):
         raise VaricapError(
-            "--human scores the references alone, so it takes no candidates, --baseline or "
-            "--tradeoff. Name the references with --references."
+            "Scoring people takes the references alone, with no candidates, baseline or trade-off.",
+            "name the references with {references}",
         )
-    if not human and candidates is None:
-        raise VaricapError("Name a file of captions to score, or pass --human with --references.")
+    if not options.human and candidates is None:
+        raise VaricapError(
+            "There is nothing to score.", "name captions", "pass {human:True} with {references}"
+        )
 
+    if options.images is None and options.image_text_model is not None:
+        raise VaricapError("The image-text model looks at photos.", "pass {images}")
     candidates, references, baseline = read_sides(
         candidates,
         options.references,
@@ -74,7 +73,14 @@ def score(options: ScoreOptions) -> "ScoreResult":
     )
     shared = {spec.name: getattr(options, spec.name) for spec in fields(ScorerOptions)}
     scorer = Scorer(references, **shared)
-    with_photos(scorer, photos_in(options.images, options.image_text_model, options.device))
+    if options.images is not None:
+        from varicap.data.image_text import ImageText  # only the photos need torch
+        from varicap.scoring.photos import Photos
+
+        folder = PhotoFolder(options.images)
+        with_photos(
+            scorer, Photos(ImageText(options.image_text_model, options.device), folder.find_all)
+        )
     if candidates is None:
         return scorer.human(
             per_image=options.per_image, bootstrap=options.bootstrap, seed=options.seed

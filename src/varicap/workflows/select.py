@@ -1,41 +1,33 @@
 """`varicap select`."""
 
 from contextlib import nullcontext
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING
 
+from varicap.captioning.pipeline import Item, Judge, Pipeline
+from varicap.captioning.presets import Selection
 from varicap.errors import VaricapError, counted, list_ids
-from varicap.files import StrPath
-from varicap.options import Options, argument, option, required, takes
+from varicap.jobs.caption_file import CaptionResult, check_captions_file, write_captions
+from varicap.jobs.job import Destination, JobReport, run_job
+from varicap.options import takes
 from varicap.ownership import reserved
-from varicap.progress import progress, say
+from varicap.progress import say
 from varicap.scoring import inputs
-from varicap.scoring.options import CaptionSource
 from varicap.scoring.sides import read_sides
-from varicap.selection.defaults import COVERAGE, COVERAGE_HELP, DIVERSITY, DIVERSITY_HELP
-from varicap.selection.output import CaptionResult, check_captions_file, write_captions
+from varicap.selection.calibration import calibrate
+from varicap.selection.function_words import function_word_frequencies, usual_self_cider
+from varicap.selection.similarity import WordSimilarity
 from varicap.text.readers.columns import ColumnNames
+from varicap.text.readers.folders import PhotoFolder
+from varicap.text.style import Wording
 from varicap.text.tokenizer import find_tokenizer
-from varicap.workflows.photos import IMAGE_TEXT_HELP, photos_in
+from varicap.writers.file import ENOUGH_IMAGES, FileWriter
+from varicap.writers.options import SelectOptions
 
-
-@dataclass(frozen=True)
-class SelectOptions(Options):
-    candidates: CaptionSource = required("Each image's captions, in any form that `score` takes.")
-    n: int = option(5, "Captions per image.", at_least=1)
-    _: KW_ONLY
-    diversity: float | Literal["human"] = option(DIVERSITY, DIVERSITY_HELP, at_least=0, at_most=1)
-    coverage: float = option(COVERAGE, COVERAGE_HELP, at_least=0)
-    images: StrPath | None = argument(None, "The photos' folder, to count the image-text score.")
-    image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
-    device: str = argument("auto", "Where that model runs: auto, cpu, cuda and so on.")
-    tokenizer: str = argument("ptb", "ptb, characters for scripts without spaces, or none.")
-    image_column: str | None = argument(None, "The column of images, in the files that have it.")
-    caption_column: str | None = argument(None, "The column of captions, likewise.")
-    scores: bool = argument(False, "Add each caption's estimate, on CIDEr's scale.")
-    out: StrPath | None = argument(None, "Write this .json, .jsonl or .csv file.")
-    overwrite: bool = argument(False, "Replace that file.")
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 @takes(SelectOptions)
@@ -44,37 +36,65 @@ def select(options: SelectOptions) -> list[CaptionResult]:
 
     It needs no model and no references.
     """
+    return run_select(options).results
+
+
+def run_select(options: SelectOptions) -> JobReport:
     find_tokenizer(options.tokenizer)
     out = None if options.out is None else Path(options.out)
     if out:
         check_captions_file(out, overwrite=options.overwrite)
     with reserved(out, overwrite=options.overwrite) if out else nullcontext():
-        results = _choose(options)
+        pipeline, items = _plan(options)
+        report = run_job(
+            pipeline, items, len(items), Destination(), scores=options.scores, task="Selecting"
+        )
         if out:
-            write_captions(out, results)
-    if short := [each["image"] for each in results if len(each["captions"]) < options.n]:
+            write_captions(out, report.results, scores=options.scores)
+    if short := [each["image"] for each in report.results if len(each["captions"]) < options.n]:
         some = counted(len(short), "image", "has", "have")
         say(f"{some} fewer than {options.n} distinct captions to give: {list_ids(short)}.")
-    return results
+    return report
 
 
-def _choose(options: SelectOptions) -> list[CaptionResult]:
-    from varicap.selection.given import GivenPools  # `--help` needn't wait for Numba
-
+def _plan(options: SelectOptions) -> tuple[Pipeline, list[Item]]:
     columns = ColumnNames(image=options.image_column, caption=options.caption_column)
     candidates, _, _ = read_sides(options.candidates, None, None, columns, ColumnNames())
     if candidates is None:
         raise VaricapError("Name the captions to choose from.")
-    table = inputs.load_candidates(candidates, None)
-    photos = photos_in(options.images, options.image_text_model, options.device)
-    pools = GivenPools(table, options.tokenizer, options.coverage, photos)
-    sets, results = pools.choose(options.n, options.diversity), []
-    with progress("Selecting", len(table.captions)) as advance:
-        for image, captions in zip(table.captions, sets, strict=True):
-            results.append(CaptionResult(image=image, captions=[each.text for each in captions]))
-            if options.scores:
-                results[-1]["scores"] = [each.estimate or 0.0 for each in captions]
-            advance()
-    if photos:
-        photos.report_cuts()
-    return results
+    table, n = inputs.load_candidates(candidates, None), options.n
+    items, judge = _items_and_judge(table, options)
+    writer = FileWriter(table.captions, options.tokenizer, n)
+    selection = Selection(diversity=options.diversity, coverage=options.coverage)
+    similarity, wording = WordSimilarity(writer.frequencies()), Wording(None, options.tokenizer)
+    pipeline = Pipeline(writer, n, selection, similarity, wording, judge, usual_self_cider(n))
+    if options.diversity == "human" and n > 1 and len(items) >= ENOUGH_IMAGES:
+        first = replace(pipeline, selection=replace(selection, diversity=0))(items[:ENOUGH_IMAGES])
+        full = [each.pool for each in first if each.pool and len(each.pool.candidates) >= n]
+        people, frequencies = pipeline.people_self_cider, function_word_frequencies()
+        diversity = calibrate(full, n, people, frequencies)[0] if full else 0
+        pipeline = replace(pipeline, selection=replace(selection, diversity=diversity))
+    return pipeline, items
+
+
+def _items_and_judge(
+    table: inputs.CaptionTable, options: SelectOptions
+) -> tuple[list[Item], Judge | None]:
+    if options.images is None:
+        if options.image_text_model is not None:
+            raise VaricapError("The image-text model looks at photos.", "pass {images}")
+        return list(map(Item, table.captions)), None
+    from varicap.data.photos import load_photo  # only the photos need Pillow and torch
+    from varicap.judges.table import load_judge
+
+    folder = PhotoFolder(options.images)
+    if not (paths := folder.find(table.named(table.captions))):
+        raise folder.lacks(table.captions)
+
+    def photo(image: str) -> "Image":
+        if image not in paths:
+            raise folder.lacks([image])
+        return load_photo(paths[image])
+
+    items = [Item(image, partial(photo, image)) for image in table.captions]
+    return items, load_judge(options.image_text_model, options.device)

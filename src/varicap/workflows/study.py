@@ -6,13 +6,13 @@ from typing import TypedDict
 
 from varicap.data.dataset import Dataset
 from varicap.devices import DEVICE_HELP, choose_device
-from varicap.errors import VaricapError
+from varicap.errors import VaricapError, spelling_options, spellings
 from varicap.files import StrPath
 from varicap.options import Options, argument, option, required, takes
 from varicap.plugins import allowing
 from varicap.processes import join_group
 from varicap.studies.scheduler import Scheduler, TaskState
-from varicap.studies.study_file import StudyFile
+from varicap.studies.study_file import StudyFile, as_toml_key
 from varicap.workflows.report import report
 
 _REPORT = "report.html"
@@ -45,17 +45,17 @@ def study(options: StudyOptions) -> StudyResult:
     same `out` share the work.
     """
     source = StudyFile(Path(options.file))
-    with allowing(*source.named_code()):
+    with allowing(*source.named_code()), spelling_options(*spellings.get(), as_toml_key):
         return _run(source, options)
 
 
 def _run(source: StudyFile, options: StudyOptions) -> StudyResult:
     folder = Path(options.out)
     if (location := options.dataset or source.dataset) is None:
-        raise VaricapError(f"{options.file} names no dataset. Pass --dataset.")
+        raise VaricapError(f"{options.file} names no dataset.", "pass {dataset}")
     if join_group().size > 1:
         raise VaricapError(
-            "A study doesn't run under torchrun. Start it once per device, with the same --out."
+            "A study doesn't run under torchrun.", "start it once per device, with the same {out}"
         )
     choose_device(options.device)
     data = Dataset.open(location)

@@ -1,14 +1,12 @@
 """An object detector of transformers, such as DETR, as an encoder whose regions are objects."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import transformers
 from PIL import Image
-from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-from varicap.data import hub
+from varicap.clients.hub import Repository
 from varicap.data.encoders.encoder import EncodedPhoto, EncoderSpec
 from varicap.devices import choose_device
 from varicap.errors import VaricapError
@@ -25,25 +23,16 @@ class Detector:
 
     def __init__(self, spec: EncoderSpec, device: torch.device | str) -> None:
         target = choose_device(str(device))
-        with hub.loading("detector", spec.name):
-            source = hub.source(spec.name, spec.revision)
-            config = transformers.AutoConfig.from_pretrained(spec.name, **source)
-            if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
-                raise VaricapError(
-                    f"{spec.name} is no object detector. Pass it as --encoder, or choose another "
-                    "--detector, such as facebook/detr-resnet-50."
-                )
-            model, report = transformers.AutoModelForObjectDetection.from_pretrained(
-                spec.name,
-                output_loading_info=True,
-                dtype=torch.float32,
-                **hub.weights_source(source),
+        repository = Repository("detector", spec.name, spec.revision)
+        config = repository.load(transformers.AutoConfig)
+        if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
+            raise VaricapError(
+                f"{spec.name} is no object detector.",
+                "pass it as {encoder}",
+                "choose one such as {detector:facebook/detr-resnet-50}",
             )
-            self._processor = AutoImageProcessor.from_pretrained(
-                spec.name, backend=hub.PIL_BACKEND, **source
-            )
-        hub.refuse_lost_weights("detector", spec.name, report["missing_keys"])
-        self._model: Any = model.to(target).eval()
+        model, _ = repository.network(transformers.AutoModelForObjectDetection, dtype=torch.float32)
+        self._model, self._processor = model.to(target), repository.image_processor()
 
     def shrink(self, photo: Image.Image) -> Image.Image:
         scale = min(1, _LONGEST_SIDE / max(photo.size))

@@ -45,7 +45,7 @@ class EncoderSpec:
 
     def __post_init__(self) -> None:
         if not isinstance(self.grid, int) or not 1 <= self.grid <= MAX_GRID:
-            raise VaricapError(f"--grid must be from 1 to {MAX_GRID}, not {self.grid!r}.")
+            raise VaricapError(f"grid must be from 1 to {MAX_GRID}, not {self.grid!r}.")
         if self.preprocessing not in _PREPROCESSINGS:
             raise unknown("preprocessing", self.preprocessing, _PREPROCESSINGS)
 

@@ -20,7 +20,7 @@ def pinned(spec: EncoderSpec) -> EncoderSpec:
     """With the commit that a hub model is at now."""
     if spec.name == PIXELS and not spec.detects:
         return spec
-    from varicap.data import hub
+    from varicap.clients.hub import Repository
 
     role = "detector" if spec.detects else "encoder"
-    return replace(spec, revision=hub.current_revision(role, spec.name))
+    return replace(spec, revision=Repository(role, spec.name).revision)

@@ -9,9 +9,8 @@ import torch
 import transformers
 from PIL import Image
 from torch.nn import functional
-from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-from varicap.data import hub
+from varicap.clients.hub import Repository, first_line
 from varicap.data.encoders.encoder import EncodedPhoto, EncoderSpec
 from varicap.devices import choose_device
 from varicap.errors import VaricapError
@@ -21,16 +20,9 @@ class HubEncoder:
     def __init__(self, spec: EncoderSpec, device: torch.device | str) -> None:
         self._spec = spec
         target, self._device = choose_device(str(device)), torch.device("cpu")
-        with hub.loading("encoder", spec.name):
-            source = hub.source(spec.name, spec.revision)
-            self._model, missing = _load_vision_model(spec.name, source)
-            self._processor = AutoImageProcessor.from_pretrained(
-                spec.name, backend=hub.PIL_BACKEND, **source
-            )
-        # A classifier's checkpoint may have no pooler, which would then be random.
-        self._has_pooler = not any("pooler" in key for key in missing)
-        hub.refuse_lost_weights("encoder", spec.name, (k for k in missing if "pooler" not in k))
-        self._model.eval()
+        repository = Repository("encoder", spec.name, spec.revision)
+        self._model, self._has_pooler = _load_vision_model(repository)
+        self._processor = repository.image_processor()
         trial = Image.linear_gradient("L").convert("RGB")
         try:  # on the CPU, so that a failure is the encoder's and not the device's
             height, width = self._processor([trial], return_tensors="pt")["pixel_values"].shape[2:]
@@ -39,12 +31,14 @@ class HubEncoder:
         except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise VaricapError(
                 f"{spec.name} does not turn a photo of fixed size into a grid of features "
-                f"({hub.first_line(error)}). Choose another --encoder."
+                f"({first_line(error)}).",
+                "choose another {encoder}",
             ) from error
         if not np.allclose(first, second, rtol=1e-3, atol=1e-4):
             raise VaricapError(
                 f"{spec.name} gives a photo other features each time, as models that mask or "
-                "shuffle its patches do. Choose another --encoder."
+                "shuffle its patches do.",
+                "choose another {encoder}",
             )
         self._model.to(target)
         self._device = target
@@ -82,17 +76,13 @@ def _patch_map(hidden: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return patches, hidden[:, 0] if leading else hidden.mean(1)
 
 
-def _load_vision_model(name: str, source: dict[str, Any]) -> tuple[Any, list[str]]:
-    """The model, or its vision tower alone where it has one, and the weights that it lacks."""
-    config = transformers.AutoConfig.from_pretrained(name, **source)
+def _load_vision_model(repository: Repository) -> tuple[Any, bool]:
+    """The model, or its vision tower alone where it has one, and whether it has a pooler."""
+    config = repository.load(transformers.AutoConfig)
     tower = getattr(config, "vision_config", None)
     alone = tower is not None and type(tower) in transformers.MODEL_MAPPING
-    model, report = transformers.AutoModel.from_pretrained(
-        name,
-        config=tower if alone else config,
-        output_loading_info=True,
-        dtype=torch.float32,
-        **hub.weights_source(source),
+    # A classifier's checkpoint may have no pooler, which would then be random.
+    model, has_pooler = repository.network(
+        transformers.AutoModel, "pooler", config=tower if alone else config, dtype=torch.float32
     )
-    missing = list(report["missing_keys"])
-    return model if alone else getattr(model, "vision_model", model), missing
+    return model if alone else getattr(model, "vision_model", model), has_pooler

@@ -19,7 +19,7 @@ from varicap.progress import progress, say
 from varicap.text.names import match_listing
 from varicap.text.readers import CaptionFile
 from varicap.text.readers.path_splits import assign_path_splits
-from varicap.text.tokenizer import mostly_unspaced, tokenize, warn_of_markers
+from varicap.text.tokenizer import tokenize, warn_if_unspaced, warn_of_markers
 from varicap.threads import read_ahead
 
 Result = TypeVar("Result")
@@ -66,7 +66,7 @@ def check_captions(source: CaptionFile, tokenizer: str, problems: Problems) -> l
                 problems.skip(image.id, "no captions", "Give it a caption, or remove it.")
             entries.append(entry)
             advance()
-    _warn_of_unspaced_scripts(entries)
+    warn_if_unspaced([each.words[0] for each in entries[:1000] if each.words], "captions")
     return entries
 
 
@@ -105,8 +105,8 @@ def check_features(
         entry.digest = entry.digest or hashlib.sha256(rows.tobytes()).hexdigest()[:16]
         if encoder is not None and len(rows) != encoder.regions:
             raise VaricapError(
-                f"It has {len(rows)} regions, but {encoder} gives {encoder.regions}. Correct "
-                "--grid, or leave out --encoder."
+                f"It has {len(rows)} regions, but {encoder} gives {encoder.regions}.",
+                "correct {grid} or {encoder}",
             )
         return rows.shape[1], corners is not None
 
@@ -115,22 +115,14 @@ def check_features(
     if unscaled:
         warn(
             f"The boxes in {features.path} are in pixels, and the photos' sizes are unknown, so "
-            "the features are read without them. To keep them, pass --images."
+            "the features are read without them.",
+            "to keep them, pass {images}",
         )
     for usual, _ in Counter(shape for _, shape in shapes).most_common(1):
         for entry, shape in shapes:
             if shape != usual:
                 cause = f"It has {_describe(*shape)}, and most images have {_describe(*usual)}."
                 problems.skip(entry.id, "mixed features", f"{cause} Extract all in one way.")
-
-
-def _warn_of_unspaced_scripts(entries: Sequence[Entry]) -> None:
-    sample = [entry.words[0] for entry in entries[:1000] if entry.words]
-    if mostly_unspaced(sample):
-        warn(
-            "These captions are in a script without spaces, so whole phrases count as words. "
-            "Pass --tokenizer characters, or put spaces between the words."
-        )
 
 
 def _describe(width: int, has_boxes: bool) -> str:

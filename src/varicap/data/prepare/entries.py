@@ -52,14 +52,12 @@ class Problems:
         skipped = len(self.skipped)
         if skipped == images:
             none = f"None of the {images:,} images" if images > 1 else "No image"
-            verdict = f"{none} can be used. Put these right:"
+            cause, others = f"{none} can be used", []
         elif strict and self.found:
-            verdict = "--strict refuses these problems. Put them right, or leave out --strict:"
+            cause, others = "These problems were found", ["leave out {strict}"]
         elif skipped > math.ceil(max_skipped * images):
-            verdict = (
-                f"{skipped:,} of {images:,} images can't be used, which is more than "
-                f"{max_skipped:.0%}. Put these right, or raise --max-skipped:"
-            )
+            cause = f"{skipped:,} of {images:,} images can't be used, which is more than "
+            cause, others = f"{cause}{max_skipped:.0%}", ["raise {max_skipped}"]
         else:
             return
-        raise VaricapError(f"{verdict}\n{self.listing()}")
+        raise VaricapError(f"{cause}:\n{self.listing()}", "put these right", *others)

@@ -1,10 +1,12 @@
 """Ready-made features: folders of NumPy files, bottom-up-attention TSV and HDF5."""
 
 import base64
+import sys
+import threading
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, Protocol
@@ -56,6 +58,10 @@ def open_feature_files(path: Path) -> FeatureFiles:
     return files
 
 
+# NumPy parses a header with `ast`, which threads can share only from Python 3.11.8 on.
+_PARSING = threading.Lock() if sys.version_info < (3, 11, 8) else nullcontext()
+
+
 @contextmanager
 def _reading(place: object) -> Iterator[None]:
     try:
@@ -81,7 +87,7 @@ class NumpyFolder:
         path, *rivals = (self.path / name for name in self._names[key])
         if rivals:
             raise VaricapError(f"Both {path} and {rivals[0]} exist. Remove one.")
-        with _reading(path), path.open("rb") as file:
+        with _reading(path), path.open("rb") as file, _PARSING:
             stored = np.load(file, allow_pickle=False)
             if isinstance(stored, np.ndarray):
                 return {"": stored}

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +24,8 @@ from varicap.data.prepare.regions import copy_features
 from varicap.data.prepare.splits import draw_splits
 from varicap.data.store import FeatureStore, store_name
 from varicap.errors import VaricapError, warn
-from varicap.files import StrPath
+from varicap.files import StrPath, writing_to
+from varicap.options import takes
 from varicap.ownership import locked
 from varicap.processes import join_group
 from varicap.progress import say
@@ -36,11 +36,17 @@ from varicap.text.tokenizer import find_tokenizer
 from varicap.text.vocabulary import Vocabulary
 
 
-def prepare_dataset(options: PrepareOptions) -> PrepareResult:
+@takes(PrepareOptions)
+def prepare(options: PrepareOptions) -> PrepareResult:
+    """Turn captions and photos, ready-made features or both into a dataset, and summarise it.
+
+    Everything is checked before anything is written. After an interruption, the same call
+    continues the encoding.
+    """
     folder, images, features = Path(options.out), options.images, options.features
     if images is None and features is None:
         images = _own_photo_folder(Path(options.captions))
-    _check_options(images, features, options.boxes, options.min_count, options.max_skipped)
+    _check_sources(images, features, options.boxes)
     find_tokenizer(options.tokenizer)
     spec = _encoder_spec(options)
     group = join_group()
@@ -85,13 +91,8 @@ def prepare_dataset(options: PrepareOptions) -> PrepareResult:
         fill = partial(encode_photos, photos=photos, spec=spec, encoder=model, group=group)
 
     def write() -> int:
-        try:
+        with writing_to(folder, resumable=True):
             store = fill(writing.begin(folder, store_name(spec)))
-        except OSError as error:
-            raise VaricapError(
-                f"Cannot write {folder}: {error.strerror or error}. Put that right, and run the "
-                "same command again to continue."
-            ) from error
         if spec and spec.detects and not labels:
             for entry, found in zip(entries, store.detected_categories(), strict=True):
                 entry.categories = sorted(set(found))
@@ -106,8 +107,7 @@ def prepare_dataset(options: PrepareOptions) -> PrepareResult:
         )
         return store.width
 
-    with ExitStack() as held:
-        group.on_main(lambda: held.enter_context(locked(folder, writing.DATASET)))
+    with group.holding(locked(folder, writing.DATASET)):
         group.on_main(check_destination)  # again, since the checks took a while
         if feature_files is None and not group.is_main:
             help_encode(photos, model, group)
@@ -133,23 +133,13 @@ def _own_photo_folder(captions: Path) -> Path | None:
     return captions if captions.is_dir() else None
 
 
-def _check_options(
-    images: StrPath | None,
-    features: StrPath | None,
-    boxes: StrPath | None,
-    min_count: int | None,
-    max_skipped: float,
-) -> None:
+def _check_sources(images: StrPath | None, features: StrPath | None, boxes: StrPath | None) -> None:
     if images is None and features is None:
-        raise VaricapError("Name the photos with --images DIR, or features with --features PATH.")
+        raise VaricapError("There are no images.", "name {images:DIR}", "{features:PATH}")
     if images is not None and not Path(images).is_dir():
-        raise VaricapError(f"{images} is not a folder. Give --images the folder of the photos.")
+        raise VaricapError(f"{images} is not a folder.", "give {images} the photos' folder")
     if boxes is not None and features is None:
-        raise VaricapError("--boxes describes ready-made features. Pass --features too.")
-    if min_count is not None and min_count < 1:
-        raise VaricapError(f"--min-count must be at least 1, not {min_count}.")
-    if not 0 <= max_skipped <= 1:
-        raise VaricapError(f"--max-skipped is a share from 0 to 1, not {max_skipped}.")
+        raise VaricapError("Boxes describe ready-made features.", "pass {features} too")
 
 
 def _encoder_spec(options: PrepareOptions) -> EncoderSpec | None:
@@ -157,11 +147,11 @@ def _encoder_spec(options: PrepareOptions) -> EncoderSpec | None:
     if options.detector is not None:
         for other in ("features", "encoder", "grid"):
             if getattr(options, other) is not None:
-                raise VaricapError(f"--detector makes the regions itself. Leave out --{other}.")
+                raise VaricapError("A detector makes the regions itself.", f"leave out {{{other}}}")
         return EncoderSpec(_findable(options.detector), 1, DETECTIONS)
     if name is None and options.features is not None:
         if grid is not None:
-            raise VaricapError("With --features, --grid needs the --encoder that made them.")
+            raise VaricapError("A grid of features needs its encoder.", "name it with {encoder}")
         return None
     return EncoderSpec(_findable(name or DEFAULT_ENCODER), DEFAULT_GRID if grid is None else grid)
 
@@ -192,5 +182,5 @@ def _build_vocabulary(entries: Sequence[Entry], min_count: int | None) -> tuple[
     captions = (text.split() for entry in training for text in entry.words)
     vocabulary = Vocabulary.build(captions, min_count)
     if training and not vocabulary.words:
-        raise VaricapError(f"No training word occurs {min_count} times. Lower --min-count.")
+        raise VaricapError(f"No training word occurs {min_count} times.", "lower {min_count}")
     return vocabulary, min_count

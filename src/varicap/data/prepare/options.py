@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TypedDict
 
 from varicap.files import StrPath
-from varicap.options import Options, argument, required
+from varicap.options import Options, argument, option, required
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,16 @@ class PrepareOptions(Options):
     tokenizer: str = argument(
         "ptb", "ptb; characters for scripts without spaces; or none, to split at spaces alone."
     )
-    min_count: int | None = argument(
+    min_count: int | None = option(
         None,
         "Rarer training words are left out of the vocabulary. By default 5, or less for a small "
         "dataset.",
+        at_least=1,
     )
     seed: int = argument(0, "Decides the split, where the captions give none.")
-    max_skipped: float = argument(0.1, "The share of images that may be skipped for problems.")
+    max_skipped: float = option(
+        0.1, "The share of images that may be skipped.", at_least=0, at_most=1
+    )
     strict: bool = argument(False, "Refuse any problem instead of skipping it.")
     overwrite: bool = argument(False, "Replace a dataset that is already there.")
 

@@ -99,8 +99,9 @@ def _relative(
     if corners.max() > _OVERHANG:
         if size is None:
             raise VaricapError(
-                f"{place} has boxes in pixels, and the photo's size is unknown. Pass --images, "
-                "or give boxes from 0 to 1."
+                f"{place} has boxes in pixels, and the photo's size is unknown.",
+                "pass {images}",
+                "give boxes from 0 to 1",
             )
         corners = corners / (*size, *size)
     if corners.max() > _OVERHANG or (corners[:, 2:] < corners[:, :2]).any():

@@ -31,7 +31,7 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
     if (folder / dataset.MANIFEST).exists() and not (folder / dataset.UNFINISHED).exists():
         if not overwrite:
             raise VaricapError(
-                f"{folder} already holds a dataset. Change --out, or pass --overwrite."
+                f"{folder} already holds a dataset.", "change {out}", "pass {overwrite:True}"
             )
         with suppress(DamagedError):  # which is what --overwrite is for
             read_manifest(folder / dataset.MANIFEST, "dataset", FORMAT_VERSION)

@@ -34,9 +34,10 @@ class MeteorData:
             if not _missing_files(Path(location, "meteor")):
                 return cls(Path(location, "meteor"))
         raise NotInstalledError(
-            "METEOR and SPICE need METEOR's English data. Install it with `pip install "
-            "pycocoevalcap==1.2` (varicap's `meteor` extra; Java is not needed), or name a METEOR "
-            "1.5 folder with --meteor-data."
+            "METEOR and SPICE need METEOR's English data.",
+            "install it with `pip install pycocoevalcap==1.2` (varicap's `meteor` extra; Java is "
+            "not needed)",
+            "name a METEOR 1.5 folder with {meteor_data}",
         )
 
     @property

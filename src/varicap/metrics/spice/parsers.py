@@ -43,8 +43,9 @@ class StoredTuples:
     def __init__(self, source: StrPath | Mapping[str, Tuples] | None) -> None:
         if source is None:
             raise VaricapError(
-                "spice and allspice need the original parser's tuples. Pass --spice-tuples, or "
-                "ask for spice_approx or allspice_approx."
+                "spice and allspice need the original parser's tuples.",
+                "pass {spice_tuples}",
+                "ask for spice_approx or allspice_approx",
             )
         self._source = "spice_tuples" if isinstance(source, Mapping) else source
         self._tuples = source if isinstance(source, Mapping) else _read(Path(source))

@@ -20,7 +20,6 @@ from varicap.models.blueprint import Blueprint
 from varicap.models.captioner import Captioner, Loss
 from varicap.options import Options, option
 from varicap.processes import ProcessGroup
-from varicap.selection.defaults import COVERAGE, FLUENCY
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
 from varicap.text.style import Style
 from varicap.text.subwords import Subwords
@@ -46,7 +45,7 @@ class PretrainedOptions(Options):
     )
     # None is a run from before this option: plain, and one sentence at any length.
     style: Style | None = option(
-        None, "sentence, the default, learns captions as written. plain learns their words."
+        "sentence", "sentence learns captions as written. plain learns their words.", was=None
     )
 
 
@@ -59,14 +58,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
     starts_random = False
     exported_files = ("adapter_config.json", "adapter_model.safetensors", "README.md")
     scales_logits: ClassVar = True
-    option_defaults: ClassVar = {"style": "sentence"}
-    decoding_defaults: ClassVar = {
-        "pool": 96,
-        "pool_temperature": 0.8,
-        "coverage": COVERAGE,
-        "fluency": FLUENCY,
-    }
-    separate_draw_defaults: ClassVar = {"pool": 24, "stand_ins": 24}
+    preset: ClassVar = "pretrained"
     _ALWAYS: ClassVar = {"batch_size": 4, "validation_images": 100, "calibration_images": 32}
     training_defaults: ClassVar = {
         "likelihood": _ALWAYS | {"epochs": 1, "learning_rate": 1e-3, "weight_decay": 0.0},
@@ -111,11 +103,11 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
     @classmethod
     def blueprint(cls, name: str, options: Options, tokenizer: str) -> Blueprint:
-        from varicap.data.hub import current_revision
+        from varicap.clients.hub import Repository
         from varicap.models.pretrained.loading import default_prompt
 
         assert isinstance(options, PretrainedOptions)
-        revision = current_revision("model", name)
+        revision = Repository("model", name).revision
         if options.prompt is None:  # a run keeps its prompt, even if its family's changes
             options = replace(options, prompt=default_prompt(name, revision))
         encoder = EncoderSpec(name, 1, PROMPT_VECTORS, revision)
@@ -252,8 +244,8 @@ class Pretrained(Captioner["Prompts", "Rows"]):
             family = self._network.module.config.model_type
             raise VaricapError(
                 f"varicap doesn't know the {family} family of {self._network.name}, and tried it "
-                f"without success ({type(error).__name__}: {str(error)[:200]}). Choose another "
-                "--model."
+                f"without success ({type(error).__name__}: {str(error)[:200]}).",
+                "choose another {model}",
             ) from error
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:

@@ -17,7 +17,7 @@ from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
-from varicap.data import hub
+from varicap.clients import hub
 from varicap.data.encoders.encoder import EncodedPhoto, Features
 from varicap.errors import VaricapError
 from varicap.models.captioner import DecodeState

@@ -58,7 +58,7 @@ class ObjectRelationTransformer(Transformer):
         if not shape.has_boxes:
             raise VaricapError(
                 "object-relation needs the regions' boxes, and this dataset has none. Prepare it "
-                "with --boxes, or from photos."
+                "with boxes, or from photos."
             )
         super().__init__(options, shape, vocabulary, GeometricAttention)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from varicap.errors import VaricapError, excerpt, unknown
+from varicap.errors import VaricapError, excerpt, unknown, worded
 
 # Spelled as `plain` leaves them, best first.
 _IDS = ("imageid", "cocoid", "imgid", "photoid")
@@ -48,10 +48,15 @@ class ColumnNames:
     optional: frozenset[str] = frozenset()  # names that may have been meant for another file
     not_caption: str | None = None  # the candidates' column, when one file holds both sides
 
-    def flag(self, column: Literal["image", "caption"]) -> str:
+    def option(self, column: Literal["image", "caption"]) -> str:
+        """The option that names the column, as a remedy holds it."""
         if self.role == "references":
-            return "--reference-image-column" if column == "image" else "--reference-column"
-        return f"--{column}-column"
+            return "{reference_image_column}" if column == "image" else "{reference_column}"
+        return f"{{{column}_column}}"
+
+    def rivalry(self, rivals: str, column: Literal["image", "caption"]) -> VaricapError:
+        cause = f"{rivals} could each hold the {column}s."
+        return VaricapError(cause, "remove all but one", f"choose with {self.option(column)}")
 
     def among(self, header: Sequence[str]) -> Self:
         """Without the optional names that `header` lacks."""
@@ -135,9 +140,10 @@ def find_columns(header: Sequence[str], chosen: ColumnNames) -> Columns:
     if not captions or (image is None and not goes_by_order(header, chosen)):
         role: Literal["image", "caption"] = "image" if image is None else "caption"
         raise VaricapError(
-            f"none of {excerpt(list(header))} is a usual name for the {role}. "
-            f"Rename one to {role!r}, or name it with {chosen.flag(role)}."
-            + (" To pair rows by order, keep only captions." if chosen.role and captions else "")
+            f"none of {excerpt(list(header))} is a usual name for the {role}.",
+            f"rename one to {role!r}",
+            f"name it with {chosen.option(role)}",
+            *(["keep only captions, to pair rows by order"] if chosen.role and captions else []),
         )
     split = first(_SPLITS if chosen.split is None else [plain(chosen.split)])
     return Columns(image, file, captions, split, notice)
@@ -179,10 +185,7 @@ def caption_columns(
         return " and ".join(repr(header[kinds[kind][0]]) for kind in kinds if kind in some)
 
     if len(kept) > 1:
-        raise VaricapError(
-            f"{shown(kept)} could each hold the captions. Remove all but one, or choose with "
-            f"{chosen.flag('caption')}."
-        )
+        raise chosen.rivalry(shown(kept), "caption")
     fits_role = is_prediction if chosen.role == "candidates" else is_reference
     others = kinds.keys() - kept - {plain(chosen.not_caption or "")}
     passed_over = {
@@ -190,8 +193,6 @@ def caption_columns(
     }
     notice = None
     if passed_over:
-        notice = (
-            f"the {chosen.role} are taken from {shown(kept)}, not from {shown(passed_over)}. "
-            f"Name another with {chosen.flag('caption')}."
-        )
+        cause = f"the {chosen.role} are taken from {shown(kept)}, not from {shown(passed_over)}."
+        notice = worded(cause, f"name another with {chosen.option('caption')}")
     return tuple(position for kind in kept for position in kinds[kind]), notice

@@ -134,10 +134,8 @@ class _Finder:
             return None
         keys = predictions if self._chosen.role == "candidates" else others
         if len(keys) > 1:
-            raise VaricapError(
-                f"{self._collector.path}: {' and '.join(map(excerpt, keys[:3]))} could each hold "
-                f"the captions. Remove all but one, or choose with {self._chosen.flag('caption')}."
-            )
+            rivals = " and ".join(map(excerpt, keys[:3]))
+            raise self._chosen.rivalry(f"{self._collector.path}: {rivals}", "caption")
         return keys[0]
 
     def _rows_of_columns(self, node: dict[str, Any]) -> list[dict[str, Any]]:

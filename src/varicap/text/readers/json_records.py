@@ -114,10 +114,7 @@ class RecordReader:
                 return {name: []}  # a task that nobody has labelled yet
         if len(found) > 1:
             rivals = " and ".join(excerpt(".".join(path)) for path in found[:3])
-            raise VaricapError(
-                f"{rivals} could each hold the {role}. Remove all but one, or choose with "
-                f"{self._chosen.flag(role)}."
-            )
+            raise self._chosen.rivalry(rivals, role)
         return {str(name): leaves[path] for path in found}
 
 

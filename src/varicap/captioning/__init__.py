@@ -1,0 +1,1 @@
+"""The pipeline that every command captions with, and its defaults. It needs no torch."""

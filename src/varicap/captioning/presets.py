@@ -1,0 +1,111 @@
+"""The defaults of captioning. This module is quick to import, for the sake of `--help`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+from typing_extensions import TypedDict
+
+from varicap.errors import VaricapError
+from varicap.options import Options, option
+
+DEFAULT_MODEL = "Salesforce/blip-image-captioning-large"
+SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+DEFAULT_COUNT = 5
+DIVERSITY, COVERAGE, FLUENCY = 0.4, 1.0, 0.3
+JUDGE_WEIGHT = 3.0  # on a score from 0 to 1, beside estimates from 0 to 10
+SERVER_PROMPT = (
+    "Write a one-sentence caption that says what is in this photo. Reply with the caption alone."
+)
+SERVER_MAX_TOKENS = 128
+
+_COLUMNS = ("pool", "pool_temperature", "coverage", "fluency", "stand_ins")
+# fmt: off
+_PRESETS = {
+    "scratch":                 (224, 1.0,  0.0,      0.0,     0),
+    "pretrained":              (96,  0.8,  COVERAGE, FLUENCY, 0),
+    "server":                  (24,  1.0,  COVERAGE, FLUENCY, 0),  # each sample may be paid for
+    "scratch, second draw":    (256, 0.75, 0.0,      0.0,     320),
+    "pretrained, second draw": (24,  0.75, 0.0,      0.0,     24),
+}
+# fmt: on
+# Studies that ask for stand-ins leave these values out of their keys, whatever the presets are.
+_UNKEYED = dict(zip(_COLUMNS, (256, 0.75, 0, 0, 320), strict=True), stand_in_temperature=1)
+
+DIVERSITY_HELP = (
+    "From 0, the most accurate distinct captions, to 1; or human, as varied as people's."
+)
+COVERAGE_HELP = "Weight of naming many of the things that the pool names."
+
+
+def default_model(prompt: str | None) -> str:
+    """The best captioner doesn't follow instructions."""
+    return DEFAULT_MODEL if prompt is None else SMALL_MODEL
+
+
+def preset_option(name: str, help: str, **bounds: float) -> Any:
+    kinds = ("pretrained", "server", "scratch")
+    pretrained, server, scratch = (_PRESETS[kind][_COLUMNS.index(name)] for kind in kinds)
+    usual = f"By default {pretrained} for a pretrained model, {server} for a server, else {scratch}"
+    return option(scratch, f"{help} {usual}.", was=None, **bounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Options):
+    """The options of `select`: how a pool is drawn, and how a set is chosen from it."""
+
+    diversity: float | Literal["human"] = option(DIVERSITY, DIVERSITY_HELP, at_least=0, at_most=1)
+    pool: int = preset_option("pool", "Samples per image.", at_least=1, at_most=8192)
+    pool_temperature: float = preset_option(
+        "pool_temperature", "Their mean temperature.", at_least=1e-6
+    )
+    coverage: float = preset_option("coverage", COVERAGE_HELP, at_least=0)
+    fluency: float = preset_option("fluency", "Weight of a caption's log-probability.", at_least=0)
+    stand_ins: int = option(
+        0,
+        "Draw so many more samples to stand in for references. With 0, the pool does.",
+        was=None,
+        at_least=0,
+        at_most=8192,
+    )
+    stand_in_temperature: float = option(1.0, "Their temperature.", was=None, at_least=1e-6)
+
+    @classmethod
+    def of(cls, preset: str, given: Mapping[str, object]) -> Self:
+        """The `given` options, and the preset's for the rest."""
+        if given.get("stand_ins", "stand_in_temperature" in given):
+            preset += ", second draw"
+        if preset not in _PRESETS:
+            raise VaricapError("This model has no second draw.", "leave out {stand_ins}")
+        return cls.pick({**dict(zip(_COLUMNS, _PRESETS[preset], strict=True)), **given})
+
+    def settings(self) -> dict[str, object]:
+        """What a calibration depends on. A term that has no weight is left out."""
+        unused = ("diversity",) if self.stand_ins else ("diversity", "stand_in_temperature")
+        return {name: each for name, each in asdict(self).items() if each and name not in unused}
+
+    def identity(self) -> dict[str, object]:
+        unkeyed = _UNKEYED if self.stand_ins else {}
+        return {
+            name: each for name, each in super().identity().items() if each != unkeyed.get(name)
+        }
+
+
+class Calibration(TypedDict):
+    """The `diversity` that stands for "human" when `select` has these `settings`."""
+
+    settings: dict[str, object]
+    diversity: float
+    self_cider: float
+    human_self_cider: float
+    images: int
+
+
+# For the default model and prompt, from benchmarks/calibration.py.
+DEFAULT_CALIBRATION = Calibration(
+    settings=dict(pool=96, pool_temperature=0.8, coverage=1.0, fluency=0.3, step=0, n=5),  # noqa: C408
+    diversity=0.824,
+    self_cider=88.5,
+    human_self_cider=88.4,
+    images=70,
+)

@@ -1,0 +1,1 @@
+"""Talking to the Hugging Face hub, and to chat servers."""

@@ -1,0 +1,118 @@
+"""Asking an OpenAI-compatible server for replies to a photo, in a form that it accepts."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from varicap.clients.chat import ChatRequest, ServerAbilities, Usage
+from varicap.errors import ItemError, VaricapError
+
+_RETRIES = 6  # by the client, with growing pauses and the server's own Retry-After
+_SECONDS_FOR_A_REPLY = 600
+_NO_KEY = "none"  # the client insists on one
+_BAD_REQUEST = (400, 413, 422)
+# For the servers whose errors have no `param`: the words that name each field.
+_FIELD_NAMES = {
+    "max_tokens": "max_completion_tokens",
+    "generation_config": "generation_config",
+    "logprobs": "logprobs",
+    "seed": "seed",
+    "n": r"\bn\b|choice|candidate",
+}
+
+
+class ChatServer:
+    def __init__(self, url: str, model: str) -> None:
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise VaricapError("A server must be an address such as http://localhost:8000/v1.")
+        if parts.username or parts.query:  # they would end up in messages and journals
+            raise VaricapError(
+                "A server's address takes no login or query. Put a key in OPENAI_API_KEY."
+            )
+        self.url = url.rstrip("/") + ("" if parts.path.strip("/") else "/v1")
+        self.model = model
+        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise VaricapError("OPENAI_API_KEY holds characters that no key has. Set it again.")
+        self._client = openai.OpenAI(
+            base_url=self.url,
+            api_key=self._key or _NO_KEY,
+            max_retries=_RETRIES,
+            timeout=openai.Timeout(_SECONDS_FOR_A_REPLY, connect=10),
+        )
+        self.abilities, self._has_answered = ServerAbilities(), False
+
+    def ask(self, request: ChatRequest, usage: Usage) -> list[Any]:
+        """Up to `request.n` choices. A failure that the photo may have caused is an `ItemError`."""
+        abilities = self.abilities
+        messages: Any = [{"role": "user", "content": request.content}]
+        while True:
+            fields = abilities.fields(request)
+            try:
+                reply = self._client.chat.completions.create(
+                    model=self.model, messages=messages, extra_body=fields
+                )
+                break
+            except openai.APIStatusError as error:
+                abilities = self._simpler(abilities, fields, error)
+            except openai.APIError as error:
+                raise VaricapError(
+                    f"Cannot reach {self.url} ({self.redacted_message(error.__cause__ or error)}). "
+                    "Check that the server is running. The same job then continues."
+                ) from None
+            except ValueError:  # a reply that isn't the JSON that it claims to be
+                reply = None
+                break
+        if not isinstance(choices := getattr(reply, "choices", None), list):
+            told = getattr(reply, "error", None)
+            detail = f" ({self.redacted_message(told)})" if told else ""
+            raise ItemError(f"{self.url} doesn't answer as a chat server does{detail}.")
+        usage.add(reply)
+        n, known = fields.get("n", 1), self.abilities  # which other threads may have lowered
+        limits = [abilities.most_choices, known.most_choices]
+        limits += [len(choices)] if 0 < len(choices) < n else []
+        self.abilities = ServerAbilities(min(limits), abilities.refused | known.refused)
+        self._has_answered = True
+        return choices[:n]
+
+    def redacted_message(self, error: object) -> str:
+        """On one short line, with no trace of the key or the photo."""
+        body = getattr(error, "body", None) or error
+        text = str(body.get("message", body) if isinstance(body, dict) else body)
+        text = text.replace(self._key, "[key]") if self._key else text
+        return " ".join(re.sub(r"base64,[\w+/=]+", "...", text).split())[:300]
+
+    def _simpler(
+        self, abilities: ServerAbilities, sent: dict[str, Any], error: openai.APIStatusError
+    ) -> ServerAbilities:
+        """What to try after this refusal, or else the error for the user."""
+        status, message = error.status_code, self.redacted_message(error)
+        cause = f"{self.url} answered {status} ({message})."
+        if status in (401, 403):
+            raise VaricapError(
+                f"{cause} Check the key in the environment variable OPENAI_API_KEY."
+            ) from None
+        if status in (404, 405):
+            raise VaricapError(
+                cause, "check {model}, and that {server} ends as the server asks, often in /v1"
+            ) from None
+        if status < 500 and status not in _BAD_REQUEST:
+            raise VaricapError(f"{cause} The same job continues once it is well.") from None
+        named = (
+            n for n, words in _FIELD_NAMES.items() if n in sent and re.search(words, message, re.I)
+        )
+        # Another name for max_tokens helps only where the server asks for one.
+        field = error.param if error.param not in (None, "", "max_tokens") else next(named, None)
+        # Once a request has worked as it is, a refusal with no reason is the photo's.
+        may_guess = status < 500 and (not self._has_answered or abilities != self.abilities)
+        if (field or may_guess) and (simpler := abilities.without(field, sent)):
+            return simpler
+        raise ItemError(cause) from None

@@ -1,0 +1,1 @@
+"""Running a pipeline over many photos, and the files that keep the results."""

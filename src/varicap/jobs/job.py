@@ -1,0 +1,88 @@
+"""A pipeline's run over many items: it writes as it goes, and one bad item doesn't end it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from varicap.captioning.pipeline import Item, Key, Pipeline
+from varicap.errors import ItemError, VaricapError, counted, warn
+from varicap.jobs.caption_file import CaptionResult
+from varicap.progress import progress, say
+
+
+class Destination(ExitStack):
+    """A destination that writes no files. It is entered for the length of a job."""
+
+    def existing(self, key: Key) -> CaptionResult | None:
+        """The result of a photo that needs no work."""
+        return None
+
+    def add(self, key: Key, result: CaptionResult) -> CaptionResult:
+        """Keep a result, and return the one that now counts."""
+        return result
+
+    def finish(self, keys: Sequence[Key]) -> None:
+        """`keys` are those of all the results, in order."""
+
+
+class JobReport(NamedTuple):
+    results: list[CaptionResult]  # in the items' order, if they were to be kept
+    finished: int
+    skipped: int
+
+
+def run_job(
+    pipeline: Pipeline,
+    items: Iterable[Item],
+    total: int | None,
+    destination: Destination,
+    *,
+    scores: bool,
+    keep: bool = True,
+    task: str = "Captioning",
+) -> JobReport:
+    """Unless told to `keep` the results, it holds no more of an item than its key."""
+    order: dict[Key, bool] = {}  # and whether each is finished
+    kept: dict[Key, CaptionResult] = {}
+
+    def finish(key: Key, entry: CaptionResult) -> None:
+        order[key] = True
+        if keep:
+            kept[key] = entry
+        advance()
+
+    def skip(error: ItemError) -> None:
+        if total == 1:
+            raise error
+        warn(f"{error} It is skipped.")
+        advance()
+
+    def unfinished() -> Iterator[Item]:
+        for item in (each for each in items if each.key not in order):
+            order[item.key] = False
+            try:
+                if entry := destination.existing(item.key):
+                    finish(item.key, entry)
+                else:
+                    yield item
+            except ItemError as error:
+                skip(error)
+
+    with destination, progress(task, total) as advance:
+        for result in destination.enter_context(closing(pipeline(unfinished()))):
+            try:
+                if result.error:
+                    raise result.error
+                entry = CaptionResult(image=str(result.key), captions=list(result.captions))
+                if scores:
+                    entry["scores"] = list(result.scores)
+                finish(result.key, destination.add(result.key, entry))
+            except ItemError as error:
+                skip(error)
+        finished = [key for key, done in order.items() if done]
+        if order and not finished:
+            raise VaricapError(f"None of the {counted(len(order), 'photo')} could be captioned.")
+        destination.finish(finished)
+    if skipped := len(order) - len(finished):
+        say(f"Skipped {skipped:,} of {counted(len(order), 'photo')}.")
+    return JobReport([kept[key] for key in finished] if keep else [], len(finished), skipped)

@@ -1,0 +1,116 @@
+"""The record of a captioning job that isn't finished, from which the same job continues."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from typing_extensions import TypedDict
+
+from varicap.captioning.pipeline import Key
+from varicap.errors import VaricapError, counted
+from varicap.files import atomic, digest_of_file, read_stored, writing_to
+from varicap.jobs.caption_file import CaptionResult
+from varicap.jobs.job import Destination
+from varicap.ownership import reserved
+from varicap.progress import say
+
+_OPENING = b'{"model": '
+
+
+class JobFingerprint(NamedTuple):
+    """All that decides a job's captions, apart from the photos."""
+
+    model: str
+    model_digest: str
+    settings: Mapping[str, object]
+
+    def stamp(self, key: Key) -> str | None:
+        """Of a photo's bytes and the model. A place in a list may hold another photo next time."""
+        try:
+            return (
+                f"{digest_of_file(Path(key))}-{self.model_digest}" if isinstance(key, str) else None
+            )
+        except OSError:
+            return None
+
+
+class _Row(TypedDict):
+    key: Key
+    stamp: str | None
+    result: CaptionResult
+
+
+class Journal(Destination):
+    """A line of settings, and then a line for each photo. Memory holds only where each one is."""
+
+    def __init__(self, path: Path, output: Path, job: JobFingerprint, *, overwrite: bool) -> None:
+        """No other job may work towards `output` meanwhile."""
+        super().__init__()
+        self._path, self._job, self._stale = path, job, 0
+        self._offsets: dict[Key, int] = {}
+        header = {"model": job.model, **job.settings}
+        with ExitStack() as held, writing_to(path):
+            held.enter_context(reserved(output, overwrite=overwrite))
+            if path.exists() and self._resume(header, overwrite):
+                say(f"Resuming: {counted(len(self._offsets), 'photo')} already captioned.")
+            else:
+                with atomic(path) as partial:
+                    partial.write_text(json.dumps(header) + "\n")
+            self.enter_context(held.pop_all())
+
+    def existing(self, key: Key) -> CaptionResult | None:
+        if key in self._offsets:
+            (row,) = self._rows([key])
+            if row["stamp"] and row["stamp"] == self._job.stamp(key):
+                return row["result"]
+            self._stale += 1
+        return None
+
+    def add(self, key: Key, result: CaptionResult) -> CaptionResult:
+        line = json.dumps(_Row(key=key, stamp=self._job.stamp(key), result=result)) + "\n"
+        with writing_to(self._path, resumable=True), self._path.open("ab") as file:
+            self._offsets[key] = file.tell()
+            file.write(line.encode())
+        return result
+
+    def finish(self, keys: Sequence[Key]) -> None:
+        self._path.unlink(missing_ok=True)
+        if self._stale:
+            say(f"Captioned {counted(self._stale, 'photo')} again: the photo or the model changed.")
+
+    def _rows(self, keys: Iterable[Key]) -> Iterator[_Row]:
+        with self._path.open("rb") as file:
+            for key in keys:
+                file.seek(self._offsets[key])
+                yield json.loads(file.readline())
+
+    def _resume(self, header: dict[str, Any], overwrite: bool) -> bool:
+        """Index the rows, if there are any and they are this job's."""
+        with self._path.open("r+b") as file:
+            if (first := file.readline()) and not first.startswith(_OPENING):
+                raise VaricapError(f"{self._path} is not varicap's, and is in the way. Move it.")
+            if changes := _changes(first, header):
+                if not overwrite and file.readline().endswith(b"\n"):
+                    raise VaricapError(
+                        f"{self._path} holds a job with other settings: {'; '.join(changes)}.",
+                        "repeat them to continue it",
+                        "pass {overwrite:True}",
+                    )
+                return False
+            end = len(first)
+            while (line := file.readline()).endswith(b"\n"):
+                key = read_stored(self._path, _Row, "Delete it.", line)["key"]
+                self._offsets[key], end = end, end + len(line)
+            file.truncate(end)  # a kill may have cut the last line short
+        return bool(self._offsets)
+
+
+def _changes(line: bytes, now: dict[str, Any]) -> list[str]:
+    try:
+        before = json.loads(line)
+    except ValueError:
+        return ["they are damaged"]
+    changed = (name for name in before | now if before.get(name) != now.get(name))
+    return [f"{name} was {json.dumps(before.get(name), ensure_ascii=False)}" for name in changed]

@@ -1,0 +1,33 @@
+"""Photos, in any form that a user has them in, as a pipeline's items."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
+
+from varicap.captioning.pipeline import Item, Key
+from varicap.data.photos import Photo, load_photo, photos_at
+
+
+def photo_items(photos: Photo | Iterable[Photo]) -> tuple[Iterator[Item], int | None]:
+    """With their number, unless they come from an iterator. A folder stands for its photos."""
+    is_one = isinstance(photos, str | bytes | os.PathLike) or hasattr(photos, "read")
+    if is_one or getattr(photos, "ndim", 0) in (2, 3) or not isinstance(photos, Iterable):
+        photos = [photos]  # type: ignore[list-item]
+    keyed = _keyed(photos)
+    if not isinstance(photos, list | tuple):
+        return (photo_item(*each) for each in keyed), None
+    listed = dict(keyed)
+    return (photo_item(*each) for each in listed.items()), len(listed)
+
+
+def photo_item(key: Key, photo: Photo) -> Item:
+    read = partial(load_photo, photo, key if isinstance(key, str) else f"at place {key}")
+    return Item(key, cache(read) if hasattr(photo, "read") else read)  # a stream is read only once
+
+
+def _keyed(photos: Iterable[Photo]) -> Iterator[tuple[Key, Photo]]:
+    for place, photo in enumerate(photos):
+        if isinstance(photo, str | os.PathLike):
+            yield from ((path, path) for path in photos_at(photo))
+        else:
+            yield place, photo

@@ -1,0 +1,1 @@
+"""Models that check captions against their photo."""

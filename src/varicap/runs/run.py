@@ -1,0 +1,256 @@
+"""A run folder: a model with all that it needs to caption. docs/run-format.md describes it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import PositiveInt
+from typing_extensions import TypedDict
+
+from varicap.captioning.presets import Calibration
+from varicap.data.dataset import VOCABULARY, Dataset
+from varicap.data.encoders.encoder import EncoderSpec, StoredEncoder
+from varicap.devices import Precision, seeded
+from varicap.errors import VaricapError, counted, warn
+from varicap.files import StrPath, as_stored, read_manifest, read_stored, write_json
+from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.models.blueprint import Blueprint, FeatureShape
+from varicap.models.captioner import Captioner
+from varicap.models.table import find_model
+from varicap.options import lookup
+from varicap.ownership import FolderKind, remove
+from varicap.plugins import PluginError
+from varicap.runs.checkpoints import load_checkpoint
+from varicap.selection.function_words import usual_self_cider
+from varicap.version import __version__
+
+Checkpoint = Literal["best", "last"]
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+FREQUENCIES = "frequencies.npz"
+CALIBRATIONS = "calibrations.json"
+LOG = "log.jsonl"
+TENSORBOARD = "tensorboard"
+ADAPTER = "adapter"
+CHECKPOINTS = {"best": "best.safetensors", "last": "last.safetensors"}
+TRAINED_ON = "trained-on.npy"
+TARGETS = "training-targets.json"
+CARD, CARD_MARK = "README.md", "<!-- Written by varicap. Remove this line to keep your edits. -->"
+RUN = FolderKind("run", {MANIFEST: '"varicap_version"'})
+# The manifest comes first: without it, whatever else is left is known not to be a run.
+RUN_FILES = (
+    *(MANIFEST, VOCABULARY, FREQUENCIES, CALIBRATIONS, LOG, TRAINED_ON, TARGETS),
+    *CHECKPOINTS.values(),
+    f"{TENSORBOARD}/events.out.tfevents.*",
+)
+_COPY_AGAIN = "Undo the change, or copy the run again."
+
+
+class _History(TypedDict):
+    objective: str
+    objective_options: dict[str, Any]
+    training: dict[str, Any]
+    dataset: str
+    dataset_fingerprint: str
+    init: str | None
+
+
+class _Features(TypedDict):
+    width: PositiveInt
+    has_boxes: bool
+    whole_image_first: bool
+
+
+class _Manifest(_History):
+    model: str
+    model_options: dict[str, Any]
+    tokenizer: str
+    features: _Features | None
+    encoder: StoredEncoder | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    path: Path
+    blueprint: Blueprint
+    # Captioning needs none of these three, so only training checks them.
+    objective: str
+    objective_options: dict[str, Any]
+    training: dict[str, Any]
+    dataset: str
+    dataset_fingerprint: str
+    init: str | None
+    from_hub: bool = False  # then its folder is in the hub's cache, and isn't written to
+
+    @classmethod
+    def open(cls, path: StrPath) -> Self:
+        folder = Path(path)
+        stored = read_manifest(folder / MANIFEST, "run", FORMAT_VERSION)
+        as_stored(stored, _Manifest, folder / MANIFEST, _COPY_AGAIN)
+        history = _History.__annotations__
+        try:
+            blueprint = Blueprint(
+                stored["model"],
+                find_model(stored["model"]).options_type.restore(stored["model_options"]),
+                stored["tokenizer"],
+                stored["features"] and FeatureShape(**stored["features"]),
+                stored["encoder"] and EncoderSpec.from_json(stored["encoder"]),
+            )
+            find_model(blueprint.name).check_blueprint(blueprint)
+            return cls(path=folder, blueprint=blueprint, **{key: stored[key] for key in history})
+        except PluginError:
+            raise
+        except (TypeError, VaricapError) as error:
+            raise VaricapError(
+                f"{folder / MANIFEST} is damaged, or from a newer varicap ({error})."
+            ) from error
+
+    def save(self) -> None:
+        model, history = asdict(self.blueprint), _History.__annotations__
+        model["encoder"] = self.blueprint.encoder and self.blueprint.encoder.to_json()
+        stored = {"format_version": FORMAT_VERSION, "varicap_version": __version__}
+        stored |= {"model": model.pop("name"), "model_options": model.pop("options"), **model}
+        write_json(self.path / MANIFEST, stored | {key: getattr(self, key) for key in history})
+
+    @cached_property
+    def frequencies(self) -> DocumentFrequencies:
+        return DocumentFrequencies.load(self.path / FREQUENCIES)
+
+    def checkpoint(self, name: Checkpoint) -> Path:
+        """Until the first validation, the best checkpoint is the last."""
+        path = self.path / lookup("checkpoint", name, CHECKPOINTS)
+        return path if path.exists() else self.path / CHECKPOINTS["last"]
+
+    def step(self, name: Checkpoint) -> int:
+        return int(load_checkpoint(self.checkpoint(name))[1]["step"])
+
+    def load_model(
+        self, checkpoint: Checkpoint, device: torch.device, precision: Precision = "auto"
+    ) -> tuple[Captioner, int]:
+        if precision == "bfloat16":
+            raise VaricapError(f"The run {self.path} decodes in float32.", "leave out {precision}")
+        with seeded(0):  # the first weights are replaced, and must not use the caller's numbers
+            model = find_model(self.blueprint.name).restore(self.blueprint, self.path)
+        step = self.load_weights(model, checkpoint)
+        return model.to(device).eval(), step
+
+    def load_weights(self, model: Captioner, checkpoint: Checkpoint) -> int:
+        (weights,), progress = load_checkpoint(self.checkpoint(checkpoint), "model")
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError as error:
+            raise VaricapError(
+                f"The weights in {self.path} don't fit the model that its {MANIFEST} describes. "
+                "Copy the run again."
+            ) from error
+        return int(progress["step"])
+
+    def training_option(self, name: str) -> int | None:
+        return as_stored(self.training.get(name), int | None, self.path / MANIFEST, _COPY_AGAIN)  # type: ignore[arg-type]
+
+    def calibrations(self) -> list[Calibration]:
+        path = self.path / CALIBRATIONS
+        remedy = "Delete it to calibrate anew."
+        return read_stored(path, list[Calibration], remedy) if path.exists() else []
+
+    def people_self_cider(self, n: int) -> float:
+        """From 0 to 1, for `n` captions, about as `frequencies` would measure it."""
+        measured = (each for each in self.calibrations() if each["settings"].get("n") == n)
+        return next((each["human_self_cider"] / 100 for each in measured), usual_self_cider(n))
+
+    def keep(self, calibration: Calibration, dataset: Dataset) -> None:
+        if dataset.fingerprint == self.dataset_fingerprint and not self.from_hub:
+            try:
+                write_json(self.path / CALIBRATIONS, [*self.calibrations(), calibration])
+            except VaricapError as error:
+                warn(f"The calibration is used but not kept. {error}")
+
+    def open_dataset(self, path: StrPath | None = None) -> Dataset:
+        """A dataset that the model can read; by default, the one that it was trained on."""
+        if path is None and not Path(self.dataset).is_dir():
+            raise VaricapError(
+                f"{self.path} was trained on {self.dataset}, which is no longer there.",
+                "name a dataset with {dataset}",
+            )
+        dataset = Dataset.open(self.dataset if path is None else path)
+        self.check_features(dataset)
+        return dataset
+
+    def trained_on(self) -> NDArray[np.uint64] | None:
+        """The marks of its training images, and its ancestors'. Early runs didn't keep them."""
+        path = self.path / TRAINED_ON
+        try:
+            return np.asarray(np.load(path), np.uint64) if path.exists() else None
+        except (OSError, ValueError, EOFError, TypeError) as error:
+            raise VaricapError(f"{path} is damaged ({error}). Copy the run again.") from error
+
+    def training_overlap_warning(
+        self, dataset: Dataset, split: str, images: Sequence[int]
+    ) -> str | None:
+        if split == "train" or (dataset.fingerprint == self.dataset_fingerprint and not self.init):
+            return None
+        if (marks := self.trained_on()) is None:
+            if dataset.fingerprint == self.dataset_fingerprint:
+                return None
+            return (
+                f"{dataset.path} is not the dataset that {self.path} was trained on, so its "
+                f"{split} split may hold training images, which would inflate the scores."
+            )
+        if seen := int(np.isin(dataset.marks(images), marks).any(1).sum()):
+            return (
+                f"{self.path} was trained on {seen:,} of the "
+                f"{counted(len(images), split + ' image')} of {dataset.path}, which inflates the "
+                "scores. Use the split that it began with."
+            )
+        return None
+
+    def check_features(self, dataset: Dataset) -> None:
+        store, model = dataset.features, self.blueprint
+        if dataset.tokenizer != model.tokenizer:
+            cause = f"the {model.tokenizer} tokenizer, but {dataset.path} has {dataset.tokenizer}"
+        elif model.features is None:
+            return
+        elif store.encoder and model.encoder and not store.encoder.agrees_with(model.encoder):
+            cause = f"features from {model.encoder}, but {dataset.path} has {store.encoder}"
+        elif store.width != model.features.width:
+            cause = (
+                f"{model.features.width} features a region, but {dataset.path} has {store.width}"
+            )
+        elif model.features.has_boxes and not store.has_boxes:
+            cause = f"regions with boxes, but {dataset.path} has none"
+        else:
+            unnamed = not (store.encoder and model.encoder)
+            if unnamed and dataset.fingerprint != self.dataset_fingerprint:
+                warn(
+                    f"Cannot tell whether {dataset.path} has the kind of features that {self.path} "
+                    "was trained on: one of them names no encoder."
+                )
+            return
+        raise VaricapError(f"{self.path} was trained on {cause}. Prepare the dataset to match.")
+
+
+def card_is_ours(folder: Path) -> bool:
+    return not (folder / CARD).exists() or CARD_MARK.encode() in (folder / CARD).read_bytes()
+
+
+def clear_run(folder: Path, coming: type[Captioner]) -> None:
+    """Make room for a run of the `coming` model, and leave whatever else has been put there."""
+    exported: tuple[str, ...] = ()
+    with suppress(VaricapError):
+        exported = find_model(Run.open(folder).blueprint.name).exported_files
+    for name in coming.exported_files:
+        if name not in exported and (folder / ADAPTER / name).exists():
+            raise VaricapError(
+                f"{folder / ADAPTER / name} is not of the run there, and is in the way.",
+                "move it",
+                "choose another {out}",
+            )
+    if card_is_ours(folder):
+        remove(folder, CARD)
+    remove(folder, *(f"{ADAPTER}/{name}" for name in exported), *RUN_FILES)

@@ -1,0 +1,1 @@
+"""What writes a photo's captions: a local model, a server or a file."""

@@ -1,0 +1,96 @@
+"""Running a model over many images of a dataset."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import TypeVar
+
+import torch
+
+from varicap.captioning.pipeline import Item, Pipeline, Result, Written
+from varicap.data.batches import Images, chunks
+from varicap.data.dataset import Dataset
+from varicap.decoding.decoder import Request
+from varicap.decoding.table import Decoding
+from varicap.devices import seeded_generator
+from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.models.captioner import Captioner, Encoded
+from varicap.processes import ProcessGroup
+from varicap.progress import progress
+from varicap.scoring.inputs import CaptionTable
+from varicap.selection.similarity import WordSimilarity
+from varicap.text.style import Wording
+from varicap.threads import read_ahead
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Subset:
+    """Some images of a dataset, and the processes that divide the work on them."""
+
+    dataset: Dataset
+    indices: Sequence[int]
+    group: ProcessGroup = field(default_factory=ProcessGroup)
+
+    @torch.no_grad()
+    def map(
+        self,
+        work: Callable[[Encoded, Sequence[int], torch.Generator], T],
+        model: Captioner,
+        size: int,
+        seed: int,
+        task: str,
+    ) -> list[T]:
+        """`work` on each encoded batch. The results don't depend on the number of processes."""
+        model.eval()
+        batches = self.group.share(list(enumerate(chunks(self.indices, size))))
+        loaded = read_ahead(
+            lambda batch: Images.read(self.dataset, batch[1]).to(model.device), batches, ahead=1
+        )
+        results = []
+        with progress(task, sum(len(each) for _, each in batches)) as advance:
+            for (number, indices), images in zip(batches, loaded, strict=True):
+                generator = seeded_generator(model.device, seed, number)
+                results.append(work(model.encode(images), indices, generator))
+                advance(len(indices))
+        return self.group.merge(results)
+
+    def results(
+        self,
+        model: Captioner,
+        frequencies: DocumentFrequencies,
+        decoding: Decoding,
+        seed: int,
+        task: str,
+        keep: Callable[[Result], T],
+    ) -> list[T]:
+        """What `keep` takes from each image's result, since pools are too large to keep all."""
+        decoder, n, selection = decoding
+        similarity, wording = (
+            WordSimilarity(frequencies),
+            Wording(model.style, self.dataset.tokenizer),
+        )
+
+        def work(memory: Encoded, indices: Sequence[int], generator: torch.Generator) -> list[T]:
+            def write(items: Iterable[Item]) -> Written:
+                return zip(items, decoder(model, memory, Request(n, generator)), strict=True)
+
+            pipeline = Pipeline(write, n, selection, similarity, wording)
+            return list(map(keep, pipeline(map(Item, indices))))
+
+        return list(chain(*self.map(work, model, decoder.batch_size(n, model), seed, task)))
+
+    def caption(
+        self, model: Captioner, frequencies: DocumentFrequencies, decoding: Decoding, seed: int
+    ) -> CaptionTable:
+        """Each image's captions as text, by its id."""
+        sets = self.results(
+            model, frequencies, decoding, seed, "Captioning", lambda each: list(each.captions)
+        )
+        ids = (self.dataset.ids[index] for index in self.indices)
+        captions = dict(zip(ids, sets, strict=True))
+        return CaptionTable("the model's captions", captions, from_model=True)
+
+    def references(self) -> dict[str, list[str]]:
+        return {self.dataset.ids[index]: self.dataset.captions(index) for index in self.indices}

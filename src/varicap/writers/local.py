@@ -1,0 +1,121 @@
+"""A run or a pretrained model that captions photos in this process."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+
+import torch
+from PIL import Image
+
+from varicap.captioning.pipeline import Item, Written
+from varicap.captioning.presets import default_model
+from varicap.data.batches import Images
+from varicap.data.encoders.encoder import Encoder
+from varicap.data.extraction import job_name
+from varicap.decoding.decoder import Request
+from varicap.decoding.prefix import Prefixed
+from varicap.decoding.table import Decoding
+from varicap.devices import choose_device, seeded_generator
+from varicap.errors import ItemError, VaricapError
+from varicap.models.captioner import Captioner
+from varicap.plugins import allowing
+from varicap.runs.hub_model import open_model
+from varicap.text.caption import Samples
+from varicap.threads import read_ahead
+from varicap.writers.calibration import with_calibration
+from varicap.writers.model import ModelWriter, WriteSettings
+from varicap.writers.options import LoadOptions
+
+_PHOTOS_READ_AHEAD = 4
+
+
+class LocalWriter(ModelWriter):
+    def __init__(self, options: LoadOptions) -> None:
+        super().__init__(options)
+        name = default_model(options.prompt) if options.model is None else options.model
+        with allowing(options.allow_class):
+            self._source = source = open_model(name, options.prompt)
+            if source.blueprint.encoder is None:
+                raise VaricapError(
+                    f"{source.path} was trained on ready-made features of an unnamed encoder, so "
+                    "it can't read photos. Use `varicap evaluate`, or prepare the dataset with its "
+                    "encoder and grid and train on that."
+                )
+            self._model, self._step = source.load_model(
+                options.checkpoint, choose_device(options.device), options.precision
+            )
+        self.name, self._encoder_spec = str(source.path), source.blueprint.encoder
+        self.style, self.tokenizer = self._model.style, source.blueprint.tokenizer
+        self.preset, self.frequencies = self._model.preset, source.frequencies
+        self.people_self_cider = source.people_self_cider
+
+    @staticmethod
+    def suits(options: LoadOptions) -> bool:
+        return True
+
+    def write(self, settings: WriteSettings, items: Iterable[Item]) -> Written:
+        longest, encoder = settings.max_tokens, self._encoder
+        model = self._model.with_max_tokens(longest) if longest else self._model
+        model = Prefixed(model, settings.prefix) if settings.prefix else model
+
+        def read(item: Item) -> tuple[Item, Image.Image | ItemError]:
+            try:
+                return item, encoder.shrink(item.photo())
+            except ItemError as error:
+                return item, error
+
+        loaded = read_ahead(read, items, ahead=_PHOTOS_READ_AHEAD)
+        while batch := list(islice(loaded, self._batch_size(settings))):
+            readable = [photo for _, photo in batch if not isinstance(photo, ItemError)]
+            written = iter(self._write(readable, model, settings) if readable else [])
+            for item, photo in batch:
+                yield item, photo if isinstance(photo, ItemError) else next(written)
+
+    def decoding(self, name: str, n: int | None, options: Mapping[str, object]) -> Decoding:
+        decoding = super().decoding(name, n, options)
+        decoding.decoder.check_model(self._model, decoding.n)
+        return decoding
+
+    def calibrated(self, settings: WriteSettings) -> Decoding:
+        if settings.prefix or settings.max_tokens:  # it holds only for the model as it was trained
+            return settings.decoding
+        return with_calibration(settings.decoding, self._source, self._model, self._step)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with the weights, with a hub model's commit and with a model folder's files."""
+        digest = hashlib.sha256(repr(self._source.blueprint).encode(errors="backslashreplace"))
+        digest.update(job_name([], self._encoder_spec).encode())
+        for weight in self._model.state_dict().values():
+            digest.update(weight.cpu().float().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return self._model.photo_encoder(self._encoder_spec)
+
+    def _batch_size(self, settings: WriteSettings) -> int:
+        """One photo keeps a CPU busy, and alone its sums are rounded in the same way each time."""
+        decoder = settings.decoding.decoder
+        if self._model.device.type == "cpu" or not decoder.independent:
+            return 1
+        return decoder.batch_size(settings.decoding.n, self._model)
+
+    @torch.no_grad()
+    def _write(
+        self, photos: Sequence[Image.Image], model: Captioner, settings: WriteSettings
+    ) -> list[Samples]:
+        images = Images.stack([(each.features, each.boxes) for each in self._encoder(photos)])
+        width, shape = images.features.shape[-1], self._source.blueprint.features
+        if shape and width != shape.width:
+            raise VaricapError(
+                f"{self.name} was trained on {shape.width} features a region, but "
+                f"{self._encoder_spec.name} gives {width}. Its dataset named the wrong encoder: "
+                "prepare it again."
+            )
+        streams = [seeded_generator(model.device, settings.seed) for _ in photos]
+        memory = model.encode(images.to(model.device))
+        return settings.decoding.decoder(
+            model, memory, Request(settings.decoding.n, streams[0], streams)
+        )

@@ -1,0 +1,53 @@
+"""What `varicap.load` needs of a model that writes captions for photos."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from varicap.captioning.pipeline import Item, Written
+from varicap.decoding.table import Decoding, make_decoding
+from varicap.selection.function_words import function_word_frequencies, usual_self_cider
+from varicap.text.style import Style
+from varicap.writers.options import LoadOptions
+
+
+class WriteSettings(NamedTuple):
+    decoding: Decoding
+    seed: int
+    prefix: str
+    max_tokens: int | None
+
+
+class ModelWriter(ABC):
+    """A subclass implements `suits` and `write`. Several threads may use one at once."""
+
+    style: Style = "sentence"
+    tokenizer = "ptb"
+    preset = "server"
+
+    def __init__(self, options: LoadOptions) -> None:
+        self.name, self.prompt = str(options.model), options.prompt
+        self.frequencies = function_word_frequencies()
+        self.people_self_cider = usual_self_cider  # of so many captions, under those frequencies
+
+    @staticmethod
+    @abstractmethod
+    def suits(options: LoadOptions) -> bool:
+        """Whether the options name a model of this kind."""
+
+    @abstractmethod
+    def write(self, settings: WriteSettings, items: Iterable[Item]) -> Written:
+        """Given its settings, this is a pipeline's `Writer`."""
+
+    def decoding(self, name: str, n: int | None, options: Mapping[str, object]) -> Decoding:
+        """Or an error, if the model can't decode in this way."""
+        return make_decoding(name, n, options, self.preset)
+
+    def calibrated(self, settings: WriteSettings) -> Decoding:
+        """With a number in place of "human", where one has been measured or can be."""
+        return settings.decoding
+
+    @property
+    def digest(self) -> str:
+        """Changes when a model of the same name would write other captions."""
+        return type(self).__name__

@@ -1,0 +1,58 @@
+"""What `load` and `select` take. Quick to import, for `--help` and for the page of `serve`."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from varicap.captioning import presets
+from varicap.files import StrPath
+from varicap.options import Options, argument, option, required
+from varicap.plugins import ALLOW_CLASS_HELP
+from varicap.scoring.options import IMAGE_TEXT_HELP, CaptionSource
+
+
+@dataclass(frozen=True)
+class LoadOptions(Options):
+    model: StrPath | None = argument(
+        None,
+        f"A run or a pretrained model, as a folder or a hub id. By default "
+        f"{presets.DEFAULT_MODEL}, or with a prompt the smaller {presets.SMALL_MODEL}.",
+    )
+    _: KW_ONLY
+    prompt: str | None = argument(None, "Another instruction for a pretrained model.")
+    server: str | None = argument(
+        None,
+        "The address of an OpenAI-compatible server, such as http://localhost:8000/v1. The model "
+        "is then one of its names, and any key is in OPENAI_API_KEY.",
+    )
+    concurrency: int = option(8, "Requests to the server at once.", at_least=1, at_most=1024)
+    image_text: bool = argument(
+        False, "Let select favour the captions that fit the photo. Slower, and invents less."
+    )
+    image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
+    allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)
+    checkpoint: Literal["best", "last"] = option("best", "Which of the run's checkpoints to use.")
+    device: str = argument("auto", "auto, cpu, cuda or another of PyTorch's devices.")
+    precision: Literal["auto", "float32", "bfloat16"] = option(
+        "auto", "Of an untuned pretrained model. auto is bfloat16 on a card that has it."
+    )
+
+
+@dataclass(frozen=True)
+class SelectOptions(Options):
+    candidates: CaptionSource = required("Each image's captions, in any form that `score` takes.")
+    n: int = option(presets.DEFAULT_COUNT, "Captions per image.", at_least=1)
+    _: KW_ONLY
+    diversity: float | Literal["human"] = option(
+        presets.DIVERSITY, presets.DIVERSITY_HELP, at_least=0, at_most=1
+    )
+    coverage: float = option(presets.COVERAGE, presets.COVERAGE_HELP, at_least=0)
+    images: StrPath | None = argument(None, "The photos' folder, to count the image-text score.")
+    image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
+    device: str = argument("auto", "Where that model runs: auto, cpu, cuda and so on.")
+    tokenizer: str = argument("ptb", "ptb, characters for scripts without spaces, or none.")
+    image_column: str | None = argument(None, "The column of images, in the files that have it.")
+    caption_column: str | None = argument(None, "The column of captions, likewise.")
+    scores: bool = argument(False, "Add each caption's estimate, on CIDEr's scale.")
+    out: StrPath | None = argument(None, "Write this .json, .jsonl or .csv file.")
+    overwrite: bool = argument(False, "Replace that file.")

@@ -1,0 +1,162 @@
+"""A model on an OpenAI-compatible server."""
+
+import base64
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from typing import Any
+
+from PIL import Image
+
+from varicap.captioning.pipeline import Item, Written
+from varicap.captioning.presets import SERVER_MAX_TOKENS, SERVER_PROMPT
+from varicap.clients.chat import ChatRequest, Usage
+from varicap.data.photos import shrink_to_jpeg
+from varicap.decoding.table import Decoding
+from varicap.errors import ItemError, VaricapError, warn
+from varicap.options import lookup, refuse_unused
+from varicap.progress import say
+from varicap.text.caption import Caption, Samples
+from varicap.text.tokenizer import tokenize
+from varicap.threads import in_any_order, in_this_context
+from varicap.writers.model import ModelWriter, WriteSettings
+from varicap.writers.options import LoadOptions
+from varicap.writers.replies import caption_in
+
+_DECODER_OPTIONS = {
+    "select": ("diversity", "pool", "pool_temperature", "coverage", "fluency"),
+    "sample": ("temperature", "top_p"),
+    "greedy": (),
+}
+_LONGEST_SIDE = 768
+_REPLIES_PER_CAPTION = 3  # at most, before a pool is left short
+
+
+class ServerWriter(ModelWriter):
+    """Its address is no part of its digest, so that a job continues when its server has moved."""
+
+    def __init__(self, options: LoadOptions) -> None:
+        if options.model is None:
+            raise VaricapError("A server has no default model.", "name one of its own with {model}")
+        from varicap.clients.chat_server import ChatServer  # openai is slow to import
+
+        super().__init__(options)
+        self.prompt: str = options.prompt or SERVER_PROMPT
+        self.server = ChatServer(str(options.server), self.name)
+        self.concurrency = options.concurrency
+        self.seemed_greedy = False  # then the server is asked to sample, in the way it may need
+
+    @staticmethod
+    def suits(options: LoadOptions) -> bool:
+        return options.server is not None
+
+    def decoding(self, name: str, n: int | None, options: Mapping[str, object]) -> Decoding:
+        given = (key for key, value in options.items() if value is not None)
+        refuse_unused(given, lookup("decoder for a server", name, _DECODER_OPTIONS), {})
+        decoding = super().decoding(name, n, options)
+        if decoding.n > 1 and not decoding.decoder.sampling()["temperature"]:
+            raise VaricapError("Greedy decoding gives one caption.", "pass {n:1}")
+        return decoding
+
+    def write(self, settings: WriteSettings, items: Iterable[Item]) -> Written:
+        session = _Session(self, settings)
+        try:
+            yield from in_any_order(session.write, items, self.concurrency)
+        finally:
+            session.requests.shutdown(wait=False, cancel_futures=True)
+            if session.usage.requests:
+                say(f"The server answered {session.usage}.")
+
+
+class _Session:
+    """The requests of one job."""
+
+    def __init__(self, writer: ServerWriter, settings: WriteSettings) -> None:
+        self._writer, self._settings = writer, settings
+        self._decoder, self._n, _ = settings.decoding
+        self.requests, self.usage = ThreadPoolExecutor(writer.concurrency), Usage()
+        self._failure: VaricapError | None = None  # once the job has failed, nothing more is sent
+
+    def write(self, item: Item) -> tuple[Item, Samples | ItemError]:
+        try:
+            content = self._content(item.photo().copy())
+        except ItemError as error:
+            return item, error
+        try:
+            try:
+                drawn = self._draw(content)
+            except ItemError:
+                self._check_server()
+                drawn = self._draw(content)  # the server may have been unwell until just now
+        except ItemError as error:
+            return item, ItemError(f"Cannot caption {item.key}: {error}")
+        samples, n = self._decoder.samples(drawn), self._n
+        if not samples.captions:
+            return item, ItemError(
+                f"Every reply for {item.key} was empty, refused or cut off.",
+                "for a model that reasons first, raise {max_tokens}",
+            )
+        if len(samples.captions) < n:
+            warn(f"The server wrote fewer than {n} different, complete captions for some photos.")
+        return item, samples
+
+    def _check_server(self) -> None:
+        """A request that also fails on a harmless photo is wrong for the whole job."""
+        grey = self._content(Image.new("RGB", (64, 64), "grey"))
+        try:
+            self._ask(self._request(grey, self._decoder.rows(self._n), 0, False))
+        except ItemError as error:
+            self._failure = VaricapError(
+                f"{error} It does so for any photo.",
+                "check that {server} is well and that {model} reads photos, and then run the same "
+                "job again to continue",
+            )
+            raise self._failure from None
+
+    def _ask(self, request: ChatRequest) -> list[Any]:
+        if self._failure:
+            raise self._failure
+        try:
+            return self._writer.server.ask(request, self.usage)
+        except VaricapError as error:
+            if not isinstance(error, ItemError):
+                self._failure = error
+            raise
+
+    def _content(self, photo: Image.Image) -> list[dict[str, Any]]:
+        jpeg, prefix = shrink_to_jpeg(photo, _LONGEST_SIDE, quality=90), self._settings.prefix
+        address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        opening = f' Start with the words "{prefix}".' if prefix else ""
+        return [
+            {"type": "image_url", "image_url": {"url": address}},
+            {"type": "text", "text": self._writer.prompt + opening},
+        ]
+
+    def _request(self, content: object, n: int, number: int, do_sample: bool) -> ChatRequest:
+        # With one seed for all of a photo's requests, a server would repeat its reply.
+        seed = (self._settings.seed * 100_003 + number) % 2**31
+        longest = self._settings.max_tokens or SERVER_MAX_TOKENS
+        return ChatRequest(content, n, seed, longest, self._decoder.sampling(), do_sample)
+
+    def _draw(self, content: object) -> list[Caption]:
+        size, opening = self._decoder.rows(self._n), tokenize(self._settings.prefix)
+        drawn: list[Caption] = []
+        replies, numbers = 0, count()
+        # Read once: another photo may set it meanwhile, and a half-greedy pool would go unnoticed.
+        do_sample = self._writer.seemed_greedy
+        while (missing := min(size - len(drawn), _REPLIES_PER_CAPTION * size - replies)) > 0:
+            each = int(min(missing, self._writer.server.abilities.most_choices))
+            requests = [
+                self._request(content, min(each, missing - start), next(numbers), do_sample)
+                for start in range(0, missing, each)
+            ]
+            for choices in self.requests.map(in_this_context(self._ask), requests):
+                replies += len(choices) or each
+                captions = filter(None, map(caption_in, choices))
+                drawn += [c for c in captions if list(c.words[: len(opening)]) == opening]
+        if len(drawn) > 2 and len({each.text for each in drawn}) == 1 and not do_sample:
+            self._writer.seemed_greedy = True
+            return self._draw(content)
+        if any(each.log_probability is None for each in drawn):  # an unknown one would count as 0
+            return [each._replace(log_probability=None) for each in drawn]
+        return drawn
