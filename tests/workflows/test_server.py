@@ -1,10 +1,13 @@
 """`caption --server`, against a stand-in that misbehaves as real servers do."""
 
 import json
+import signal
 import threading
 import time
+from functools import partial
 
 import pytest
+import runs
 from chat import JSON, Chat, choice, picture, refusal
 from local_server import serving
 from PIL import Image
@@ -247,3 +250,17 @@ def test_a_server_that_always_repeats_itself_is_asked_again_only_at_first(photos
         results = caption(chat, photos, concurrency=1)
     assert [each["captions"] for each in results] == [["A box."]] * 4
     assert len(chat.answered) == 5
+
+
+def test_ctrl_c_ends_the_command_while_requests_are_open(photos):
+    asked, ended = threading.Event(), threading.Event()
+    with serving(Chat(lambda _: asked.set() or (ended.wait(120) and None))) as url:
+        heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        job = runs.start("caption", photos, "--server", url, "--model=m", preexec_fn=heeding)
+        assert asked.wait(60)
+        job.send_signal(signal.SIGINT)
+        try:
+            assert job.wait(30) == 130
+        finally:
+            ended.set()
+    assert "Interrupted." in job.communicate()[1]

@@ -46,6 +46,7 @@ def build_app() -> App:
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for order, (name, summary) in enumerate(COMMANDS.items()):
         app.command(f"varicap.cli.{name}:{name}", name=name, help=summary, sort_key=order)

@@ -22,7 +22,8 @@ def photo_items(photos: Photo | Iterable[Photo]) -> tuple[Iterator[Item], int | 
 
 def photo_item(key: Key, photo: Photo) -> Item:
     read = partial(load_photo, photo, key if isinstance(key, str) else f"at place {key}")
-    return Item(key, cache(read) if hasattr(photo, "read") else read)  # a stream is read only once
+    once = cache(read)  # a stream may be readable only once, and a step may change its pixels
+    return Item(key, (lambda: once().copy()) if hasattr(photo, "read") else read)
 
 
 def _keyed(photos: Iterable[Photo]) -> Iterator[tuple[Key, Photo]]:

@@ -79,7 +79,7 @@ class _Session:
 
     def write(self, item: Item) -> tuple[Item, Samples | ItemError]:
         try:
-            content = self._content(item.photo().copy())
+            content = self._content(item.photo())
         except ItemError as error:
             return item, error
         try:
