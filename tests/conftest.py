@@ -8,6 +8,14 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_default_judge():
+    """The real one is a download. Tests of judging name a tiny one, or make it the default."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("varicap.captioning.presets.DEFAULT_JUDGE", "none")
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("VARICAP_TEST_DATA")

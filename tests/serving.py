@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import runs
@@ -17,9 +18,10 @@ def until(condition, seconds=120):
 
 
 @contextmanager
-def served(*arguments, port=0, env=()):
+def served(*arguments, port=0, env=(), judge="none"):
     """Yield a client, at once. The process is killed at the end, with no chance to tidy up."""
-    with runs.start("serve", *arguments, "--port", port, env=env) as process:
+    env = {"PYTHONPATH": str(Path(__file__).parent), **dict(env)}  # for the tests' judges
+    with runs.start("serve", *arguments, "--port", port, "--judge", judge, env=env) as process:
         try:
             found = re.search(r":(\d+)/(\S*)", process.stdout.readline())
             assert found, process.stderr.read()

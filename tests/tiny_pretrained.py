@@ -251,3 +251,13 @@ def save(folder, family):
     for part in (network, *(processors if isinstance(processors, tuple) else [processors])):
         part.save_pretrained(folder)
     return folder
+
+
+def save_vqa(folder):
+    config, processor = blip()
+    processor.tokenizer.add_tokens(["yes", "no"])
+    config.text_config.vocab_size = len(processor.tokenizer)
+    torch.manual_seed(0)
+    for part in (tf.BlipForQuestionAnswering(config), processor):
+        part.save_pretrained(folder)
+    return folder

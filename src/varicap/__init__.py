@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from varicap.training.job import train
     from varicap.workflows.caption import LoadedModel, load
+    from varicap.workflows.check import check
     from varicap.workflows.demo import demo
     from varicap.workflows.report import report
     from varicap.workflows.score import score
@@ -33,6 +34,7 @@ __all__ = [
     "Scorer",
     "VaricapError",
     "VaricapWarning",
+    "check",
     "complex_pearson",
     "demo",
     "evaluate",
@@ -54,7 +56,9 @@ _HOMES = {
     "scoring.tradeoff": ["complex_pearson", "tradeoff_conversion_rate", "tradeoff_profit_rate"],
     "training.job": ["train"],
     "workflows.caption": ["LoadedModel", "load"],
-} | {f"workflows.{name}": [name] for name in ("demo", "report", "score", "select", "study")}
+} | {
+    f"workflows.{name}": [name] for name in ("check", "demo", "report", "score", "select", "study")
+}
 
 
 def __getattr__(name: str) -> object:

@@ -15,6 +15,8 @@ from varicap.decoding.table import COUNT_HELP, DECODER_HELP, Decoding, make_deco
 from varicap.devices import DEVICE_HELP, PRECISION_HELP, Precision, choose_device
 from varicap.errors import VaricapError, warn
 from varicap.files import StrPath, write_json
+from varicap.judges.scoring import truth_by
+from varicap.judges.table import required_judge
 from varicap.models.table import find_model
 from varicap.options import Options, argument, option, required, takes_more_than
 from varicap.ownership import reserved
@@ -25,8 +27,8 @@ from varicap.runs.run import Checkpoint
 from varicap.scoring import keys
 from varicap.scoring.photos import Photos
 from varicap.scoring.results import TRADEOFF_KEYS, ScoreResult, Tradeoff, rates_against_people
-from varicap.scoring.scorer import Scorer, check_resampling, with_photos
-from varicap.text.names import coco_id
+from varicap.scoring.scorer import Scorer, check_resampling, with_photos, with_truth
+from varicap.text.names import ImageName, coco_id
 from varicap.writers.calibration import with_calibration
 from varicap.writers.dataset import Subset
 
@@ -148,10 +150,16 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
         objects=options.objects,
         synonyms=options.synonyms,
     )
-    if set(keys.IMAGE_TEXT).intersection(metrics or ()):
-        paths = dict(zip(references, photos_of(data, indices, "image_text"), strict=True))
-        embedder = ImageText(options.image_text_model, model.device)
-        with_photos(scorer, Photos(embedder, lambda images: [paths[each.id] for each in images]))
+    if seeing := {*keys.IMAGE_TEXT, "truth"}.intersection(metrics or ()):
+        paths = dict(zip(references, photos_of(data, indices, min(seeing)), strict=True))
+
+        def find(images: Sequence[ImageName]) -> list[Path]:
+            return [paths[each.id] for each in images]
+
+        if seeing - {"truth"}:
+            with_photos(scorer, Photos(ImageText(options.image_text_model, model.device), find))
+        if "truth" in seeing:
+            with_truth(scorer, truth_by(required_judge(None, str(model.device)), find, {}))
     chosen = group.on_main(lambda: with_calibration(chosen, source, model, step, options.dataset))
 
     decode = partial(subset.caption, model, source.frequencies, seed=options.seed)

@@ -140,3 +140,21 @@ def test_a_corrected_caption_is_not_suggested_again(browser, trained, folder):
         page.find("[name=again]").click()
         until(lambda: len(page.captions) == 5)
         assert page.captions[0] == "mine" and best not in page.captions
+
+
+def test_checking_a_folder_puts_the_most_doubtful_first(browser, trained, folder):
+    for photo, caption in zip(
+        sorted(folder.iterdir()), ["a box", "a big red ball", MARKUP], strict=True
+    ):
+        photo.with_suffix(".txt").write_text(f"boxes\n{caption}\n")
+    with served(folder, "--model", trained, judge="judging:brevity") as client:
+        page = Page(browser, client, 1400)
+        until(lambda: page.each("#caption-all") == ["Check all"])
+        page.find("#caption-all").click()
+        until(lambda: [each[0] for each in page.each(".name")] == ["c", "b", "a"])
+        assert page.each(".first mark") == ["ball", "box"]
+        page.find("#grid li:nth-child(2) button").click()
+        until(lambda: page.each(".verdict")[1:] == ["25% likely to be true. Doubts ball "])
+        page.find("li:nth-child(2) textarea").send_keys("s")
+        until(lambda: not any(page.each(".verdict")[1:]))
+        page.assert_tidy()

@@ -218,3 +218,25 @@ def test_a_photo_that_fails_does_not_stop_the_others(worker, folder):
 def test_a_message_names_the_apis_own_parameters(worker, folder):
     detail = post(client_of(worker), folder / "a.png", "max_tokens=500").json()["detail"]
     assert detail.endswith("Lower the parameter max_tokens.")
+
+
+def test_the_api_and_the_page_carry_the_verdicts(trained, folder):
+    model = varicap.load(trained, judge="judging:brevity")
+    (expected,) = model.caption(folder / "a.png", scores=True)
+    (folder / "b.txt").write_text("a box\n")
+    client = ready(client_of(Worker(lambda: model), folder))
+    assert post(client, folder / "a.png").json() | {"image": expected["image"]} == expected
+    pool = client.post("/page/pools", files={"photo": (folder / "a.png").read_bytes()}).json()
+    assert pool["verdicts"].keys() == set(pool["captions"])
+
+    for due in (3, 0):
+        client.post("/page/captioning", json={})
+        until(lambda: not client.get("/page/status").json()["progress"]["running"])
+        assert client.get("/page/status").json()["progress"]["total"] == due
+    album = Album(folder, None)
+    first, second, _ = map(album.entry, album.scan())
+    assert first["captions"] == expected["captions"]
+    assert [each[0] for each in first["verdicts"].values()] == expected["truth"]
+    assert second["verdicts"] == {"a box": [0.5, ["box"]]}
+    (folder / "b.txt").write_text("a ball\n")
+    assert album.entry(second["id"])["verdicts"] == {}

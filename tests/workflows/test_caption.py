@@ -124,7 +124,7 @@ def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, pho
 
 def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
     result = {"image": "=1+1.jpg", "captions": ["@sum(a1)", "-5 degrees", "a dog"]}
-    write_captions(tmp_path / "out.csv", [result], scores=False)
+    write_captions(tmp_path / "out.csv", lambda: [result])
     rows = list(csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
     assert [row[1] for row in rows[1:]] == ["' @sum(a1)", "' -5 degrees", "a dog"]
     assert rows[1][0] == "./=1+1.jpg"

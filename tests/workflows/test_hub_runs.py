@@ -56,7 +56,13 @@ def test_a_model_on_the_hub_captions_as_its_folder_does(kind, trained, scenes, t
         for first in (True, False):
             asked.clear()
             process = runs.start(
-                "caption", photo, "--model=maker/run", "--diversity=human", "--json", env=env
+                "caption",
+                photo,
+                "--model=maker/run",
+                "--diversity=human",
+                "--json",
+                "--judge=none",
+                env=env,
             )
             assert json.loads(runs.finish(process)[0]) == expected
             assert bool(asked) == first and not any(each.endswith(".bin") for each in asked)

@@ -4,20 +4,17 @@ import errno
 import io
 import json
 
-import numpy as np
 import pytest
+from judging import COLOURS
 from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.cli.main import main
 from varicap.errors import ItemError
-from varicap.judges.table import JUDGES
 from varicap.text.caption import Caption
 from varicap.writers.model import ModelWriter
 from varicap.writers.table import WRITERS
-
-COLOURS = ("red", "green", "blue")
 
 
 class ColourWriter(ModelWriter):
@@ -39,27 +36,9 @@ class ColourWriter(ModelWriter):
                 yield item, error
 
 
-class ColourJudge:
-    """A whole judge."""
-
-    signature = "colours"
-
-    def __init__(self, name, device):
-        pass
-
-    @staticmethod
-    def suits(name):
-        return name == "colours"
-
-    def check(self, photo, captions):
-        seen = COLOURS[np.argmax(photo.getpixel((0, 0)))]
-        return np.array([float(seen in each.words) for each in captions])
-
-
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     monkeypatch.setattr("varicap.writers.table.WRITERS", [ColourWriter, *WRITERS])
-    monkeypatch.setattr("varicap.judges.table.JUDGES", [ColourJudge, *JUDGES])
 
 
 @pytest.fixture
@@ -79,12 +58,12 @@ def test_a_new_writer_and_a_new_judge_serve_every_command(photos, capsys):
     assert {each["captions"][0] for each in json.loads(capsys.readouterr().out)} == {
         "A blue box of 8."
     }
-    assert caption(photos, "--image-text", "--image-text-model=colours", "--sidecars") == 0
+    assert caption(photos, "--judge=judging:colours", "--sidecars") == 0
     assert [(photos / f"{c}.txt").read_text() for c in COLOURS] == [
         f"A {c} box of 8.\n" for c in COLOURS
     ]
     pools = dict.fromkeys(COLOURS, COLOURS)
-    chosen = varicap.select(pools, 1, images=photos, image_text_model="colours")
+    chosen = varicap.select(pools, 1, images=photos, judge="judging:colours")
     assert [each["captions"] for each in chosen] == [[each] for each in COLOURS]
 
 
@@ -93,7 +72,7 @@ def test_the_judge_sees_a_photo_that_came_from_a_pipe(photos):
         def seek(self, *_):
             raise io.UnsupportedOperation
 
-    model = varicap.load("colours", image_text=True, image_text_model="colours")
+    model = varicap.load("colours", judge="judging:colours")
     (result,) = model.caption(Pipe((photos / "blue.png").read_bytes()), 1)
     assert result["captions"] == ["A blue box of 8."]
 
@@ -161,7 +140,7 @@ def test_a_missing_path_is_skipped_in_python_and_refused_where_it_was_typed(phot
 
 def test_select_skips_an_image_without_a_photo(photos, tmp_path, capsys):
     (tmp_path / "pools.json").write_text(json.dumps({"pink": COLOURS, "blue": COLOURS}))
-    command = ["select", f"{tmp_path}/pools.json", "-n=1", "--json", "--image-text-model=colours"]
+    command = ["select", f"{tmp_path}/pools.json", "-n=1", "--json", "--judge=judging:colours"]
     assert main([*command, f"--images={photos}"]) == 1
     out, err = capsys.readouterr()
     assert json.loads(out) == [{"image": "blue", "captions": ["blue"]}] and "'pink'" in err

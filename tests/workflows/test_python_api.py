@@ -165,6 +165,7 @@ def test_captioning_imports_nothing_that_trains(trained, paths):
         "print(*sys.modules, file=sys.stderr)"
     )
     command = [sys.executable, "-c", program, "caption", "--model", trained, paths[0]]
+    command += ["--judge", "none"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     packages = {name.split(".")[1] for name in modules if name.startswith("varicap.")}
     assert "captioning" in packages and not packages & {

@@ -256,7 +256,9 @@ def test_ctrl_c_ends_the_command_while_requests_are_open(photos):
     asked, ended = threading.Event(), threading.Event()
     with serving(Chat(lambda _: asked.set() or (ended.wait(120) and None))) as url:
         heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        job = runs.start("caption", photos, "--server", url, "--model=m", preexec_fn=heeding)
+        job = runs.start(
+            "caption", photos, "--server", url, "--model=m", "--judge=none", preexec_fn=heeding
+        )
         assert asked.wait(60)
         job.send_signal(signal.SIGINT)
         try:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
-from varicap.captioning.presets import JUDGE_WEIGHT, Selection
-from varicap.errors import ItemError
+from varicap.captioning.judge import NOT_ENGLISH, Judge
+from varicap.captioning.presets import IMAGE_TEXT_WEIGHT, SHORTLIST, Selection
+from varicap.errors import ItemError, warn
 from varicap.metrics.ngrams import Floats
 from varicap.selection.pool import Pool
 from varicap.selection.similarity import Similarity
-from varicap.text.caption import Caption, Samples
+from varicap.text.caption import Caption, Samples, Verdict
 from varicap.text.style import Wording
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Result(NamedTuple):
     key: Key
     captions: Sequence[str] = ()
     scores: Sequence[float] = ()  # estimates on CIDEr's scale, or else log-probabilities
+    verdicts: Sequence[Verdict] = ()  # if a judge ran
     pool: Pool | None = None  # what they were chosen from
     error: ItemError | None = None
 
@@ -38,15 +40,8 @@ class Result(NamedTuple):
 Written = Iterator[tuple[Item, Samples | ItemError]]
 # Yields each item's samples or error, unordered. It raises only what is wrong with the whole job.
 Writer = Callable[[Iterable[Item]], Written]
-
-
-class Judge(Protocol):
-    @property
-    def signature(self) -> str:
-        """Changes when its verdicts may."""
-
-    def check(self, photo: "Image", captions: Sequence[Caption]) -> Floats:
-        """How well each caption fits the photo, from 0 to 1."""
+# How well each caption fits the photo, from 0 to 1.
+ImageTextScores = Callable[["Image", Sequence[str]], Floats]
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,9 @@ class Pipeline:
     similarity: Similarity
     wording: Wording
     judge: Judge | None = None
+    image_text: ImageTextScores | None = None
     people_self_cider: float = 0.0  # what each set aims at where "human" has no calibration
+    shortlist: int | None = SHORTLIST  # None to judge the whole pool
 
     def __call__(self, items: Iterable[Item]) -> Generator[Result, None, None]:
         """Yield each item's result, unordered. What is wrong with one item is its result."""
@@ -65,28 +62,41 @@ class Pipeline:
             try:
                 if isinstance(samples, ItemError):
                     raise samples
-                verdicts = self._judge(item, samples)
-                yield self._choose(item, samples, verdicts)
+                yield self._choose(item, samples)
             except ItemError as error:
                 yield Result(item.key, error=error)
 
-    def _judge(self, item: Item, samples: Samples) -> Floats | float:
-        return self.judge.check(item.photo(), samples.captions) if self.judge else 0.0
-
-    def _choose(self, item: Item, samples: Samples, verdicts: Floats | float) -> Result:
+    def _choose(self, item: Item, samples: Samples) -> Result:
         chosen, pool = samples.captions, None
         if selection := self.selection:
-            pool = Pool.weigh(
-                samples,
-                self.similarity,
-                selection.coverage,
-                selection.fluency,
-                JUDGE_WEIGHT * verdicts,
-            )
+            pool = self._weigh(item, samples, selection)
+            pool, reserves = self._judge(item, pool, samples.reserves[: self.n], selection)
             if selection.diversity == "human":
                 chosen = pool.choose_as_varied_as(self.n, self.people_self_cider)
             else:
                 chosen = pool.choose(self.n, selection.diversity)
-            chosen = [*chosen, *samples.reserves][: self.n]
+            chosen = [*chosen, *reserves][: self.n]
         texts = [self.wording.write(each) for each in chosen]
-        return Result(item.key, texts, [each.score for each in chosen], pool)
+        verdicts = [each.verdict for each in chosen if each.verdict]
+        return Result(item.key, texts, [each.score for each in chosen], verdicts, pool)
+
+    def _weigh(self, item: Item, samples: Samples, selection: Selection) -> Pool:
+        texts = [each.text for each in samples.captions]
+        bonuses = IMAGE_TEXT_WEIGHT * self.image_text(item.photo(), texts) if self.image_text else 0
+        return Pool.weigh(samples, self.similarity, selection.coverage, selection.fluency, bonuses)
+
+    def _judge(
+        self, item: Item, pool: Pool, reserves: Sequence[Caption], selection: Selection
+    ) -> tuple[Pool, Sequence[Caption]]:
+        if not self.judge:
+            return pool, reserves
+        if not self.judge.reads([each.text for each in pool.candidates]):
+            warn(f"{NOT_ENGLISH} They are chosen unchecked.", "name a {judge} that reads them")
+            return pool, reserves
+        if self.shortlist:
+            diversity = 1.0 if selection.diversity == "human" else selection.diversity
+            pool = pool.shortlist(max(self.shortlist, 2 * self.n), self.n, diversity)
+        captions, size = [*pool.candidates, *reserves], len(pool.candidates)
+        verdicts = self.judge.verdicts(item.key, item.photo(), [*map(self.wording.write, captions)])
+        judged = [c._replace(verdict=v) for c, v in zip(captions, verdicts, strict=True)]
+        return pool.judged(judged[:size]), judged[size:]

@@ -1,19 +1,23 @@
 """The defaults of captioning. This module is quick to import, for the sake of `--help`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 from typing_extensions import TypedDict
 
 from varicap.errors import VaricapError
+from varicap.files import StrPath
 from varicap.options import Options, option
 
 DEFAULT_MODEL = "Salesforce/blip-image-captioning-large"
 SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+DEFAULT_JUDGE, NO_JUDGE = "Salesforce/blip-vqa-base", "none"
 DEFAULT_COUNT = 5
 DIVERSITY, COVERAGE, FLUENCY = 0.4, 1.0, 0.3
-JUDGE_WEIGHT = 3.0  # on a score from 0 to 1, beside estimates from 0 to 10
+IMAGE_TEXT_WEIGHT = 3.0  # on a score from 0 to 1, beside estimates from 0 to 10
+SHORTLIST = 50  # the candidates that a judge sees, unless a set needs more
+CONCURRENCY = 8
 SERVER_PROMPT = (
     "Write a one-sentence caption that says what is in this photo. Reply with the caption alone."
 )
@@ -36,6 +40,18 @@ DIVERSITY_HELP = (
     "From 0, the most accurate distinct captions, to 1; or human, as varied as people's."
 )
 COVERAGE_HELP = "Weight of naming many of the things that the pool names."
+JudgeName = StrPath | Callable[..., object]
+JUDGE_HELP = (
+    "What checks each caption against its photo: a hub model or a folder, server:MODEL, or "
+    f"package.module:function. By default {DEFAULT_JUDGE}."
+)
+JUDGE_SERVER_HELP = "The address of the OpenAI-compatible server for a judge named server:MODEL."
+
+
+def judge_on_server(judge: JudgeName | None) -> str | None:
+    """The server's name for the model, if the judge is on one."""
+    kind, _, model = str(judge).partition(":")
+    return model if kind == "server" else None
 
 
 def default_model(prompt: str | None) -> str:
@@ -102,10 +118,10 @@ class Calibration(TypedDict):
 
 
 # For the default model and prompt, from benchmarks/calibration.py.
-DEFAULT_CALIBRATION = Calibration(
-    settings=dict(pool=96, pool_temperature=0.8, coverage=1.0, fluency=0.3, step=0, n=5),  # noqa: C408
-    diversity=0.824,
-    self_cider=88.5,
-    human_self_cider=88.4,
-    images=70,
-)
+_CALIBRATED: dict[str, object] = {"pool": 96, "pool_temperature": 0.8, "step": 0, "n": 5}
+_CALIBRATED |= {"coverage": 1.0, "fluency": 0.3}
+DEFAULT_CALIBRATIONS = [
+    Calibration(
+        settings=_CALIBRATED, diversity=0.824, self_cider=88.5, human_self_cider=88.4, images=70
+    ),
+]

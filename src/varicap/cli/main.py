@@ -24,6 +24,7 @@ COMMANDS = {
     "train": "Train a captioner, or fine-tune one from an earlier run.",
     "caption": "Give photos several captions each.",
     "select": "Choose an accurate and varied set for each image from captions that you have.",
+    "check": "Check captions that anyone wrote against their photos.",
     "evaluate": "Caption a dataset's split and score accuracy and diversity.",
     "score": "Score a file of captions with the COCO and diversity metrics.",
     "report": "Compare runs, scores and caption files in an HTML page, with tables and figures.",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from varicap.errors import VaricapError, counted
 from varicap.progress import printable
 
 if TYPE_CHECKING:
+    from varicap.jobs.caption_file import CaptionResult
     from varicap.jobs.job import JobReport
 
 
@@ -44,6 +46,19 @@ def print_captions(title: str, captions: list[str], scores: Sequence[float] = ()
         print_text(f"  {scores[place]:6.1f}  {caption}" if scores else f"  {caption}")
 
 
+def marked(caption: str, doubts: Sequence[str]) -> str:
+    """With each doubted word in brackets."""
+    words = "|".join(map(re.escape, filter(None, doubts)))
+    return re.sub(rf"(?i)(?<!\w)({words})(?!\w)", r"[\1]", caption) if words else caption
+
+
+def _with_verdicts(result: "CaptionResult") -> list[str]:
+    if "truth" not in result:
+        return result["captions"]
+    judged = zip(result["captions"], result["truth"], result["doubts"], strict=True)
+    return [f"{truth:4.0%} true  {marked(caption, doubts)}" for caption, truth, doubts in judged]
+
+
 def print_sets(report: "JobReport", saved_in: object, *, as_json: bool) -> int:
     """Returns the exit status."""
     if as_json:
@@ -52,7 +67,7 @@ def print_sets(report: "JobReport", saved_in: object, *, as_json: bool) -> int:
         print_text(f"The captions of {counted(report.finished, 'photo')} are in {saved_in}.")
     else:
         for result in report.results:
-            print_captions(result["image"], result["captions"], result.get("scores", ()))
+            print_captions(result["image"], _with_verdicts(result), result.get("scores", ()))
     return int(report.skipped > 0)
 
 

@@ -98,6 +98,8 @@ def print_scores(result: Mapping[str, Any]) -> None:
         f"\nImages: {result['images']}. Captions per image: {result['captions_per_image']:.4g}."
     )
     print_text(result["signature"])
+    if caveat := result.get("caveat"):
+        print_text(caveat)
 
 
 def _figure(value: float) -> str:

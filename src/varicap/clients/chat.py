@@ -1,5 +1,6 @@
 """What a chat server is asked, what it accepts of that, and what its answers have cost."""
 
+import base64
 import math
 import threading
 from dataclasses import dataclass, field
@@ -7,7 +8,12 @@ from typing import Any, NamedTuple
 
 from varicap.errors import counted
 
-_OPTIONAL = ("logprobs", "seed", "generation_config")
+_OPTIONAL = ("logprobs", "top_logprobs", "seed", "generation_config")
+
+
+def photo_message(jpeg: bytes, text: str) -> list[dict[str, Any]]:
+    address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    return [{"type": "image_url", "image_url": {"url": address}}, {"type": "text", "text": text}]
 
 
 class ChatRequest(NamedTuple):
@@ -29,6 +35,8 @@ class ServerAbilities(NamedTuple):
         length = "max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"
         fields = {"logprobs": True, "seed": request.seed, length: request.max_tokens}
         more: dict[str, Any] = dict(request.sampling)
+        if "logprobs" in self.refused:
+            more.pop("top_logprobs", None)
         if (n := int(min(request.n, self.most_choices))) > 1:
             more["n"] = n
         if request.do_sample and request.sampling["temperature"]:

@@ -25,7 +25,8 @@ _FIELD_NAMES = {
 
 
 class ChatServer:
-    def __init__(self, url: str, model: str) -> None:
+    def __init__(self, url: str, model: str, option: str) -> None:
+        """`option` is the one that named the model."""
         try:
             parts = urlsplit(url)
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -38,7 +39,7 @@ class ChatServer:
                 "A server's address takes no login or query. Put a key in OPENAI_API_KEY."
             )
         self.url = url.rstrip("/") + ("" if parts.path.strip("/") else "/v1")
-        self.model = model
+        self.model, self._option = model, option
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise VaricapError("OPENAI_API_KEY holds characters that no key has. Set it again.")
@@ -101,9 +102,8 @@ class ChatServer:
                 f"{cause} Check the key in the environment variable OPENAI_API_KEY."
             ) from None
         if status in (404, 405):
-            raise VaricapError(
-                cause, "check {model}, and that {server} ends as the server asks, often in /v1"
-            ) from None
+            remedy = "and that {server} ends as the server asks, often in /v1"
+            raise VaricapError(cause, f"check {{{self._option}}}, {remedy}") from None
         if status < 500 and status not in _BAD_REQUEST:
             raise VaricapError(f"{cause} The same job continues once it is well.") from None
         named = (

@@ -44,6 +44,10 @@ class Repository:
             self.folder = self._snapshot(_SETTINGS, revision, offline=self._has(_SETTINGS))
             self._settle_on(self.folder.name)
 
+    @property
+    def signature(self) -> str:
+        return f"{self.name}@{self.revision[:12]}" if self.revision else self.name
+
     def fetch(self, patterns: list[str]) -> None:
         if self._sizes and not self._has(patterns):
             size = sum(self._sizes[name] for name in self._named(patterns))

@@ -45,7 +45,7 @@ class ImageText:
         self._model.to(choose_device(str(device)))
         self._is_siglip = self._model.config.model_type.startswith("siglip")
         self._vectors: dict[Hashable, Floats] = {}
-        self.signature = f"{name}@{repository.revision[:12]}" if repository.revision else name
+        self.signature = repository.signature
         self.cut_texts: list[str] = []
 
     def photos(self, paths: Sequence[Path]) -> Floats:
@@ -64,6 +64,13 @@ class ImageText:
 
     def rescale(self, cosines: Floats) -> Floats:
         return cosines if self._is_siglip else _CLIP_WEIGHT * cosines.clip(0)
+
+    def chances(self, cosines: Floats) -> Floats:
+        """That a text is a photo's own, as SigLIP learned it. CLIP has only its score."""
+        if not self._is_siglip:
+            return self.rescale(cosines).clip(0, 1)
+        logits = self._model.logit_scale.exp().item() * cosines + self._model.logit_bias.item()
+        return np.asarray(1 / (1 + np.exp(-logits)))
 
     def _embed_photos(self, photos: Sequence[Photo]) -> Any:
         def read(photo: Photo) -> Any:

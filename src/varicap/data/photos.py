@@ -77,10 +77,14 @@ def thumbnail(path: Path, side: int) -> bytes:
     with _opened(path, path) as opened:
         opened.draft(None, (side, side))
         photo = _to_rgb(_upright(opened))
-    return shrink_to_jpeg(photo, side, quality=82)
+    return _shrink_to_jpeg(photo, side, quality=82)
 
 
-def shrink_to_jpeg(photo: Image.Image, side: int, *, quality: int) -> bytes:
+def jpeg_for_a_server(photo: Image.Image) -> bytes:
+    return _shrink_to_jpeg(photo, 768, quality=90)
+
+
+def _shrink_to_jpeg(photo: Image.Image, side: int, *, quality: int) -> bytes:
     """Shrinks `photo` in place, and drops its comments, since the JPEG may be passed on."""
     jpeg = io.BytesIO()
     photo.thumbnail((side, side))

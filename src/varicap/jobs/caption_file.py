@@ -3,9 +3,11 @@
 import csv
 import io
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import NotRequired
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -15,7 +17,7 @@ from varicap.ownership import check_output_file
 from varicap.text.readers.plain_text import read_text
 from varicap.text.spreadsheets import spreadsheet_text
 
-_COLUMNS = ["image", "caption", "score"]
+_COLUMNS = {"scores": "score", "truth": "truth", "doubts": "doubts"}  # beyond image and caption
 
 
 class CaptionResult(TypedDict):
@@ -24,6 +26,8 @@ class CaptionResult(TypedDict):
     image: str  # its path, or its place in the list
     captions: list[str]
     scores: NotRequired[list[float]]
+    truth: NotRequired[list[float]]
+    doubts: NotRequired[list[list[str]]]
 
 
 def check_captions_file(path: Path, *, overwrite: bool) -> None:
@@ -32,8 +36,8 @@ def check_captions_file(path: Path, *, overwrite: bool) -> None:
     check_output_file(path, overwrite=overwrite)
 
 
-def write_captions(path: Path, results: Iterable[CaptionResult], *, scores: bool) -> None:
-    """One result at a time. `scores` gives a CSV file its column for them."""
+def write_captions(path: Path, results: Callable[[], Iterable[CaptionResult]]) -> None:
+    """One result at a time. For a CSV file they are gone through twice, first for its columns."""
     suffix = path.suffix.lower()
     encoding = "utf-8-sig" if suffix == ".csv" else "utf-8"  # spreadsheets need the mark
     # A file name that isn't valid Unicode is kept as an escape.
@@ -42,13 +46,15 @@ def write_captions(path: Path, results: Iterable[CaptionResult], *, scores: bool
         partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
     ):
         if suffix == ".csv":
-            csv.writer(file).writerow(_COLUMNS[: 2 + scores])
-            csv.writer(file).writerows(row for each in results for row in _rows(each))
+            present = {field for each in results() for field in each}
+            fields = [field for field in _COLUMNS if field in present]
+            csv.writer(file).writerow(["image", "caption", *map(_COLUMNS.get, fields)])
+            csv.writer(file).writerows(row for each in results() for row in _rows(each, fields))
         elif suffix == ".jsonl":
-            file.writelines(json.dumps(each, ensure_ascii=False) + "\n" for each in results)
+            file.writelines(json.dumps(each, ensure_ascii=False) + "\n" for each in results())
         else:
             opening = "["
-            for each in results:
+            for each in results():
                 file.write(opening + json.dumps([each], indent=2, ensure_ascii=False)[1:-2])
                 opening = ","
             file.write("[]\n" if opening == "[" else "\n]\n")
@@ -73,21 +79,46 @@ def read_captions_file(path: Path) -> list[CaptionResult]:
         ) from error
 
 
-def _rows(result: CaptionResult) -> Iterable[list[object]]:
+def truth_when_chosen(source: Any) -> dict[str, list[float]]:
+    """By caption, its truth in any results that a judge helped to choose, in Python or in files."""
+    stated: dict[str, list[float]] = {}
+    for part in source if isinstance(source, list | tuple) else [source]:
+        with suppress(VaricapError):  # most captions aren't varicap's
+            is_file = isinstance(source, str) or isinstance(part, os.PathLike)
+            results = (
+                read_captions_file(Path(part))
+                if is_file
+                else [as_stored(part, CaptionResult, Path(), "")]
+            )
+            for result in (each for each in results if "scores" in each):
+                for caption, truth in zip(
+                    result["captions"], result.get("truth", ()), strict=False
+                ):
+                    stated.setdefault(caption, []).append(truth)
+    return stated
+
+
+def _rows(result: Any, fields: list[str]) -> Iterable[list[object]]:
     for place, caption in enumerate(result["captions"]):
-        score = result.get("scores", [])[place : place + 1]
-        yield [spreadsheet_text(result["image"], "./"), spreadsheet_text(caption), *score]
+        values = (next(iter(result.get(field, ())[place:]), "") for field in fields)
+        cells = (spreadsheet_text(" ".join(v)) if isinstance(v, list) else v for v in values)
+        yield [spreadsheet_text(result["image"], "./"), spreadsheet_text(caption), *cells]
 
 
 def _from_rows(text: str) -> list[CaptionResult]:
     header, *rows = filter(any, csv.reader(io.StringIO(text)))
-    if header not in (_COLUMNS[:2], _COLUMNS):
+    if header != ["image", "caption", *(each for each in _COLUMNS.values() if each in header)]:
         raise ValueError
     results: dict[str, CaptionResult] = {}
-    for image, caption, *score in rows:
+    for image, caption, *rest in rows:
+        if any(rest[len(header) - 2 :]):
+            raise ValueError
         result = results.setdefault(image, CaptionResult(image=image, captions=[]))
         result["captions"].append(caption)
-        if any(score):
-            (value,) = score
-            result.setdefault("scores", []).append(float(value))
+        cells = dict(zip(header[2:], rest, strict=False))
+        if score := cells.get("score"):
+            result.setdefault("scores", []).append(float(score))
+        if truth := cells.get("truth"):
+            result.setdefault("truth", []).append(float(truth))
+            result.setdefault("doubts", []).append(cells.get("doubts", "").split())
     return list(results.values())

@@ -16,14 +16,13 @@ from varicap.progress import say
 class SingleFile(Journal):
     """JSON, JSON Lines or CSV. Until it is whole, a journal beside it has a line for each photo."""
 
-    def __init__(self, path: Path, job: JobFingerprint, *, scores: bool, overwrite: bool) -> None:
+    def __init__(self, path: Path, job: JobFingerprint, *, overwrite: bool) -> None:
         check_captions_file(path, overwrite=overwrite)
         super().__init__(path.with_name(f"{path.name}.unfinished"), path, job, overwrite=overwrite)
-        self._output, self._scores = path, scores
+        self._output = path
 
     def finish(self, keys: Sequence[Key]) -> None:
-        results = (row["result"] for row in self._rows(keys))
-        write_captions(self._output, results, scores=self._scores)
+        write_captions(self._output, lambda: (row["result"] for row in self._rows(keys)))
         super().finish(keys)
 
 

@@ -1,10 +1,10 @@
 """A pipeline's run over many items: it writes as it goes, and one bad item doesn't end it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from varicap.captioning.pipeline import Item, Key, Pipeline
+from varicap.captioning.pipeline import Item, Key, Result
 from varicap.errors import ItemError, VaricapError, counted, warn
 from varicap.jobs.caption_file import CaptionResult
 from varicap.progress import progress, say
@@ -32,7 +32,7 @@ class JobReport(NamedTuple):
 
 
 def run_job(
-    pipeline: Pipeline,
+    pipeline: Callable[[Iterable[Item]], Generator[Result, None, None]],
     items: Iterable[Item],
     total: int | None,
     destination: Destination,
@@ -73,16 +73,23 @@ def run_job(
             try:
                 if result.error:
                     raise result.error
-                entry = CaptionResult(image=str(result.key), captions=list(result.captions))
-                if scores:
-                    entry["scores"] = list(result.scores)
-                finish(result.key, destination.add(result.key, entry))
+                finish(result.key, destination.add(result.key, _entry(result, scores)))
             except ItemError as error:
                 skip(error)
         finished = [key for key, done in order.items() if done]
         if order and not finished:
-            raise VaricapError(f"None of the {counted(len(order), 'photo')} could be captioned.")
+            raise VaricapError(f"{task} failed for all {counted(len(order), 'photo')}.")
         destination.finish(finished)
     if skipped := len(order) - len(finished):
         say(f"Skipped {skipped:,} of {counted(len(order), 'photo')}.")
     return JobReport([kept[key] for key in finished] if keep else [], len(finished), skipped)
+
+
+def _entry(result: Result, scores: bool) -> CaptionResult:
+    entry = CaptionResult(image=str(result.key), captions=list(result.captions))
+    if scores and result.scores:
+        entry["scores"] = list(result.scores)
+    if scores and result.verdicts:
+        entry["truth"] = [each.truth for each in result.verdicts]
+        entry["doubts"] = [list(each.doubts) for each in result.verdicts]
+    return entry

@@ -25,13 +25,14 @@ class JobFingerprint(NamedTuple):
     model: str
     model_digest: str
     settings: Mapping[str, object]
+    photos: Mapping[str, Path] = {}  # of the keys that aren't paths themselves
 
     def stamp(self, key: Key) -> str | None:
         """Of a photo's bytes and the model. A place in a list may hold another photo next time."""
+        if isinstance(key, int):
+            return None
         try:
-            return (
-                f"{digest_of_file(Path(key))}-{self.model_digest}" if isinstance(key, str) else None
-            )
+            return f"{digest_of_file(self.photos.get(key) or Path(key))}-{self.model_digest}"
         except OSError:
             return None
 
@@ -54,7 +55,7 @@ class Journal(Destination):
         with ExitStack() as held, writing_to(path):
             held.enter_context(reserved(output, overwrite=overwrite))
             if path.exists() and self._resume(header, overwrite):
-                say(f"Resuming: {counted(len(self._offsets), 'photo')} already captioned.")
+                say(f"Resuming: {counted(len(self._offsets), 'photo')} already done.")
             else:
                 with atomic(path) as partial:
                     partial.write_text(json.dumps(header) + "\n")
@@ -78,7 +79,7 @@ class Journal(Destination):
     def finish(self, keys: Sequence[Key]) -> None:
         self._path.unlink(missing_ok=True)
         if self._stale:
-            say(f"Captioned {counted(self._stale, 'photo')} again: the photo or the model changed.")
+            say(f"Did {counted(self._stale, 'photo')} again: the photo or the model changed.")
 
     def _rows(self, keys: Iterable[Key]) -> Iterator[_Row]:
         with self._path.open("rb") as file:

@@ -5,26 +5,32 @@ from collections.abc import Sequence
 
 from PIL import Image
 
+from varicap.captioning.judge import Judge
 from varicap.data.image_text import ImageText
 from varicap.errors import warn
+from varicap.files import StrPath
 from varicap.metrics.ngrams import Floats
-from varicap.text.caption import Caption
+from varicap.text.caption import Verdict
 
 
-class ImageTextJudge:
-    def __init__(self, name: str | None, device: str) -> None:
+class ImageTextJudge(Judge):
+    def __init__(self, name: StrPath | None, device: str) -> None:
         self._embedder = ImageText(name, device)
         self.signature = self._embedder.signature
         self._lock = threading.Lock()  # threads can share neither its tokenizer nor its vectors
 
-    @staticmethod
-    def suits(name: str | None) -> bool:
-        return True
+    def check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
+        chances = self._embedder.chances(self._cosines(photo, captions))
+        return [Verdict(each) for each in chances.tolist()]
 
-    def check(self, photo: Image.Image, captions: Sequence[Caption]) -> Floats:
+    def scores(self, photo: Image.Image, captions: Sequence[str]) -> Floats:
+        """The image-text score of each."""
+        return self._embedder.rescale(self._cosines(photo, captions))
+
+    def _cosines(self, photo: Image.Image, captions: Sequence[str]) -> Floats:
         with self._lock:
-            texts = self._embedder.texts([each.text for each in captions])
+            texts = self._embedder.texts(captions)
             if self._embedder.cut_texts:
                 self._embedder.cut_texts.clear()
                 warn("Some captions were cut to fit the image-text model.")
-            return self._embedder.rescale(texts @ self._embedder.picture(photo))
+            return texts @ self._embedder.picture(photo)

@@ -1,12 +1,55 @@
-"""The judges. Each is built from a model's name and a device, and says which names it `suits`."""
+"""From what `--judge` names to a judge."""
 
-from varicap.captioning.pipeline import Judge
-from varicap.files import StrPath
-from varicap.judges.image_text import ImageTextJudge
+from varicap.captioning import presets
+from varicap.captioning.judge import Judge
+from varicap.errors import VaricapError
+from varicap.judges.function import FunctionJudge
+from varicap.judges.server import ServerJudge
+from varicap.plugins import allowing, imported, is_plugin
 
-JUDGES = [ImageTextJudge]
+
+def load_judge(
+    name: presets.JudgeName | None,
+    device: str,
+    server: str | None = None,
+    concurrency: int = presets.CONCURRENCY,
+) -> Judge | None:
+    """None for "none"."""
+    if callable(name):
+        own = name if hasattr(name, "__qualname__") else type(name)
+        return FunctionJudge(f"{own.__module__}:{own.__qualname__}", name)
+    text = presets.DEFAULT_JUDGE if name is None else str(name)
+    if text == presets.NO_JUDGE:
+        return None
+    if model := presets.judge_on_server(text):
+        if server is None:
+            raise VaricapError(f"The judge {text} needs its server's address.", "pass {server}")
+        return ServerJudge(server, model, concurrency)
+    if is_plugin(text):
+        with allowing(text):
+            return FunctionJudge(text, imported(text))
+    from varicap.judges.pretrained import pretrained_judge  # torch is slow to import
+
+    try:
+        judge = pretrained_judge(text, device)
+    except VaricapError as error:
+        if name is None:
+            without = "to choose captions unchecked, pass {judge:none}"
+            raise VaricapError(error.cause, *error.remedies, without) from error
+        raise
+    judge.english_only = name is None
+    return judge
 
 
-def load_judge(model: StrPath | None, device: str) -> Judge:
-    name = None if model is None else str(model)
-    return next(each for each in JUDGES if each.suits(name))(name, device)
+def required_judge(name: presets.JudgeName | None, device: str, server: str | None = None) -> Judge:
+    refuse_idle_server(name, server)
+    if (judge := load_judge(name, device, server)) is None:
+        raise VaricapError("Truth needs a judge.", "leave out {judge}")
+    return judge
+
+
+def refuse_idle_server(name: presets.JudgeName | None, server: str | None) -> None:
+    if server is not None and not presets.judge_on_server(name):
+        raise VaricapError(
+            "The server would not be used.", "name one of its models with {judge} as server:MODEL"
+        )

@@ -9,6 +9,7 @@ from varicap.errors import unknown
 from varicap.files import StrPath
 from varicap.models.blueprint import Blueprint
 from varicap.models.captioner import Captioner
+from varicap.models.pretrained.answers import ChatAnswers
 from varicap.models.pretrained.captioner import Pretrained
 from varicap.models.scratch.adaatt import AdaptiveAttention
 from varicap.models.scratch.aoa import AttentionOnAttention
@@ -70,3 +71,7 @@ def untuned_blueprint(name: str, prompt: str | None, tokenizer: str) -> Blueprin
 
 def load_untuned(blueprint: Blueprint, dtype: torch.dtype) -> Captioner:
     return Pretrained(blueprint, tuned=False, dtype=dtype)
+
+
+def load_chat_answers(name: str, revision: str | None, device: torch.device) -> ChatAnswers:
+    return ChatAnswers(name, revision, device)

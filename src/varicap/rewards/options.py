@@ -12,6 +12,7 @@ import torch
 from varicap.data.dataset import Example
 from varicap.data.image_text import ImageText
 from varicap.errors import VaricapError, unknown
+from varicap.judges.table import required_judge
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.options import Options, argument, option
 from varicap.plugins import imported, is_plugin, name_of
@@ -19,16 +20,18 @@ from varicap.rewards.cider import CiderReward
 from varicap.rewards.function import FunctionReward
 from varicap.rewards.image_text import ImageTextReward
 from varicap.rewards.reward import Earnings, Reward
+from varicap.rewards.truth import TruthReward
 from varicap.text.caption import Caption
 
-_BUILT_IN = ("cider", "image-text")
+_BUILT_IN = ("cider", "truth", "image-text")
 
 
 @dataclass(frozen=True, kw_only=True)
 class RewardOptions(Options):
     reward: str | Sequence[str] = argument(
         ("cider",),
-        "cider, image-text or package.module:function, with =WEIGHT if not 1. Repeat it for a sum.",
+        "cider, truth, image-text or package.module:function, with =WEIGHT if not 1. Repeat it "
+        "for a sum.",
     )
     similarity: Literal["cider-d", "cosine"] = option(
         "cider-d", "The cider reward's measure: CIDEr-D, or CIDEr's plain cosine."
@@ -47,6 +50,8 @@ class RewardOptions(Options):
         def build(name: str) -> Reward:
             if name == "cider":
                 return CiderReward(frequencies, self.similarity)
+            if name == "truth":
+                return TruthReward(required_judge(None, str(device)))
             if name == "image-text":
                 return ImageTextReward(ImageText(self.image_text_model, device))
             return FunctionReward(name, imported(name))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from varicap.captioning.presets import DEFAULT_CALIBRATION, DEFAULT_MODEL, Calibration
+from varicap.captioning.presets import DEFAULT_CALIBRATIONS, DEFAULT_MODEL, Calibration
 from varicap.data.dataset import Dataset
 from varicap.devices import Precision, wants_bfloat16
 from varicap.errors import VaricapError
@@ -45,7 +45,7 @@ class HubModel:
         return self._dataset
 
     def calibrations(self) -> list[Calibration]:
-        return [DEFAULT_CALIBRATION] if self._is_default and not self._dataset else []
+        return DEFAULT_CALIBRATIONS if self._is_default and not self._dataset else []
 
     def people_self_cider(self, n: int) -> float:
         return usual_self_cider(n)

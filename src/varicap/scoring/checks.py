@@ -3,28 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import regex
-
 from varicap.errors import NotInstalledError, VaricapError, counted, list_ids, warn
 from varicap.scoring import keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.measures import Measures
 from varicap.scoring.settings import Settings
+from varicap.text.language import looks_english, spread_sample
 from varicap.text.tokenizer import warn_if_unspaced
-
-_SAMPLE = 200
-_ENGLISH = frozenset(["a", "an", "and", "are", "at", "in", "is", "of", "on", "the", "to", "with"])
-_NOT_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")
-
-
-def _sample(captions: CaptionSets) -> list[str]:
-    return captions.texts[:: max(1, len(captions.texts) // _SAMPLE)]
 
 
 def check_tokens(captions: CaptionSets, ids: Sequence[str], role: str) -> None:
     if empty := [image for image, texts in zip(ids, captions.sets, strict=True) if not all(texts)]:
         warn(f"Some {role} have no words, and are scored as empty. See images {list_ids(empty)}.")
-    warn_if_unspaced(_sample(captions), role)
+    warn_if_unspaced(spread_sample(captions.texts), role)
 
 
 def check_copies(candidates: CaptionSets, references: CaptionSets, source: str) -> None:
@@ -45,12 +36,7 @@ def check_copies(candidates: CaptionSets, references: CaptionSets, source: str) 
 
 
 def _check_english(captions: CaptionSets) -> None:
-    sample = _sample(captions)
-    words = " ".join(sample).split()
-    other_script = sum(bool(_NOT_LATIN.search(word)) for word in words) > len(words) / 2
-    # A third of the words of English captions are these. A short text proves nothing.
-    other_words = len(words) >= 50 and sum(word in _ENGLISH for word in words) < len(words) / 10
-    if other_script or other_words:
+    if not looks_english(captions.texts):
         warn(
             "METEOR and SPICE are defined for English, and these captions do not look English. "
             "Rely on the other scores."
@@ -85,7 +71,7 @@ def computable(chosen: Sequence[str], measures: Measures, settings: Settings) ->
     single = int((captions.sizes == 1).sum())
     if single and "self_cider" in kept:
         warn(f"Self-CIDEr is 0 for {counted(single, 'image')} with one caption, and no diversity.")
-    elif not (captions.several or measures.references or "image_text" in kept):
+    elif not (captions.several or measures.references or {"image_text", "truth"} & {*kept}):
         warn("Accuracy needs references, and diversity needs several captions per image.")
     return kept
 

@@ -20,7 +20,7 @@ CHAIR = ("chair_s", "chair_i")
 IMAGE_TEXT = ("image_text", "ref_image_text")
 DIVERSITY = ("self_cider", *MBLEU, "div_1", "div_2", "unique")
 
-Need = Literal["references", "sets", "training_captions", "objects", "photos"]
+Need = Literal["references", "sets", "training_captions", "objects", "photos", "judge"]
 Resource = Literal["frequencies", "meteor", "spice", "spice_approx"]
 
 
@@ -65,6 +65,7 @@ def _table() -> dict[str, Metric]:
         **dict.fromkeys(CHAIR, Metric(frozenset({"references", "objects"}))),
         "image_text": Metric(frozenset({"photos"})),
         "ref_image_text": Metric(frozenset({"photos", "references"})),
+        "truth": Metric(frozenset({"judge"}), by_default=False),
         "content_recall": replace(accuracy, by_default=False, for_people=False),
     }
 

@@ -175,6 +175,11 @@ class Measures:
                 ]
                 owners = np.concatenate([each.images for each in self._rounds])
                 return Statistic.mean(np.concatenate(parts), owners)
+            case "truth":
+                assert self._settings.truth
+                chances = self._settings.truth.of_images(self._images, captions.written)
+                judged = ~np.isnan(chances)
+                return Statistic.mean(chances[judged], captions.images[judged])
             case "chair_s":
                 counts, images = self._invented_objects
                 return Statistic.mean((counts[:, 0] > 0).astype(float), images)

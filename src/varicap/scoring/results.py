@@ -49,6 +49,7 @@ class ScoreResult(TypedDict):
     images: int
     captions_per_image: float
     signature: str
+    caveat: NotRequired[str]  # that the judge behind truth may have chosen the captions
     per_image: NotRequired[PerImage]
     intervals: NotRequired[dict[str, list[float]]]
     baseline: NotRequired[PairedTest]

@@ -25,11 +25,13 @@ from varicap.scoring.results import (
 )
 from varicap.scoring.reward import Reward
 from varicap.scoring.settings import Settings
+from varicap.scoring.truth import Truth
 from varicap.text.tokenizer import warn_of_markers
 from varicap.version import __version__
 
 DEFAULT_RESAMPLES = 1000
 MAX_RESAMPLES = 1_000_000
+_SIGHT = ("photos", "judge")
 
 
 @dataclass(eq=False, repr=False)
@@ -205,9 +207,11 @@ class Scorer(ScorerOptions):
             "training_captions": self.training_captions is not None,
             "objects": self.objects is not None,
             "photos": self._settings.photos is not None,
+            "judge": self._settings.truth is not None,
         }
-        if not given["photos"] and (blind := set(keys.IMAGE_TEXT).intersection(self._keys or ())):
-            raise VaricapError(f"{min(blind)} needs the photos.", "pass {images} to `score`")
+        for key in self._keys or ():
+            if any(not given[need] for need in keys.METRICS[key].needs if need in _SIGHT):
+                raise VaricapError(f"{key} needs the photos.", "pass {images} to `score`")
         chosen = self._keys or keys.defaults({need for need in given if given[need]}, people=people)
         return checks.computable(chosen, measures, self._settings)
 
@@ -226,6 +230,7 @@ class Scorer(ScorerOptions):
     ) -> ScoreResult:
         sizes, corpus = measures.captions.sizes, self._settings.corpus
         photos = self._settings.photos if scores.totals.keys() & keys.IMAGE_TEXT else None
+        truth = self._settings.truth if "truth" in scores.totals else None
         fewest, most = int(sizes.min()), int(sizes.max())
         source = "corpus" if corpus else "references" if self._references else "candidates"
         signature = {
@@ -235,6 +240,7 @@ class Scorer(ScorerOptions):
             "n": most if fewest == most else f"{fewest}-{most}",
             "protocol": protocol,
             **({"image_text": photos.embedder.signature} if photos else {}),
+            **({"judge": truth.signature} if truth else {}),
             "version": __version__,
         }
         result: ScoreResult = {
@@ -243,6 +249,8 @@ class Scorer(ScorerOptions):
             "captions_per_image": most if fewest == most else float(sizes.mean()),
             "signature": "|".join(f"{name}:{value}" for name, value in signature.items()),
         }
+        if truth and protocol == "same-captions":
+            result["caveat"] = truth.caveat
         if per_image:
             result["per_image"] = scores.per_image()
         return result
@@ -251,6 +259,10 @@ class Scorer(ScorerOptions):
 def with_photos(scorer: Scorer, photos: Photos) -> None:
     """Let `scorer` give the image-text scores."""
     scorer._settings.photos = photos
+
+
+def with_truth(scorer: Scorer, truth: Truth) -> None:
+    scorer._settings.truth = truth
 
 
 def check_resampling(bootstrap: int, seed: int) -> None:

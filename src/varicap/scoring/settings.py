@@ -19,6 +19,7 @@ from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.objects import Objects
 from varicap.scoring.options import ScorerOptions
 from varicap.scoring.photos import Photos
+from varicap.scoring.truth import Truth
 from varicap.text.readers import CaptionFile, read_captions
 from varicap.text.tokenizer import find_tokenizer, tokenize
 
@@ -30,6 +31,7 @@ class Settings:
         is_clipped(self.kernel)
         self._options = options
         self.photos: Photos | None = None
+        self.truth: Truth | None = None
         self._spices: dict[bool, Spice] = {}
 
     def __getstate__(self) -> dict[str, object]:

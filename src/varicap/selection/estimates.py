@@ -12,17 +12,26 @@ from varicap.metrics.ngrams import Floats
 from varicap.text.caption import Caption
 
 _PEOPLE = 5  # the captions in a set that people would write
+_TRUTH_WEIGHT = 1.0  # on log-odds, beside estimates from 0 to 10
+_SUREST = 0.99  # so that a judge that is certain leaves the other terms some say
 
 
 class Coverage(NamedTuple):
     names: NDArray[np.bool_]  # [candidates, content words]
-    weights: Floats  # [content words], adding up to 1 or 0
+    weights: Floats  # [content words], adding up to the weight of coverage, or to 0
     words: list[str]
 
 
 def fluencies(candidates: Sequence[Caption]) -> Floats:
     """The log-probability per word, the end included. It is 0 where it isn't known."""
     return np.array([(each.log_probability or 0) / (1 + len(each.words)) for each in candidates])
+
+
+def truths(candidates: Sequence[Caption]) -> Floats:
+    """What each verdict is worth. It is 0 where there is none."""
+    chances = np.array([each.verdict.truth if each.verdict else 0.5 for each in candidates])
+    chances = chances.clip(1 - _SUREST, _SUREST)
+    return np.asarray(_TRUTH_WEIGHT * np.log(chances / (1 - chances)))
 
 
 def expected_content(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Coverage:

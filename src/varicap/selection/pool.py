@@ -7,12 +7,15 @@ import numpy as np
 
 from varicap.metrics.diversity import spread
 from varicap.metrics.ngrams import Floats
-from varicap.selection.estimates import Coverage, expected_content, fluencies, words_named
+from varicap.selection.estimates import Coverage, expected_content, fluencies, truths, words_named
 from varicap.selection.similarity import Similarity
 from varicap.text.caption import Caption, Samples
 
 _WEIGHT_AT_FULL_DIVERSITY = 8.0
+# A judge favours plain captions, which so many times the weight of coverage makes up for.
+_COVERAGE_UNDER_A_JUDGE = 2.0
 _STEPS_TO_A_TARGET = 6
+_ROUND = 5  # of a shortlist, at least
 _LEAST_IMPROVEMENT = 1e-9
 _FEW_ENOUGH_TO_TRY_ALL = 12
 
@@ -34,6 +37,7 @@ class Pool:
     ) -> None:
         self.candidates = candidates
         self.estimates = estimates
+        self._merits = estimates + truths(candidates)
         self._coverage, self._similarity = coverage, similarity
         self._self_similarities, self._column = similarity.cosines(candidates)
 
@@ -54,6 +58,28 @@ class Pool:
             covered = Coverage(names, coverage * weights, words)
         return cls(samples.captions, estimates, similarity, covered)
 
+    def shortlist(self, size: int, n: int, diversity: float) -> "Pool":
+        """The candidates that could be chosen: the best set, the best of the rest, and so on."""
+        if size >= len(self.candidates):
+            return self
+        listed: list[Caption] = []
+        while len(listed) < size:
+            listed += self.choose(
+                min(max(n, _ROUND), size - len(listed)), diversity, refused=listed
+            )
+        words = {tuple(each.words) for each in listed}
+        kept = [i for i, each in enumerate(self.candidates) if tuple(each.words) in words]
+        coverage = self._coverage and self._coverage._replace(names=self._coverage.names[kept])
+        candidates = [self.candidates[i] for i in kept]
+        return Pool(candidates, self.estimates[kept], self._similarity, coverage)
+
+    def judged(self, candidates: Sequence[Caption]) -> "Pool":
+        """With its own `candidates`, which now have verdicts."""
+        coverage = self._coverage and self._coverage._replace(
+            weights=_COVERAGE_UNDER_A_JUDGE * self._coverage.weights
+        )
+        return Pool(candidates, self.estimates, self._similarity, coverage)
+
     def choose(
         self,
         n: int,
@@ -61,9 +87,10 @@ class Pool:
         pinned: Sequence[Caption] = (),
         refused: Sequence[Caption] = (),
     ) -> list[Caption]:
-        """The set with the highest mean estimate + weight x self-CIDEr + coverage, best first.
+        """The set with the highest mean merit + weight x self-CIDEr + coverage, best first.
 
-        The `pinned` captions count among its `n` but aren't returned, and needn't be of this pool.
+        A merit is the estimate and what any verdict adds. The `pinned` captions count among its
+        `n` but aren't returned, and needn't be of this pool.
         """
         weight = diversity_weight(diversity)
         if not pinned and not refused:
@@ -78,7 +105,7 @@ class Pool:
             names=words_named(captions, self._coverage.words)
         )
         pool = Pool(captions, estimates, self._similarity, coverage)
-        first = np.argsort(-self.estimates[free], kind="stable")[: n - len(pinned)].tolist()
+        first = np.argsort(-self._merits[free], kind="stable")[: n - len(pinned)].tolist()
         return pool._captions(pool._improve(first, weight, range(len(free), len(captions))))
 
     def choose_as_varied_as(self, n: int, self_cider: float) -> list[Caption]:
@@ -107,7 +134,7 @@ class Pool:
         ]
 
     def _most_accurate(self, n: int) -> list[int]:
-        return list(np.argsort(-self.estimates, kind="stable")[:n].tolist())
+        return list(np.argsort(-self._merits, kind="stable")[:n].tolist())
 
     def _self_cider(self, members: list[int]) -> float:
         matrix = np.column_stack([self._column(member)[members] for member in members])
@@ -122,12 +149,12 @@ class Pool:
             joining = self._best_addition([*fixed, *others], leaving, weight)
             settled = settled + 1 if joining == leaving else 1
             members = [joining, *others]
-        return sorted(members, key=lambda member: -self.estimates[member])
+        return sorted(members, key=lambda member: -self._merits[member])
 
     def _best_addition(self, members: list[int], incumbent: int, weight: float) -> int:
         n = len(members) + 1
         columns = np.column_stack([self._column(member) for member in members])
-        gains = self.estimates / n
+        gains = self._merits / n
         if self._coverage:
             names, weights, _ = self._coverage
             gains = gains + names @ (weights * ~names[members].any(0))

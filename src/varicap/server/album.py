@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ from varicap.errors import VaricapError
 from varicap.files import writing_to
 from varicap.progress import printable
 from varicap.server.stores import FileStore, SidecarStore, inside
+from varicap.text.caption import Verdict
 
-NOTES = ".varicap-review.jsonl"  # what captions can't hold: who is reviewed, and the agreement
+NOTES = ".varicap-review.jsonl"  # what captions can't hold, such as who is reviewed
 
 
 class Entry(TypedDict):
@@ -27,6 +29,8 @@ class Entry(TypedDict):
     version: str  # changes with the captions
     state: str  # uncaptioned, captioned, reviewed, or unreadable
     agreement: float | None
+    judge: str | None  # the signature of the one that gave the verdicts
+    verdicts: dict[str, tuple[float, list[str]]]  # by caption
     problem: str | None
 
 
@@ -75,6 +79,7 @@ class Album:
             except (VaricapError, OSError) as error:
                 captions, problem = [], printable(str(error))
             note = self._notes.get(name, {})
+        verdicts = note["verdicts"] if isinstance(note.get("verdicts"), dict) else {}
         state = "reviewed" if note.get("reviewed") else "captioned" if captions else "uncaptioned"
         return Entry(
             id=key,
@@ -83,6 +88,8 @@ class Album:
             version=_digest(captions),
             state="unreadable" if problem else state,
             agreement=note.get("agreement"),
+            judge=note.get("judge"),
+            verdicts={each: verdicts[each] for each in captions if each in verdicts},
             problem=problem,
         )
 
@@ -106,6 +113,10 @@ class Album:
             if self.entry(key)["state"] == "uncaptioned":
                 self._store.write(self._name(key), captions)
                 self._note(key, agreement=round(agreement, 1))
+
+    def note_verdicts(self, key: str, judge: str, verdicts: Mapping[str, Verdict]) -> None:
+        with self._lock:
+            self._note(key, judge=judge, verdicts=dict(verdicts))
 
     def _is_own(self, path: Path, folders: set[Path]) -> bool:
         if path.parent not in folders:

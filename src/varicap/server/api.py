@@ -29,6 +29,12 @@ class CaptionOptions(BaseModel):
 class CaptionSet(BaseModel):
     captions: list[str] = Field(description="The best first.")
     scores: list[float] = Field(description="Each one's estimate, on CIDEr's scale.")
+    truth: list[float] | None = Field(
+        None, description="Each one's chance of saying nothing false, if a judge ran."
+    )
+    doubts: list[list[str]] | None = Field(
+        None, description="The words of each that the judge can't find in the photo."
+    )
 
 
 def as_parameter(name: str, value: str) -> str | None:
@@ -49,6 +55,7 @@ def api_routes(worker: Worker) -> APIRouter:
 
     @router.post(
         "/captions",
+        response_model_exclude_none=True,
         responses={
             400: {"description": "The file is no photo, or an option doesn't suit the model."},
             413: {"description": f"The upload is over {MAX_UPLOAD_BYTES >> 20} MiB."},
@@ -64,6 +71,6 @@ def api_routes(worker: Worker) -> APIRouter:
         with spelling_options(as_parameter):
             work = worker.submit(lambda model: model.caption(photo.file, scores=True, **keywords))
         (result,) = await asyncio.wrap_future(work)
-        return CaptionSet(captions=result["captions"], scores=result["scores"])
+        return CaptionSet.model_validate(result)
 
     return router

@@ -1,18 +1,25 @@
-"""Captioning every photo that has none, one at a time, so that other requests get their turns."""
+"""Captioning or checking every photo, one at a time, so that other requests get their turns."""
 
 import threading
 import time
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
 
+from varicap.data.photos import load_photo
 from varicap.errors import ItemError
 from varicap.progress import printable
-from varicap.server.album import Album
+from varicap.server.album import Album, Entry
 from varicap.server.pools import PhotoPool
 from varicap.server.worker import Worker
+from varicap.text.caption import Verdict
 from varicap.threads import in_this_context
+
+if TYPE_CHECKING:
+    from varicap.workflows.caption import LoadedModel
 
 
 @dataclass
@@ -29,7 +36,7 @@ class Background:
     def __init__(self, album: Album, worker: Worker) -> None:
         self._album, self._worker = album, worker
         self._stopping, self._starting = threading.Event(), threading.Lock()
-        self.finished: list[str] = []  # the ids of all that it has captioned, in order
+        self.finished: list[str] = []  # the ids of all that it has done, in order
         self.progress = Progress()
 
     def start(self, n: int, diversity: float) -> None:
@@ -38,7 +45,7 @@ class Background:
             self._stopping.clear()
             if not self.progress.running:
                 entries = map(self._album.entry, self._album.scan())
-                keys = [each["id"] for each in entries if each["state"] == "uncaptioned"]
+                keys = [each["id"] for each in entries if self._is_due(each)]
                 self.progress = Progress(running=bool(keys), total=len(keys))
                 run = partial(in_this_context(self._run), keys, n, diversity)
                 threading.Thread(target=run, daemon=True).start()
@@ -52,7 +59,7 @@ class Background:
             for done, key in enumerate(keys, 1):
                 if self._stopping.is_set():
                     break
-                self._caption(key, n, diversity)
+                self._finish(key, n, diversity)
                 progress.done = done
                 progress.seconds_left = (time.monotonic() - started) / done * (len(keys) - done)
         except Exception as error:  # the page must say why, whatever it was
@@ -60,15 +67,35 @@ class Background:
         finally:
             progress.running = False
 
-    def _caption(self, key: str, n: int, diversity: float) -> None:
+    def _is_due(self, entry: Entry) -> bool:
+        judge = self._worker.judge
+        checked = entry["judge"] == judge and entry["verdicts"].keys() >= set(entry["captions"])
+        unchecked = entry["state"] == "captioned" and bool(judge) and not checked
+        return unchecked or entry["state"] == "uncaptioned"
+
+    def _finish(self, key: str, n: int, diversity: float) -> None:
         try:
-            if self._album.entry(key)["state"] != "uncaptioned":
+            if not self._is_due(entry := self._album.entry(key)):
                 return
             path = self._album.photo(key)
-            draw = partial(PhotoPool.draw, str(path), path)
-            drawn = self._worker.submit(draw, wait=True).result()
-            self._album.fill(key, drawn.choose(n, diversity), drawn.pool.agreement)
+            if entry["captions"]:
+                check = partial(_check, path, entry["captions"])
+                verdicts = self._worker.submit(check, wait=True).result()
+            else:
+                draw = partial(PhotoPool.draw, str(path), path, (n, diversity))
+                drawn = self._worker.submit(draw, wait=True).result()
+                self._album.fill(key, chosen := drawn.choose(n, diversity), drawn.pool.agreement)
+                verdicts = {text: each for text, each in drawn.verdicts.items() if text in chosen}
+            if verdicts and self._worker.judge:
+                self._album.note_verdicts(key, self._worker.judge, verdicts)
         except (ItemError, HTTPException) as error:
             self.progress.skipped.append(printable(getattr(error, "detail", str(error))))
             return
         self.finished.append(key)
+
+
+def _check(path: Path, captions: list[str], model: "LoadedModel") -> dict[str, Verdict]:
+    judge = model.judge
+    if not judge or not judge.reads(captions):
+        return {}
+    return dict(zip(captions, judge.verdicts(path, load_photo(path), captions), strict=True))

@@ -67,17 +67,19 @@ def page_routes(worker: Worker, album: Album | None, model_name: str) -> APIRout
     background = Background(album, worker) if album else None
 
     async def keep_pool(photo: Photo, name: str) -> dict[str, object]:
-        work = worker.submit(lambda model: PhotoPool.draw(name, photo, model))
+        work = worker.submit(lambda model: PhotoPool.draw(name, photo, None, model))
         drawn = pools[key := secrets.token_hex(8)] = await asyncio.wrap_future(work)
         for old in list(pools)[:-_POOLS_KEPT]:
             del pools[old]
-        return {"id": key, "captions": drawn.choose(len(drawn.pool.candidates), 0)}
+        captions = drawn.choose(len(drawn.pool.candidates), 0)
+        return {"id": key, "captions": captions, "verdicts": drawn.verdicts}
 
     @router.get("/status")
     def status(since: int = 0) -> dict[str, object]:
         finished = background.finished[:] if background else []
         return {
             "model": printable(model_name),
+            "judge": worker.judge,
             "state": worker.state,
             "detail": printable(worker.detail),
             "folder": album and printable(album.folder.name),

@@ -1,9 +1,11 @@
 """A photo's pool, from which the page chooses sets again and again without the model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from varicap.data.photos import Photo
+from varicap.text.caption import Verdict
 from varicap.text.style import Wording
 
 if TYPE_CHECKING:
@@ -16,15 +18,25 @@ class PhotoPool(NamedTuple):
     wording: Wording
 
     @classmethod
-    def draw(cls, name: str, photo: Photo, model: "LoadedModel") -> Self:
+    def draw(
+        cls, name: str, photo: Photo, setting: tuple[int, float] | None, model: "LoadedModel"
+    ) -> Self:
+        """For one `setting` of the number of captions and their diversity, or else for any."""
         from varicap.jobs.photos import photo_item  # the page needn't wait for Numba
 
-        pipeline = model.pipeline()
+        pipeline = replace(model.pipeline(), shortlist=None)
+        if setting and pipeline.judge:  # which then needs to see only a shortlist
+            pipeline = replace(model.pipeline(diversity=setting[1]), n=setting[0])
         (result,) = pipeline([photo_item(name, photo)])
         if result.error:
             raise result.error
         assert result.pool
         return cls(result.pool, pipeline.wording)
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        judged = self.pool.candidates
+        return {self.wording.write(each): each.verdict for each in judged if each.verdict}
 
     def choose(
         self, n: int, diversity: float, kept: Sequence[str] = (), refused: Sequence[str] = ()

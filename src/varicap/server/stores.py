@@ -81,7 +81,7 @@ class FileStore:
         )
         results = [new if each is old else each for each in self._results] + ([] if old else [new])
         kept = [each for each in results if each["captions"]]
-        write_captions(self._path, kept, scores=any("scores" in each for each in kept))
+        write_captions(self._path, lambda: kept)
         self._results, self._entries[name], self._stamp = results, new, _stamp(self._path)
 
     def _load(self) -> None:

@@ -21,6 +21,7 @@ class Worker:
     def __init__(self, load: Callable[[], "LoadedModel"]) -> None:
         self.state = "loading"  # and then "ready" or "failed"
         self.detail = "The model is loading."
+        self.judge: str | None = None  # its signature, once it is loaded
         self._thread = ThreadPoolExecutor(1)
         self._places = threading.Semaphore(MOST_WAITING + 1)  # one is the running task's
         self._thread.submit(in_this_context(self._load), load)
@@ -42,6 +43,7 @@ class Worker:
     def _load(self, load: Callable[[], "LoadedModel"]) -> None:
         try:
             self._model = load()
+            self.judge = self._model.judge.signature if self._model.judge else None
         except Exception as error:  # the page must say why, whatever it was
             self.detail, self.state = f"The model could not be loaded. {error}", "failed"
             say(f"Error: {self.detail}")

@@ -9,12 +9,20 @@ UNKNOWN = 1  # stands for rare words in training captions, and is never generate
 FIRST_WORD = 2
 
 
+class Verdict(NamedTuple):
+    """What a judge makes of a caption beside its photo."""
+
+    truth: float  # the chance that it says nothing false
+    doubts: Sequence[str] = ()  # its words that can't be found in the photo
+
+
 class Caption(NamedTuple):
     text: str  # for people
     words: Sequence[str]  # for metrics, rewards and selection
     log_probability: float | None = None  # under the model that wrote it
     complete: bool = True  # False if it was cut off at the longest length
     estimate: float | None = None  # what selection expects it to score, if it was selected
+    verdict: Verdict | None = None
 
     @property
     def score(self) -> float:

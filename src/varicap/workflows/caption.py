@@ -1,11 +1,13 @@
 """`varicap caption`."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
-from varicap.captioning.pipeline import Judge, Pipeline
+from varicap.captioning.judge import Judge
+from varicap.captioning.pipeline import Pipeline
 from varicap.data.photos import Photo
 from varicap.decoding.table import COUNT_HELP, DECODER_HELP
 from varicap.errors import VaricapError
@@ -15,11 +17,12 @@ from varicap.jobs.destinations import Sidecars, SingleFile
 from varicap.jobs.job import Destination, JobReport, run_job
 from varicap.jobs.journal import JobFingerprint
 from varicap.jobs.photos import photo_items
+from varicap.judges.image_text import ImageTextJudge
 from varicap.judges.table import load_judge
 from varicap.options import Options, argument, documenting, option, takes
 from varicap.selection.similarity import WordSimilarity
 from varicap.text.style import Style, Wording
-from varicap.writers.model import ModelWriter, WriteSettings
+from varicap.writers.model import WriteSettings
 from varicap.writers.options import LoadOptions
 from varicap.writers.table import load_writer
 
@@ -36,7 +39,9 @@ class CaptionOptions(Options):
     max_tokens: int | None = option(
         None, "The longest caption. Above 32, it may have several sentences.", at_least=2
     )
-    scores: bool = argument(False, "Add each caption's estimate, or else its log-probability.")
+    scores: bool = argument(
+        False, "Add each caption's estimate, or else its log-probability, and any judge's verdict."
+    )
     seed: int = option(0, "The same seed gives a photo the same captions.", at_least=0)
     out: StrPath | None = argument(None, "Write this .json, .jsonl or .csv file, or continue it.")
     sidecars: bool = argument(False, "Write a .txt beside each photo that has none.")
@@ -51,8 +56,24 @@ class CaptionOptions(Options):
 class LoadedModel:
     """A captioner, as `varicap.load` returns it. Several threads may use one at once."""
 
-    def __init__(self, writer: ModelWriter, judge: Judge | None) -> None:
-        self.writer, self.judge = writer, judge
+    def __init__(self, options: LoadOptions) -> None:
+        if options.image_text_model is not None and not options.image_text:
+            cause = "The image-text model would not be used."
+            raise VaricapError(cause, "pass {image_text:True} too")
+        self.writer = load_writer(options)
+        model, device = options.image_text_model, options.device
+        self._image_text = ImageTextJudge(model, device) if options.image_text else None
+        self._judge = cache(
+            partial(load_judge, options.judge, device, options.server, options.concurrency)
+        )
+        self._loading = threading.Lock()
+        # The default judge waits until `select` needs it, since the other decoders don't.
+        self._needs_select = bool(self._image_text or (options.judge is not None and self.judge))
+
+    @property
+    def judge(self) -> Judge | None:
+        with self._loading:
+            return self._judge()
 
     @documenting(CaptionOptions)
     def caption(
@@ -90,12 +111,12 @@ class LoadedModel:
         """`caption`, for a caller that wants the counts, or doesn't `keep` the results."""
         items, total = photo_items(photos)
         pipeline, settings = self._plan(options, decoder_options)
-        destination = self._destination(options, settings, pipeline.wording)
+        destination = self._destination(options, settings, pipeline)
         return run_job(pipeline, items, total, destination, scores=options.scores, keep=keep)
 
-    def pipeline(self) -> Pipeline:
-        """With every option at its default."""
-        return self._plan(CaptionOptions(), {})[0]
+    def pipeline(self, **decoder_options: object) -> Pipeline:
+        """With every other option at its default."""
+        return self._plan(CaptionOptions(), decoder_options)[0]
 
     def _plan(
         self, options: CaptionOptions, decoder_options: Mapping[str, object]
@@ -103,37 +124,38 @@ class LoadedModel:
         writer, prefix = self.writer, " ".join((options.prefix or "").split())
         wording = Wording(options.style or writer.style, writer.tokenizer, prefix)
         decoding = writer.decoding(options.decoder, options.n, decoder_options)
-        if self.judge and not decoding.selection:
+        if self._needs_select and not decoding.selection:
             raise VaricapError("Only select chooses by the photo.", "leave out {decoder}")
         settings = WriteSettings(decoding, options.seed, prefix, options.max_tokens)
-        if not self.judge:  # a calibration holds only for the writer's own estimates
-            settings = settings._replace(decoding=writer.calibrated(settings))
+        writer.check(settings)  # before a job's files are touched
+        judge = self.judge if decoding.selection else None
+        if not self._image_text:  # no calibration counts it
+            settings = settings._replace(decoding=writer.calibrated(settings, judge))
         (_, n, selection), write = settings.decoding, partial(writer.write, settings)
         similarity, people = WordSimilarity(writer.frequencies), writer.people_self_cider(n)
-        return Pipeline(write, n, selection, similarity, wording, self.judge, people), settings
+        image_text = self._image_text.scores if self._image_text else None
+        pipeline = Pipeline(write, n, selection, similarity, wording, judge, image_text, people)
+        return pipeline, settings
 
     def _destination(
-        self, options: CaptionOptions, settings: WriteSettings, wording: Wording
+        self, options: CaptionOptions, settings: WriteSettings, pipeline: Pipeline
     ) -> Destination:
         if options.out is None and not options.sidecars:
             return Destination()
         decoding = settings.decoding
         deciding = {"decoder": options.decoder, **asdict(decoding.options), "n": decoding.n}
-        deciding |= {"seed": settings.seed, "max_tokens": settings.max_tokens, **wording._asdict()}
+        deciding |= {"seed": settings.seed, "max_tokens": settings.max_tokens}
+        deciding |= pipeline.wording._asdict()
         deciding |= {"scores": options.scores, "prompt": self.writer.prompt}
-        deciding["judge"] = self.judge and self.judge.signature
+        deciding["judge"] = pipeline.judge and pipeline.judge.signature
+        deciding["image_text"] = self._image_text and self._image_text.signature
         job = JobFingerprint(self.writer.name, self.writer.digest, deciding)
         if options.out is None:
             return Sidecars(job, overwrite=options.overwrite)
-        path, scores = Path(options.out), options.scores
-        return SingleFile(path, job, scores=scores, overwrite=options.overwrite)
+        return SingleFile(Path(options.out), job, overwrite=options.overwrite)
 
 
 @takes(LoadOptions)
 def load(options: LoadOptions) -> LoadedModel:
     """Open a run, a pretrained model or a model on a server for captioning."""
-    if options.image_text_model is not None and not options.image_text:
-        raise VaricapError("The image-text model would not be used.", "pass {image_text:True} too")
-    writer = load_writer(options)
-    judge = load_judge(options.image_text_model, options.device) if options.image_text else None
-    return LoadedModel(writer, judge)
+    return LoadedModel(options)

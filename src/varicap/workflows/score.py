@@ -3,9 +3,11 @@
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import TYPE_CHECKING
 
+from varicap.captioning.presets import JUDGE_HELP, JUDGE_SERVER_HELP, JudgeName
 from varicap.errors import VaricapError
 from varicap.files import StrPath
 from varicap.options import argument, takes
+from varicap.scoring import keys
 from varicap.scoring.options import IMAGE_TEXT_HELP, REFERENCES_HELP, CaptionSource, ScorerOptions
 from varicap.scoring.sides import read_sides
 from varicap.text.readers.columns import ColumnNames
@@ -13,6 +15,7 @@ from varicap.text.readers.folders import PhotoFolder
 
 if TYPE_CHECKING:
     from varicap.scoring.results import ScoreResult
+    from varicap.scoring.scorer import Scorer
 
 
 @dataclass(eq=False, repr=False)
@@ -32,9 +35,13 @@ class ScoreOptions(ScorerOptions):
     per_image: bool = argument(False, "Add every image's scores.")
     bootstrap: int = argument(0, "Give 95% intervals from this many resamples, such as 1000.")
     seed: int = argument(0, "Seeds the resampling.")
-    images: StrPath | None = argument(None, "The photos' folder, for the image-text scores.")
+    images: StrPath | None = argument(
+        None, "The photos' folder, for truth and the image-text scores."
+    )
+    judge: JudgeName | None = argument(None, f"For truth. {JUDGE_HELP}")
+    server: str | None = argument(None, JUDGE_SERVER_HELP)
     image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
-    device: str = argument("auto", "Where that model runs: auto, cpu, cuda and so on.")
+    device: str = argument("auto", "Where those models run: auto, cpu, cuda and so on.")
     image_column: str | None = argument(None, "The column of images, in the files that have it.")
     caption_column: str | None = argument(None, "The column of captions, likewise.")
     reference_image_column: str | None = argument(None, "The references' own column of images.")
@@ -49,7 +56,7 @@ def score(options: ScoreOptions) -> "ScoreResult":
     `LoadedModel.caption` returns. Candidates and references may also be two lists in the same
     order. The result is ready for JSON, with `scores` on the papers' scale.
     """
-    from varicap.scoring.scorer import Scorer, with_photos  # `--help` needn't wait for Numba
+    from varicap.scoring.scorer import Scorer  # `--help` needn't wait for Numba
 
     candidates, baseline, tradeoff = options.candidates, options.baseline, options.tradeoff
     if options.human and (candidates is not None or baseline is not None or tradeoff):
@@ -73,14 +80,7 @@ def score(options: ScoreOptions) -> "ScoreResult":
     )
     shared = {spec.name: getattr(options, spec.name) for spec in fields(ScorerOptions)}
     scorer = Scorer(references, **shared)
-    if options.images is not None:
-        from varicap.data.image_text import ImageText  # only the photos need torch
-        from varicap.scoring.photos import Photos
-
-        folder = PhotoFolder(options.images)
-        with_photos(
-            scorer, Photos(ImageText(options.image_text_model, options.device), folder.find_all)
-        )
+    _show_photos(scorer, options)
     if candidates is None:
         return scorer.human(
             per_image=options.per_image, bootstrap=options.bootstrap, seed=options.seed
@@ -93,3 +93,27 @@ def score(options: ScoreOptions) -> "ScoreResult":
         bootstrap=options.bootstrap,
         seed=options.seed,
     )
+
+
+def _show_photos(scorer: "Scorer", options: ScoreOptions) -> None:
+    """Only the models that the metrics need are loaded, and only they need torch."""
+    from varicap.scoring.scorer import with_photos, with_truth
+
+    wanted = set(scorer.metrics or keys.IMAGE_TEXT)
+    if "truth" not in wanted and (options.judge, options.server) != (None, None):
+        raise VaricapError("Only the score truth uses a judge.", "pass {metrics:truth}")
+    if options.images is None:
+        return
+    find = PhotoFolder(options.images).find_all
+    if wanted.intersection(keys.IMAGE_TEXT):
+        from varicap.data.image_text import ImageText
+        from varicap.scoring.photos import Photos
+
+        with_photos(scorer, Photos(ImageText(options.image_text_model, options.device), find))
+    if "truth" in wanted:
+        from varicap.jobs.caption_file import truth_when_chosen
+        from varicap.judges.scoring import truth_by
+        from varicap.judges.table import required_judge
+
+        judge = required_judge(options.judge, options.device, options.server)
+        with_truth(scorer, truth_by(judge, find, truth_when_chosen(options.candidates)))

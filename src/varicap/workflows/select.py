@@ -2,13 +2,14 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from varicap.captioning.pipeline import Item, Judge, Pipeline
-from varicap.captioning.presets import Selection
-from varicap.errors import VaricapError, counted, list_ids
+from varicap.captioning.judge import NOT_ENGLISH
+from varicap.captioning.pipeline import Item, Pipeline
+from varicap.captioning.presets import NO_JUDGE, Selection
+from varicap.errors import VaricapError, counted, list_ids, warn
+from varicap.files import StrPath
 from varicap.jobs.caption_file import CaptionResult, check_captions_file, write_captions
 from varicap.jobs.job import Destination, JobReport, run_job
 from varicap.options import takes
@@ -20,21 +21,17 @@ from varicap.selection.calibration import calibrate
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
 from varicap.selection.similarity import WordSimilarity
 from varicap.text.readers.columns import ColumnNames
-from varicap.text.readers.folders import PhotoFolder
 from varicap.text.style import Wording
 from varicap.text.tokenizer import find_tokenizer
 from varicap.writers.file import ENOUGH_IMAGES, FileWriter
 from varicap.writers.options import SelectOptions
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 
 @takes(SelectOptions)
 def select(options: SelectOptions) -> list[CaptionResult]:
     """Choose `n` captions for each image from those given, as they were written and best first.
 
-    It needs no model and no references.
+    It needs no references, and no model unless there are `images` to check the captions against.
     """
     return run_select(options).results
 
@@ -50,7 +47,7 @@ def run_select(options: SelectOptions) -> JobReport:
             pipeline, items, len(items), Destination(), scores=options.scores, task="Selecting"
         )
         if out:
-            write_captions(out, report.results, scores=options.scores)
+            write_captions(out, lambda: report.results)
     if short := [each["image"] for each in report.results if len(each["captions"]) < options.n]:
         some = counted(len(short), "image", "has", "have")
         say(f"{some} fewer than {options.n} distinct captions to give: {list_ids(short)}.")
@@ -63,38 +60,42 @@ def _plan(options: SelectOptions) -> tuple[Pipeline, list[Item]]:
     if candidates is None:
         raise VaricapError("Name the captions to choose from.")
     table, n = inputs.load_candidates(candidates, None), options.n
-    items, judge = _items_and_judge(table, options)
     writer = FileWriter(table.captions, options.tokenizer, n)
     selection = Selection(diversity=options.diversity, coverage=options.coverage)
     similarity, wording = WordSimilarity(writer.frequencies()), Wording(None, options.tokenizer)
-    pipeline = Pipeline(writer, n, selection, similarity, wording, judge, usual_self_cider(n))
+    people = usual_self_cider(n)
+    pipeline = Pipeline(writer, n, selection, similarity, wording, people_self_cider=people)
+    if options.images is not None:
+        pipeline, items = _with_photos(pipeline, table, options.images, options)
+    elif options.image_text_model or options.server or str(options.judge or NO_JUDGE) != NO_JUDGE:
+        raise VaricapError("A judge or an image-text model looks at photos.", "pass {images}")
+    else:
+        items = list(map(Item, table.captions))
     if options.diversity == "human" and n > 1 and len(items) >= ENOUGH_IMAGES:
-        first = replace(pipeline, selection=replace(selection, diversity=0))(items[:ENOUGH_IMAGES])
+        # The widest shortlists serve every diversity.
+        widest = replace(selection, diversity=1 if pipeline.judge else 0)
+        first = replace(pipeline, selection=widest)(items[:ENOUGH_IMAGES])
         full = [each.pool for each in first if each.pool and len(each.pool.candidates) >= n]
-        people, frequencies = pipeline.people_self_cider, function_word_frequencies()
-        diversity = calibrate(full, n, people, frequencies)[0] if full else 0
+        diversity = calibrate(full, n, people, function_word_frequencies())[0] if full else 0
         pipeline = replace(pipeline, selection=replace(selection, diversity=diversity))
     return pipeline, items
 
 
-def _items_and_judge(
-    table: inputs.CaptionTable, options: SelectOptions
-) -> tuple[list[Item], Judge | None]:
-    if options.images is None:
-        if options.image_text_model is not None:
-            raise VaricapError("The image-text model looks at photos.", "pass {images}")
-        return list(map(Item, table.captions)), None
-    from varicap.data.photos import load_photo  # only the photos need Pillow and torch
-    from varicap.judges.table import load_judge
+def _with_photos(
+    pipeline: Pipeline, table: inputs.CaptionTable, folder: StrPath, options: SelectOptions
+) -> tuple[Pipeline, list[Item]]:
+    from varicap.jobs.photos import named_items  # only the photos need Pillow and torch
+    from varicap.judges.table import load_judge, refuse_idle_server
 
-    folder = PhotoFolder(options.images)
-    if not (paths := folder.find(table.named(table.captions))):
-        raise folder.lacks(table.captions)
+    items, _ = named_items(table.named(table.captions), folder)
+    refuse_idle_server(options.judge, options.server)
+    judge = load_judge(options.judge, options.device, options.server)
+    if judge and not judge.reads(list(chain.from_iterable(table.captions.values()))):
+        warn(f"{NOT_ENGLISH} The image-text score counts in its place.")
+        judge = None
+    if judge and options.image_text_model is None:
+        return replace(pipeline, judge=judge), items
+    from varicap.judges.image_text import ImageTextJudge
 
-    def photo(image: str) -> "Image":
-        if image not in paths:
-            raise folder.lacks([image])
-        return load_photo(paths[image])
-
-    items = [Item(image, partial(photo, image)) for image in table.captions]
-    return items, load_judge(options.image_text_model, options.device)
+    image_text = ImageTextJudge(options.image_text_model, options.device).scores
+    return replace(pipeline, judge=judge, image_text=image_text), items

@@ -1,5 +1,6 @@
 """Finding the `diversity` at which `select` is as varied as a dataset's references."""
 
+from varicap.captioning.judge import Judge
 from varicap.captioning.presets import Calibration
 from varicap.data.dataset import Dataset
 from varicap.decoding.table import Decoding
@@ -23,20 +24,24 @@ def with_calibration(
     model: Captioner,
     step: int,
     dataset: StrPath | None = None,
+    judge: Judge | None = None,
 ) -> Decoding:
     """`decoding` with a number in place of "human": a stored one, or else a new one.
 
-    Where no dataset is at hand to measure one, "human" stays, and each set aims at people's
-    self-CIDEr by itself.
+    Where no dataset is at hand to measure one, or a judge would make that slow, "human" stays,
+    and each set aims at people's self-CIDEr by itself.
     """
     if not decoding.selection or decoding.selection.diversity != "human":
         return decoding
     if decoding.n == 1:
         return decoding.with_diversity(0.0)
     settings = decoding.selection.settings() | {"step": step, "n": decoding.n}
+    settings |= {"judge": judge.signature} if judge else {}
     for calibration in source.calibrations():
         if calibration["settings"] == settings:
             return decoding.with_diversity(calibration["diversity"])
+    if judge:
+        return decoding
     try:
         data = source.open_dataset(dataset)
     except VaricapError:

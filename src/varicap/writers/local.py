@@ -8,6 +8,7 @@ from itertools import islice
 import torch
 from PIL import Image
 
+from varicap.captioning.judge import Judge
 from varicap.captioning.pipeline import Item, Written
 from varicap.captioning.presets import default_model
 from varicap.data.batches import Images
@@ -55,9 +56,7 @@ class LocalWriter(ModelWriter):
         return True
 
     def write(self, settings: WriteSettings, items: Iterable[Item]) -> Written:
-        longest, encoder = settings.max_tokens, self._encoder
-        model = self._model.with_max_tokens(longest) if longest else self._model
-        model = Prefixed(model, settings.prefix) if settings.prefix else model
+        model, encoder = self._model_for(settings), self._encoder
 
         def read(item: Item) -> tuple[Item, Image.Image | ItemError]:
             try:
@@ -77,10 +76,15 @@ class LocalWriter(ModelWriter):
         decoding.decoder.check_model(self._model, decoding.n)
         return decoding
 
-    def calibrated(self, settings: WriteSettings) -> Decoding:
+    def check(self, settings: WriteSettings) -> None:
+        self._model_for(settings)
+
+    def calibrated(self, settings: WriteSettings, judge: Judge | None) -> Decoding:
         if settings.prefix or settings.max_tokens:  # it holds only for the model as it was trained
             return settings.decoding
-        return with_calibration(settings.decoding, self._source, self._model, self._step)
+        return with_calibration(
+            settings.decoding, self._source, self._model, self._step, judge=judge
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -94,6 +98,11 @@ class LocalWriter(ModelWriter):
     @cached_property
     def _encoder(self) -> Encoder:
         return self._model.photo_encoder(self._encoder_spec)
+
+    def _model_for(self, settings: WriteSettings) -> Captioner:
+        longest = settings.max_tokens
+        model = self._model.with_max_tokens(longest) if longest else self._model
+        return Prefixed(model, settings.prefix) if settings.prefix else model
 
     def _batch_size(self, settings: WriteSettings) -> int:
         """One photo keeps a CPU busy, and alone its sums are rounded in the same way each time."""

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from varicap.captioning.judge import Judge
 from varicap.captioning.pipeline import Item, Written
 from varicap.decoding.table import Decoding, make_decoding
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
@@ -43,7 +44,10 @@ class ModelWriter(ABC):
         """Or an error, if the model can't decode in this way."""
         return make_decoding(name, n, options, self.preset)
 
-    def calibrated(self, settings: WriteSettings) -> Decoding:
+    def check(self, settings: WriteSettings) -> None:  # noqa: B027
+        """Raise an error if the model can't write with these settings."""
+
+    def calibrated(self, settings: WriteSettings, judge: Judge | None) -> Decoding:
         """With a number in place of "human", where one has been measured or can be."""
         return settings.decoding
 

@@ -1,4 +1,4 @@
-"""What `load` and `select` take. Quick to import, for `--help` and for the page of `serve`."""
+"""What `load`, `select` and `check` take. Quick to import, for `--help` and for `serve`."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -25,10 +25,13 @@ class LoadOptions(Options):
         "The address of an OpenAI-compatible server, such as http://localhost:8000/v1. The model "
         "is then one of its names, and any key is in OPENAI_API_KEY.",
     )
-    concurrency: int = option(8, "Requests to the server at once.", at_least=1, at_most=1024)
-    image_text: bool = argument(
-        False, "Let select favour the captions that fit the photo. Slower, and invents less."
+    concurrency: int = option(
+        presets.CONCURRENCY, "Requests to the server at once.", at_least=1, at_most=1024
     )
+    judge: presets.JudgeName | None = argument(
+        None, f"{presets.JUDGE_HELP} With none, captions are chosen unchecked."
+    )
+    image_text: bool = argument(False, "Let select count an image-text model's score too.")
     image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
     allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)
     checkpoint: Literal["best", "last"] = option("best", "Which of the run's checkpoints to use.")
@@ -47,12 +50,30 @@ class SelectOptions(Options):
         presets.DIVERSITY, presets.DIVERSITY_HELP, at_least=0, at_most=1
     )
     coverage: float = option(presets.COVERAGE, presets.COVERAGE_HELP, at_least=0)
-    images: StrPath | None = argument(None, "The photos' folder, to count the image-text score.")
-    image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
-    device: str = argument("auto", "Where that model runs: auto, cpu, cuda and so on.")
+    images: StrPath | None = argument(None, "The photos' folder, to favour the true captions.")
+    judge: presets.JudgeName | None = argument(
+        None, f"{presets.JUDGE_HELP} With none, the image-text score counts in its place."
+    )
+    server: str | None = argument(None, presets.JUDGE_SERVER_HELP)
+    image_text_model: StrPath | None = argument(None, "Count this model's image-text score too.")
+    device: str = argument("auto", "Where those models run: auto, cpu, cuda and so on.")
     tokenizer: str = argument("ptb", "ptb, characters for scripts without spaces, or none.")
     image_column: str | None = argument(None, "The column of images, in the files that have it.")
     caption_column: str | None = argument(None, "The column of captions, likewise.")
-    scores: bool = argument(False, "Add each caption's estimate, on CIDEr's scale.")
+    scores: bool = argument(False, "Add each caption's estimate, and any judge's verdict.")
     out: StrPath | None = argument(None, "Write this .json, .jsonl or .csv file.")
+    overwrite: bool = argument(False, "Replace that file.")
+
+
+@dataclass(frozen=True)
+class CheckOptions(Options):
+    captions: CaptionSource = required("Each image's captions, in any form that `score` takes.")
+    _: KW_ONLY
+    images: StrPath = required("The photos' folder.")
+    judge: presets.JudgeName | None = argument(None, presets.JUDGE_HELP)
+    server: str | None = argument(None, presets.JUDGE_SERVER_HELP)
+    device: str = argument("auto", "Where the judge runs: auto, cpu, cuda and so on.")
+    image_column: str | None = argument(None, "The column of images, in the files that have it.")
+    caption_column: str | None = argument(None, "The column of captions, likewise.")
+    out: StrPath | None = argument(None, "Write this .json, .jsonl or .csv file, or continue it.")
     overwrite: bool = argument(False, "Replace that file.")

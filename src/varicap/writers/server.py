@@ -1,6 +1,5 @@
 """A model on an OpenAI-compatible server."""
 
-import base64
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -9,9 +8,10 @@ from typing import Any
 from PIL import Image
 
 from varicap.captioning.pipeline import Item, Written
-from varicap.captioning.presets import SERVER_MAX_TOKENS, SERVER_PROMPT
-from varicap.clients.chat import ChatRequest, Usage
-from varicap.data.photos import shrink_to_jpeg
+from varicap.captioning.presets import SERVER_MAX_TOKENS, SERVER_PROMPT, judge_on_server
+from varicap.clients.chat import ChatRequest, Usage, photo_message
+from varicap.clients.replies import caption_in
+from varicap.data.photos import jpeg_for_a_server
 from varicap.decoding.table import Decoding
 from varicap.errors import ItemError, VaricapError, warn
 from varicap.options import lookup, refuse_unused
@@ -21,14 +21,12 @@ from varicap.text.tokenizer import tokenize
 from varicap.threads import in_any_order, in_this_context
 from varicap.writers.model import ModelWriter, WriteSettings
 from varicap.writers.options import LoadOptions
-from varicap.writers.replies import caption_in
 
 _DECODER_OPTIONS = {
     "select": ("diversity", "pool", "pool_temperature", "coverage", "fluency"),
     "sample": ("temperature", "top_p"),
     "greedy": (),
 }
-_LONGEST_SIDE = 768
 _REPLIES_PER_CAPTION = 3  # at most, before a pool is left short
 
 
@@ -42,13 +40,14 @@ class ServerWriter(ModelWriter):
 
         super().__init__(options)
         self.prompt: str = options.prompt or SERVER_PROMPT
-        self.server = ChatServer(str(options.server), self.name)
+        self.server = ChatServer(str(options.server), self.name, "model")
         self.concurrency = options.concurrency
         self.seemed_greedy = False  # then the server is asked to sample, in the way it may need
 
     @staticmethod
     def suits(options: LoadOptions) -> bool:
-        return options.server is not None
+        for_the_judge_alone = options.model is None and judge_on_server(options.judge)
+        return options.server is not None and not for_the_judge_alone
 
     def decoding(self, name: str, n: int | None, options: Mapping[str, object]) -> Decoding:
         given = (key for key, value in options.items() if value is not None)
@@ -124,13 +123,9 @@ class _Session:
             raise
 
     def _content(self, photo: Image.Image) -> list[dict[str, Any]]:
-        jpeg, prefix = shrink_to_jpeg(photo, _LONGEST_SIDE, quality=90), self._settings.prefix
-        address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        prefix = self._settings.prefix
         opening = f' Start with the words "{prefix}".' if prefix else ""
-        return [
-            {"type": "image_url", "image_url": {"url": address}},
-            {"type": "text", "text": self._writer.prompt + opening},
-        ]
+        return photo_message(jpeg_for_a_server(photo), self._writer.prompt + opening)
 
     def _request(self, content: object, n: int, number: int, do_sample: bool) -> ChatRequest:
         # With one seed for all of a photo's requests, a server would repeat its reply.

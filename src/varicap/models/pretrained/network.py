@@ -27,6 +27,8 @@ from varicap.models.pretrained.loading import load_parts
 from varicap.models.pretrained.tower import Tower
 
 _SIDE_WHERE_ANY_WOULD_DO = 448
+# Ends a chat prompt that each row will continue. The template's rest is then `Network.closing`.
+LEFT_OPEN = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Network:
         side = side or _SIDE_WHERE_ANY_WOULD_DO
         self._size = (side, side) if isinstance(side, int) else (side[1], side[0])
 
-        self.prompt = prompt
+        self.prompt, self.closing = prompt, ""
         self._blank = Image.new("RGB", self._size)
         try:
             self._inputs = self._prepare(self._blank)
@@ -205,6 +207,8 @@ class Network:
                 text = self._processor.apply_chat_template(
                     [{"role": "user", "content": parts}], add_generation_prompt=True
                 )
+                if self.prompt.endswith(LEFT_OPEN):
+                    text, _, self.closing = text.rpartition(LEFT_OPEN)
             # Some templates write the first token themselves.
             again = not text.startswith(self.tokenizer.bos_token or "\0")
             inputs = dict(

@@ -1,12 +1,13 @@
 // One photo's set of captions: editing it, and choosing it again from the photo's pool.
 
-import { $, call, element, model, modelSettled } from "./shared.js";
+import { $, call, element, model, modelSettled, percent } from "./shared.js";
 
 export class Editor {
   #rows = []; // {text, kept, edited}
   #history = [];
   #typingIn = null; // the row whose keystrokes make one step to undo
   #pool = null;
+  #verdicts = new Map(); // from a caption to [truth, doubts]
   #refused = [];
   #turn = 0; // goes up with each change, so that a late answer is dropped
   #photo = 0;
@@ -36,7 +37,8 @@ export class Editor {
   }
 
   // `draw` asks the server for this photo's pool.
-  open(captions, draw) {
+  open(captions, draw, verdicts = {}) {
+    this.#verdicts = new Map(Object.entries(verdicts));
     this.draw = draw;
     this.#photo += 1;
     this.#turn += 1;
@@ -45,6 +47,11 @@ export class Editor {
     this.untouched = true;
     this.#say("");
     this.#render();
+  }
+
+  learn(verdicts) {
+    for (const [caption, verdict] of Object.entries(verdicts)) this.#verdicts.set(caption, verdict);
+    this.#showVerdicts();
   }
 
   replace(captions) {
@@ -85,6 +92,7 @@ export class Editor {
     }
     if (photo !== this.#photo) return false;
     [this.#pool, this.#drawing] = [pool || null, false];
+    if (pool) this.learn(pool.verdicts);
     // What the model didn't write is a person's, and stays.
     if (pool && this.untouched) for (const row of this.#rows) row.kept = !pool.captions.includes(row.text);
     this.#say(cause ?? "", Boolean(cause));
@@ -165,6 +173,7 @@ export class Editor {
     $("summary", this.root).textContent = `Add from the rest of the pool (${rest.length})`;
     const offer = (text) => element("button", { textContent: text, dir: "auto", onclick: () => this.#add(this.#rows.length, text) });
     $(".rest ul", this.root).replaceChildren(...rest.map((text) => element("li", {}, offer(text))));
+    this.#showVerdicts();
     this.#showAdds(adds);
   }
 
@@ -181,6 +190,7 @@ export class Editor {
       row.text = text.value;
       row.kept = row.edited = keep.checked = true;
       this.#turn += 1;
+      this.#showVerdicts();
       this.#showAdds();
       this.onChange();
     };
@@ -198,6 +208,15 @@ export class Editor {
     });
     $("[name=delete]", item).onclick = () => this.#delete(place);
     return item;
+  }
+
+  #showVerdicts() {
+    this.#rows.forEach((row, place) => {
+      const [truth, doubts = []] = this.#verdicts.get(row.text.trim()) ?? [];
+      const opening = truth === undefined ? "" : `${percent(truth)} likely to be true${doubts.length ? ". Doubts " : ""}`;
+      const marks = doubts.flatMap((word) => [element("mark", { textContent: word }), " "]);
+      this.#field(place, ".verdict")?.replaceChildren(opening, ...marks);
+    });
   }
 
   async #showAdds(known) {

@@ -42,7 +42,7 @@ function tryPhoto(file) {
 async function poll() {
   try {
     const status = await call("GET", `status?since=${finished}`);
-    [model.state, finished] = [status.state, status.finished];
+    [model.state, model.judge, finished] = [status.state, status.judge, status.finished];
     const words = { loading: `Loading ${status.model}…`, ready: status.model, failed: "No model" };
     show($("#model"), words[status.state]);
     $("#model").className = status.state === "loading" ? "busy" : status.state;

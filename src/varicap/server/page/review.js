@@ -1,6 +1,6 @@
-// The folder's thumbnails, and captioning them all in the background.
+// The folder's thumbnails, and captioning or checking them all in the background.
 
-import { $, call, element, model, show } from "./shared.js";
+import { $, call, element, marked, model, percent, show } from "./shared.js";
 import { Sheet } from "./sheet.js";
 
 const TILES_AT_ONCE = 48;
@@ -10,6 +10,7 @@ const entries = new Map();
 const tiles = new Map();
 let listed = [];
 let running = false;
+let stopped = false;
 
 export const sheet = new Sheet(update, (id) => {
   list(Math.max(TILES_AT_ONCE, tiles.size));
@@ -34,8 +35,7 @@ export function showProgress({ progress, changed }) {
   }
   if (running && !progress.running && !sheet.dialog.open) load();
   running = progress.running;
-  const stopped = !running && progress.done < progress.total;
-  $("#caption-all").textContent = running ? "Stop" : stopped ? "Continue" : "Caption all";
+  stopped = !running && progress.done < progress.total;
   Object.assign($("#progress"), { hidden: !running, max: progress.total || 1, value: progress.done });
   show($("#time-left"), running && `${progress.done} of ${progress.total}${timeLeft(progress.seconds_left)}`);
   const skipped = progress.skipped.length && `Skipped ${progress.skipped.length}. ${progress.skipped[0]}`;
@@ -59,7 +59,18 @@ function count() {
   const counts = { uncaptioned: 0, captioned: 0, reviewed: 0 };
   for (const { state } of entries.values()) counts[state] = (counts[state] ?? 0) + 1;
   show($("#counts"), Object.entries(counts).map(([state, n]) => `${n.toLocaleString("en")} ${state}`).join(" · "));
-  $("#caption-all").disabled = model.state !== "ready" || !(running || counts.uncaptioned);
+  const toCheck = !counts.uncaptioned && model.judge && [...entries.values()].some(isUnchecked);
+  $("#caption-all").textContent = running ? "Stop" : stopped ? "Continue" : toCheck ? "Check all" : "Caption all";
+  $("#caption-all").disabled = model.state !== "ready" || !(running || counts.uncaptioned || toCheck);
+}
+
+function isUnchecked({ state, judge, captions, verdicts }) {
+  return state === "captioned" && (judge !== model.judge || !captions.every((each) => Object.hasOwn(verdicts, each)));
+}
+
+// Its caption that is least likely to be true, as [caption, [truth, doubts]].
+function weakest(entry) {
+  return Object.entries(entry.verdicts).sort(([, a], [, b]) => a[0] - b[0])[0];
 }
 
 function list(shown = TILES_AT_ONCE) {
@@ -67,7 +78,9 @@ function list(shown = TILES_AT_ONCE) {
   const mentions = (entry) => [entry.name, ...entry.captions].some((text) => text.toLowerCase().includes(words));
   listed = [...entries.values()].filter((entry) => (!state || entry.state === state) && mentions(entry));
   if ($("#order").value === "doubt") {
-    listed.sort((a, b) => RANKS[a.state] - RANKS[b.state] || (a.agreement ?? 1e9) - (b.agreement ?? 1e9));
+    // Photos that no judge has seen come after, by the model's agreement with itself.
+    const sureness = new Map(listed.map((entry) => [entry, weakest(entry)?.[1][0] ?? 2 + (entry.agreement ?? 1e9)]));
+    listed.sort((a, b) => RANKS[a.state] - RANKS[b.state] || sureness.get(a) - sureness.get(b));
   }
   const focused = [...tiles].find(([, tile]) => tile === document.activeElement)?.[0];
   tiles.clear();
@@ -94,7 +107,8 @@ function extend(more = TILES_AT_ONCE) {
 function label(tile, entry) {
   tile.dataset.state = $(".state", tile).textContent = entry.state;
   $(".name", tile).textContent = entry.name;
-  $(".first", tile).textContent = entry.captions[0] ?? "";
+  const [caption, [truth, doubts]] = (entry.state === "captioned" && weakest(entry)) || [entry.captions[0] ?? "", []];
+  $(".first", tile).replaceChildren(...(doubts ? [`${percent(truth)} · `, ...marked(caption, doubts)] : [caption]));
 }
 
 $("#search").oninput = $("#filter").onchange = $("#order").onchange = () => list();

@@ -13,6 +13,14 @@ export function show(target, text) {
   if (target.textContent !== (text || "")) target.textContent = text || "";
 }
 
+export const percent = (truth) => `${Math.round(100 * truth)}%`;
+
+// A caption's text, with a mark around each doubted word.
+export function marked(caption, doubts) {
+  const parts = caption.split(/([\p{L}\p{M}\p{N}_-]+)/u);
+  return parts.map((part) => (doubts.includes(part) ? element("mark", { textContent: part }) : part));
+}
+
 export async function call(method, path, body) {
   const json = body && !(body instanceof FormData);
   const headers = json ? { "Content-Type": "application/json" } : {};
@@ -29,7 +37,7 @@ export async function call(method, path, body) {
 }
 
 // The model's state, which main.js keeps up to date.
-export const model = { state: "loading" };
+export const model = { state: "loading", judge: null };
 
 export async function modelSettled() {
   while (model.state === "loading") await new Promise((resolve) => setTimeout(resolve, 200));

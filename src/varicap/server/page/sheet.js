@@ -46,10 +46,11 @@ export class Sheet {
     this.#load(fresh);
   }
 
-  // The model has captioned a photo, which may be the one that is open.
+  // The model has captioned or checked a photo, which may be the one that is open.
   arrived(entry) {
-    const waiting = this.dialog.open && entry.id === this.#entry.id && this.#entry.state === "uncaptioned";
-    if (waiting && !this.#unsaved && this.editor.untouched) this.#load(entry);
+    if (!this.dialog.open || entry.id !== this.#entry.id) return;
+    if (this.#entry.state === "uncaptioned" && !this.#unsaved && this.editor.untouched) this.#load(entry);
+    else this.editor.learn(entry.verdicts);
   }
 
   #load(entry) {
@@ -60,7 +61,7 @@ export class Sheet {
     $("#previous").disabled = !this.#neighbour(-1);
     $("#next").disabled = !this.#neighbour(1);
     this.#report(entry.state === "reviewed" ? "Reviewed" : "", entry.problem);
-    this.editor.open(entry.captions, () => call("POST", `photos/${entry.id}/pool`));
+    this.editor.open(entry.captions, () => call("POST", `photos/${entry.id}/pool`), entry.verdicts);
     this.editor.focus();
   }
 

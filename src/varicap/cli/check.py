@@ -1,0 +1,42 @@
+"""`varicap check`."""
+
+from pathlib import Path
+from typing import Any
+
+from varicap.cli.flags import Json, flags, given
+from varicap.cli.output import marked, print_json, print_text
+from varicap.errors import VaricapError, counted
+from varicap.writers.options import CheckOptions
+
+CheckFlags: Any = flags(CheckOptions, without=("captions",))
+
+
+def check(*captions: Path, options: CheckFlags, json: Json = False) -> int:
+    """Check captions that anyone wrote against their photos.
+
+    Args:
+        captions: Files in any caption format.
+    """
+    from varicap.workflows.check import run_check  # `--help` needn't wait for Numba
+
+    if not captions:
+        raise VaricapError("Name one or more files of captions to check.")
+    chosen = CheckOptions(list(captions), **given(options))
+    report = run_check(chosen)
+    if json:
+        print_json(report.results)
+    elif chosen.out:
+        print_text(f"The verdicts on {counted(report.finished, 'photo')} are in {chosen.out}.")
+    else:
+        rows = [
+            (truth, each["image"], marked(" ".join(caption.split()), doubts))
+            for each in report.results
+            for caption, truth, doubts in zip(
+                each["captions"], each["truth"], each["doubts"], strict=True
+            )
+        ]
+        width = max(len("Image"), *(len(image) for _, image, _ in rows))
+        print_text(f"True  {'Image':{width}}  Caption, with the doubted words in [brackets]")
+        for truth, image, caption in sorted(rows, key=lambda row: row[0]):
+            print_text(f"{truth:4.0%}  {image:{width}}  {caption}")
+    return int(report.skipped > 0)

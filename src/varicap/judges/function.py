@@ -1,0 +1,40 @@
+"""A user's function of a photo and its captions as a judge."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from PIL import Image
+
+from varicap.captioning.judge import Judge
+from varicap.errors import ItemError, VaricapError, counted, excerpt
+from varicap.text.caption import Verdict
+
+
+class FunctionJudge(Judge):
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise VaricapError(f"The judge {name} must be a function.")
+        self.signature, self._function = name, function
+
+    def check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
+        try:
+            given = list(self._function(photo, list(captions)))
+        except Exception as error:  # whatever the user's function raises
+            raise self._failure(f"raised {type(error).__name__}: {error}") from error
+        if len(given) != len(captions):
+            wanted = counted(len(captions), "caption")
+            raise self._failure(f"gave {counted(len(given), 'answer')} for {wanted}")
+        return list(map(self._verdict, given))
+
+    def _verdict(self, answer: Any) -> Verdict:
+        match answer.tolist() if hasattr(answer, "tolist") else answer:
+            case int() | float() as truth if 0 <= truth <= 1:
+                return Verdict(float(truth))
+            case [truth, [*words]] if all(isinstance(word, str) for word in words):
+                return self._verdict(truth)._replace(doubts=words)
+        raise self._failure(
+            f"gave {excerpt(answer)}, and not a number from 0 to 1, alone or with a list of words"
+        )
+
+    def _failure(self, what: str) -> ItemError:
+        return ItemError(f"{self.signature} {what.rstrip('.')}.")

@@ -1,0 +1,28 @@
+"""The kinds of hub model that can judge."""
+
+import transformers
+
+from varicap.captioning.judge import Judge
+from varicap.clients.hub import Repository
+from varicap.devices import choose_device
+from varicap.errors import VaricapError
+from varicap.judges.blip_vqa import BlipVqa
+from varicap.judges.image_text import ImageTextJudge
+from varicap.judges.questions import BLIP_VQA, CHAT, QuestionJudge
+from varicap.models.table import load_chat_answers
+
+
+def pretrained_judge(name: str, device: str) -> Judge:
+    repository, place = Repository("judge", name), choose_device(device)
+    config = repository.load(transformers.AutoConfig)
+    if "BlipForQuestionAnswering" in (config.architectures or ()):
+        return QuestionJudge(repository.signature, BlipVqa(repository, place), BLIP_VQA)
+    if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        answers = load_chat_answers(name, repository.revision, place)
+        return QuestionJudge(repository.signature, answers, CHAT)
+    if type(config) in transformers.MODEL_FOR_ZERO_SHOT_IMAGE_CLASSIFICATION_MAPPING:
+        return ImageTextJudge(name, device)
+    raise VaricapError(
+        f"{name} is a {config.model_type} model, which can't check a caption against a photo.",
+        "choose another {judge}",
+    )

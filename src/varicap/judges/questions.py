@@ -1,0 +1,83 @@
+"""Judging captions by a model's yes or no to questions about each one, and about its words."""
+
+import threading
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from PIL import Image
+
+from varicap.captioning.judge import Judge
+from varicap.judges.claims import claimed_words, sentences
+from varicap.metrics.ngrams import Floats
+from varicap.text.caption import Verdict
+
+_SOFTNESS = 2.0  # of the minimum over words, so that each further claim adds some risk
+
+
+class Answers(Protocol):
+    def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
+        """From questions about this photo to the log-odds of "yes" against "no" for each."""
+
+
+class Evidence(NamedTuple):
+    """Log-odds of "yes" for one caption."""
+
+    whole: float  # for its least likely sentence
+    words: dict[str, float]
+
+    @property
+    def signals(self) -> list[float]:
+        softest = -np.logaddexp.reduce(-np.array([self.whole, *self.words.values()]) / _SOFTNESS)
+        return [1.0, self.whole, float(softest)]
+
+
+class Interview(NamedTuple):
+    """What a kind of model is asked, and how its answers count."""
+
+    about_sentence: str
+    about_word: str
+    weights: tuple[float, ...]  # of the signals, in the log-odds of truth
+    doubt_below: float
+
+
+# Fitted by `benchmarks/truth.py fit`.
+BLIP_VQA = Interview("is there {}?", "is there {}?", (-2.0, 0.46, 0.44), 0.0)
+CHAT = Interview(
+    'Does this sentence describe the photo correctly? "{}."',
+    'Does the word "{}" fit something in the photo?',
+    (0.0, 1.0, 0.0),
+    0.0,
+)
+
+
+class QuestionJudge(Judge):
+    def __init__(self, model: str, answers: Answers, interview: Interview) -> None:
+        self._answers, self._interview = answers, interview
+        self.signature = model
+        self._lock = threading.Lock()  # threads can't share a tokenizer
+
+    def check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
+        return [self.verdict(each) for each in self.evidence(photo, captions)]
+
+    def evidence(self, photo: Image.Image, captions: Sequence[str]) -> list[Evidence]:
+        about_sentence, about_word = self._interview.about_sentence, self._interview.about_word
+        wholes = [[*map(about_sentence.format, sentences(each))] for each in captions]
+        words = [{w: about_word.format(w.lower()) for w in claimed_words(c)} for c in captions]
+        questions = sorted({*chain(*wholes), *chain(*map(dict.values, words))}, key=_by_length)
+        with self._lock:
+            margins = dict(zip(questions, self._answers.look(photo)(questions), strict=True))
+        return [
+            Evidence(min(margins[each] for each in whole), {w: margins[q] for w, q in own.items()})
+            for whole, own in zip(wholes, words, strict=True)
+        ]
+
+    def verdict(self, evidence: Evidence) -> Verdict:
+        log_odds = np.dot(self._interview.weights, evidence.signals)
+        doubts = [w for w, margin in evidence.words.items() if margin < self._interview.doubt_below]
+        return Verdict(float(np.exp(-np.logaddexp(0, -log_odds))), doubts)
+
+
+def _by_length(question: str) -> tuple[int, str]:
+    return len(question), question

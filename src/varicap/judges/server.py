@@ -1,0 +1,70 @@
+"""A model on an OpenAI-compatible server as a judge. Each caption takes one request."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from PIL import Image
+
+from varicap.captioning.judge import Judge
+from varicap.captioning.presets import SERVER_MAX_TOKENS
+from varicap.clients.chat import ChatRequest, Usage, photo_message
+from varicap.clients.replies import answer_in, tokens_in
+from varicap.data.photos import jpeg_for_a_server
+from varicap.errors import ItemError, excerpt
+from varicap.judges.claims import claimed_words
+from varicap.text.caption import Verdict
+from varicap.text.tokenizer import tokenize
+from varicap.threads import in_this_context
+
+_QUESTION = (
+    'Someone wrote this caption for the photo: "{}"\nIs all that it says true of the photo? If so, '
+    'reply "yes". Otherwise reply "no:" and then only the words of the caption that are wrong.'
+)
+_SAMPLING = {"temperature": 0.0, "top_logprobs": 5}
+_MOST_TOKENS = 16 * SERVER_MAX_TOKENS  # the answer is short, but a model may reason first
+
+
+class ServerJudge(Judge):
+    def __init__(self, url: str, model: str, concurrency: int) -> None:
+        from varicap.clients.chat_server import ChatServer  # openai is slow to import
+
+        self._server, self._concurrency = ChatServer(url, model, "judge"), concurrency
+        self.signature = f"server:{model}"
+
+    def check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
+        jpeg = jpeg_for_a_server(photo)
+
+        def ask(caption: str) -> Verdict:
+            content = photo_message(jpeg, _QUESTION.format(caption))
+            request = ChatRequest(content, 1, 0, _MOST_TOKENS, _SAMPLING, do_sample=False)
+            return _verdict(caption, next(iter(self._server.ask(request, Usage())), None))
+
+        with ThreadPoolExecutor(self._concurrency) as requests:
+            return list(requests.map(in_this_context(ask), captions))
+
+
+def _verdict(caption: str, choice: Any) -> Verdict:
+    answer = answer_in(choice)
+    first, *named = tokenize(answer) or [""]
+    if first not in ("yes", "no"):
+        raise ItemError(f"the server answered {excerpt(answer)}, and neither yes nor no.")
+    doubts = [word for word in claimed_words(caption) if first == "no" and word.lower() in named]
+    chances = _chances(tokens_in(choice), first) or {first: 1.0}
+    return Verdict(chances.get("yes", 0) / sum(chances.values()), doubts)
+
+
+def _chances(tokens: Sequence[Any], answer: str) -> dict[str, float]:
+    """Of yes and no, at the token where the server gave its `answer`. Empty if it tells none."""
+
+    def word(token: Any) -> str:
+        return "".join(filter(str.isalpha, str(getattr(token, "token", "")))).lower()
+
+    given = next((each for each in tokens if word(each) == answer), None)
+    chances: dict[str, float] = {}
+    for rival in getattr(given, "top_logprobs", None) or ():
+        logprob = getattr(rival, "logprob", None)
+        if word(rival) in ("yes", "no") and isinstance(logprob, int | float) and logprob > -100:
+            chances[word(rival)] = chances.get(word(rival), 0) + math.exp(min(logprob, 0))
+    return chances

@@ -1,0 +1,33 @@
+"""A judge's chance that a caption is true as a reward. It needs no references."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from varicap.captioning.judge import Judge
+from varicap.data.dataset import Example
+from varicap.data.photos import load_photo
+from varicap.judges.claims import claimed_words
+from varicap.rewards.function import photo_of
+from varicap.rewards.reward import Earnings
+from varicap.text.caption import Caption
+
+
+@dataclass(frozen=True)
+class TruthReward:
+    judge: Judge
+
+    def __call__(
+        self, captions: Sequence[Sequence[Caption]], examples: Sequence[Example]
+    ) -> Earnings:
+        self.judge.must_read([each.text for example in examples for each in example.references])
+        values = []
+        for own, example in zip(captions, examples, strict=True):
+            photo, texts = load_photo(photo_of(example)), [each.text for each in own]
+            verdicts = self.judge.verdicts(example.id, photo, texts)
+            # A caption that names nothing is never false, and must not be learned for that.
+            values += [
+                v.truth * bool(claimed_words(t)) for t, v in zip(texts, verdicts, strict=True)
+            ]
+        return Earnings(np.array(values), np.array(values))

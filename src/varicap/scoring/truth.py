@@ -1,0 +1,56 @@
+"""A judge's verdicts as a score. The judge needs torch, so it is handed in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from varicap.errors import ItemError, VaricapError, warn
+from varicap.metrics.ngrams import Floats
+from varicap.progress import progress
+from varicap.text.names import ImageName
+
+Sets = Sequence[Sequence[str]]
+_ROUNDING = 0.002
+
+
+@dataclass
+class Truth:
+    signature: str
+    find: Callable[[Sequence[ImageName]], list[Path]]
+    chances: Callable[[Path, Sequence[str]], list[float]]  # of a photo's captions
+    check_language: Callable[[Sequence[str]], None]
+    stated: Mapping[str, Sequence[float]]  # by caption, what the judge that chose it made of it
+    chose: bool = field(default=False, init=False)  # whether this judge was that one
+
+    def of_images(self, images: Sequence[ImageName], sets: Sets) -> Floats:
+        """Of each caption, image after image. It is NaN where the judge failed."""
+        captions = [caption for each in sets for caption in each]
+        self.check_language(captions)
+        values: list[float] = []
+        with progress("Checking", len(images)) as advance:
+            for path, own in zip(self.find(images), sets, strict=True):
+                try:
+                    values += self.chances(path, own)
+                except ItemError as error:
+                    warn(f"{error} It is left out of truth.")
+                    values += [np.nan] * len(own)
+                advance()
+        if np.isnan(values).all():
+            raise VaricapError("The judge failed on every photo.")
+        repeated = (
+            any(abs(value - each) <= _ROUNDING for each in self.stated.get(caption, ()))
+            for caption, value in zip(captions, values, strict=True)
+        )
+        self.chose |= 2 * sum(repeated) > len(captions)
+        return np.array(values)
+
+    @property
+    def caveat(self) -> str:
+        if self.chose:
+            return f"The judge {self.signature} also chose these captions, so truth flatters them."
+        return (
+            "varicap's caption and select choose by a judge. If this one chose or trained these "
+            "captions, then truth flatters them."
+        )
