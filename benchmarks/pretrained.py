@@ -33,8 +33,8 @@ def main(*photos: Path, pool: tuple[int, ...] = (), repeats: int = 3):
                 max_new_tokens=ONE_SENTENCE,
             )
 
-    select = partial(ours.caption, photos, diversity="human")
-    works = {"generate": generate, "select": select}
+    select, unchecked = partial(ours.caption, photos), varicap.load(judge="none").caption
+    works = {"generate": generate, "unchecked": partial(unchecked, photos), "select": select}
     works |= {f"select from {size}": partial(select, pool=size) for size in pool}
     seconds = median_seconds(works, repeats)
     for name, each in seconds.items():

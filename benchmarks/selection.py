@@ -23,7 +23,7 @@ import varicap
 from varicap.captioning.pipeline import Item
 from varicap.captioning.presets import COVERAGE
 from varicap.data.photos import load_photo
-from varicap.judges.table import load_judge
+from varicap.judges.image_text import ImageTextJudge
 from varicap.scoring import inputs
 from varicap.selection.pool import Pool
 from varicap.selection.similarity import WordSimilarity
@@ -80,14 +80,17 @@ def photos(
     self_ciders: tuple[float, ...] = (87, 88.2, 90),
 ):
     """What the image-text score changes, by its weight, at equal self-CIDEr."""
-    table, judge = inputs.load(candidates, "candidates"), load_judge(None, "auto")
+    table, judge = inputs.load(candidates, "candidates"), ImageTextJudge(None, "auto")
     writer, paths = (
         FileWriter(table.captions, "ptb", 5),
         PhotoFolder(folder).find_all(table.named(table.captions)),
     )
     similarity = WordSimilarity(writer.frequencies())
     written = [samples for _, samples in writer(map(Item, table.captions))]
-    verdicts = [judge.check(load_photo(p), s.captions) for p, s in zip(paths, written, strict=True)]
+    verdicts = [
+        judge.scores(load_photo(path), [each.text for each in samples.captions])
+        for path, samples in zip(paths, written, strict=True)
+    ]
     keys = ["self_cider", "cider", "chair_s", "chair_i"]
     scorer = varicap.Scorer(
         references, metrics=keys, corpus=corpus, objects=objects, synonyms=synonyms

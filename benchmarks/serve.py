@@ -58,6 +58,7 @@ def until(condition):
 @contextmanager
 def served(*arguments):
     command = [sys.executable, "-m", "varicap", "serve", *map(str, arguments), "--port", "0"]
+    command.append("--judge=none")  # its time would hide the server's own
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             address = re.search(r"http://\S+", process.stdout.readline())[0]
@@ -121,7 +122,7 @@ def speed(model: str, photos: Path, repeats: int = 7):
         report("slider", [browser.execute_async_script(SLIDE, n / 25) for n in range(26)])
 
         browser.get("about:blank")
-        loaded = varicap.load(model)
+        loaded = varicap.load(model, judge="none")
         works = {"http": lambda: post(client, paths[0]), "python": lambda: loaded.caption(paths[0])}
         seconds = median_seconds(works, repeats)
         print(f"a warm request: {seconds}, x {seconds['http'] / seconds['python']:.2f}")
@@ -145,7 +146,7 @@ def speed(model: str, photos: Path, repeats: int = 7):
 @app.command
 def crowd(model: str, photos: Path, rounds: int = 5):
     paths = list(map(Path, photos_at(photos)[:20]))
-    expected = [each["captions"] for each in varicap.load(model).caption(paths)]
+    expected = [each["captions"] for each in varicap.load(model, judge="none").caption(paths)]
     with served("--model", model) as (client, process), ThreadPoolExecutor(20) as threads:
         until(lambda: client.get("/api/health").is_success)
         for _ in range(rounds):

@@ -19,7 +19,7 @@ from varicap.captioning.presets import SHORTLIST
 from varicap.cli.main import main
 from varicap.jobs.caption_file import read_captions_file
 
-CAPTIONS = {"red": ["a red box", "=a Blue box\x07"], "green": ["a green box"]}
+CAPTIONS = {"red": ["a red box", "=a Blue box\u202e"], "green": ["a green box"]}
 VERDICTS = [
     {"image": "red", "captions": CAPTIONS["red"], "truth": [0.9, 0.2], "doubts": [[], ["Blue"]]},
     {"image": "green", "captions": CAPTIONS["green"], "truth": [0.9], "doubts": [[]]},
@@ -57,7 +57,7 @@ def test_check_gives_json_in_order_and_a_table_with_the_least_likely_first(capsy
     assert varicap.check(CAPTIONS, images="photos", judge=judging.colours) == VERDICTS
     assert check() == 0
     assert capsys.readouterr().out.splitlines()[1:] == [
-        " 20%  red    =a [Blue] box\\x07",
+        " 20%  red    =a [Blue] box\\u202e",
         " 90%  red    a red box",
         " 90%  green  a green box",
     ]

@@ -1,7 +1,5 @@
 """The parts of a caption that a judge can be asked about."""
 
-from itertools import pairwise
-
 import regex
 
 from varicap.metrics.content import content_words
@@ -16,15 +14,6 @@ def sentences(caption: str) -> list[str]:
     return [part.rstrip(".!? ") for part in parts]
 
 
-def phrases(sentence: str) -> list[str]:
-    """From each content word to the next, such as "red ball" and "ball on a lawn"."""
-    return [sentence[one.start() : other.end()] for one, other in pairwise(_content(sentence))]
-
-
 def claimed_words(text: str) -> list[str]:
     """Its content words, once each and as it spells them."""
-    return list(dict.fromkeys(each[0] for each in _content(text)))
-
-
-def _content(text: str) -> list[regex.Match[str]]:
-    return [each for each in _WORD.finditer(text) if content_words([each[0].lower()])]
+    return list(dict.fromkeys(w for w in _WORD.findall(text) if content_words([w.lower()])))

@@ -43,7 +43,7 @@ class Interview(NamedTuple):
 
 
 # Fitted by `benchmarks/truth.py fit`.
-BLIP_VQA = Interview("is there {}?", "is there {}?", (-2.0, 0.46, 0.44), 0.0)
+BLIP_VQA = Interview("is there {}?", "is there {}?", (-0.86, 0.44, 0.52), 0.0)
 CHAT = Interview(
     'Does this sentence describe the photo correctly? "{}."',
     'Does the word "{}" fit something in the photo?',
