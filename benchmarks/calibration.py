@@ -4,16 +4,20 @@ python benchmarks/calibration.py people REFERENCES
 python benchmarks/calibration.py default-model PHOTOS_JSON PHOTO_FOLDER CORPUS
 """
 
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cyclopts import App
 
 import varicap
+from varicap.captioning.judge import Judge
 from varicap.jobs.photos import photo_items
 from varicap.metrics.diversity import self_cider
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.scoring import inputs
-from varicap.selection.calibration import calibrate
+from varicap.selection.calibration import least_diversity
 from varicap.selection.function_words import function_word_frequencies
 from varicap.text.tokenizer import tokenize
 
@@ -33,19 +37,45 @@ def people(references: Path, split: str | None = None):
         print(f"{n} captions: {scores.mean():.3f} over {len(sets):,} images")
 
 
+class Remembering(Judge):
+    """Asks `judge` about each caption once."""
+
+    def __init__(self, judge):
+        self._judge, self._known = judge, defaultdict(dict)
+
+    def check(self, photo, captions):
+        return self._judge.check(photo, captions)
+
+    def verdicts(self, name, photo, captions):
+        known = self._known[name]
+        if new := [each for each in captions if each not in known]:
+            known.update(zip(new, super().verdicts(name, photo, new), strict=True))
+        return [known[each] for each in captions]
+
+
 @app.command
 def default_model(references: Path, photos: Path, corpus: Path, split: str = "val"):
-    """The diversity at which its sets are as varied as those of a large corpus."""
+    """The diversities at which its sets, unchecked and checked, are as varied as a corpus's."""
     table = inputs.load(references, "references", split=split)
     people = words(inputs.load(corpus, "corpus"))
     frequencies = DocumentFrequencies.count(people)
+    target = self_cider([each[:5] for each in people], frequencies).mean()
     pipeline = varicap.load().pipeline()
     items, _ = photo_items([photos / name for name in table.file_names.values()])
-    pools = [each.pool for each in pipeline(items)]
-    target = self_cider([each[:5] for each in people], frequencies).mean()
-    diversity, reached = calibrate(pools, 5, target, frequencies)
-    print(f"{pipeline.selection.settings()}, {len(pools)} photos")
-    print(f"diversity {diversity}: self-CIDEr {100 * reached:.1f}, people {100 * target:.1f}")
+    written = list(pipeline.writer(items))
+    print(f"{pipeline.selection.settings()}, {len(written)} photos, people {100 * target:.1f}")
+
+    def reached(judge, diversity):  # the shortlist depends on the diversity, so each is run whole
+        selection = replace(pipeline.selection, diversity=diversity)
+        results = replace(pipeline, writer=iter, selection=selection, judge=judge)(written)
+        return self_cider([[*map(tokenize, each.captions)] for each in results], frequencies).mean()
+
+    for name, judge in {
+        "none": None,
+        pipeline.judge.signature: Remembering(pipeline.judge),
+    }.items():
+        diversity, reaches = least_diversity(partial(reached, judge), target)
+        print(f"judge {name}: diversity {diversity}, self-CIDEr {100 * reaches:.1f}")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from cyclopts import App
 import varicap
 from varicap.captioning.judge import Judge
 from varicap.captioning.pipeline import Item, Pipeline
-from varicap.captioning.presets import DIVERSITY, Selection
+from varicap.captioning.presets import DEFAULT_CALIBRATIONS, DIVERSITY, Selection
 from varicap.data.photos import load_photo
 from varicap.judges.questions import Evidence
 from varicap.judges.table import load_judge
@@ -35,6 +35,7 @@ from varicap.text.style import Wording
 from varicap.text.tokenizer import tokenize
 
 FOLDS = 8
+UNCHECKED_HUMAN, CHECKED_HUMAN = (each["diversity"] for each in DEFAULT_CALIBRATIONS)
 app = App()
 default_judge = cache(lambda: load_judge(None, "auto"))
 
@@ -150,17 +151,15 @@ def sets(
     cache: Path,
     references: Path,
     corpus: Path | None = None,
-    unchecked: tuple[float, ...] = (DIVERSITY, 0.824),
-    checked: tuple[float, ...] = (DIVERSITY, 1.0),
+    unchecked: tuple[float, ...] = (DIVERSITY, UNCHECKED_HUMAN),
+    checked: tuple[float, ...] = (DIVERSITY, CHECKED_HUMAN),
 ):
     """Sets at these diversities, without a judge and with the cross-validated one."""
     drawn = lines(pools)
     data = Labelled(drawn, photos, cache)
     keys = [(i, label["caption"]) for i, label in data.labels]
-    judge, true = Remembered(dict(zip(keys, data.chances, strict=True))), {}
-    for key, (_, label) in zip(keys, data.labels, strict=True):
-        if label["by"] == "model":
-            true[key] = not label["false"]
+    judge = Remembered(dict(zip(keys, data.chances, strict=True)))
+    true = dict(zip(keys, data.true, strict=True))
     scorer = varicap.Scorer(references, metrics="cider,self_cider", corpus=corpus or references)
     for name, used, diversities in [("unchecked", None, unchecked), ("checked", judge, checked)]:
         for diversity in diversities:

@@ -20,10 +20,11 @@ from varicap.metrics.diversity import BAD_ENDINGS, self_cider
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.table import MODELS
 from varicap.selection.candidates import usable
+from varicap.selection.estimates import Coverage
 from varicap.selection.function_words import function_word_frequencies
-from varicap.selection.pool import Pool, diversity_weight
+from varicap.selection.pool import Pool
 from varicap.selection.similarity import WordSimilarity
-from varicap.text.caption import BOUNDARY, Caption, Samples
+from varicap.text.caption import BOUNDARY, Caption, Samples, Verdict
 from varicap.text.style import Wording
 from varicap.text.tokenizer import tokenize
 
@@ -64,7 +65,7 @@ def test_no_swap_improves_the_set_by_the_scorers_own_measures(seed, diversity):
 
     def value(captions):
         spread = self_cider([captions], frequencies)[0]
-        return accuracy(captions).mean() + diversity_weight(diversity) * spread
+        return accuracy(captions).mean() + 8 * diversity**2 * spread
 
     ours, theirs = tiny.captions([candidates, stand_ins])
     pool = Pool.weigh(Samples(ours, theirs, False), WordSimilarity(frequencies), 0, 0)
@@ -74,6 +75,30 @@ def test_no_swap_improves_the_set_by_the_scorers_own_measures(seed, diversity):
     for kept, other in itertools.product(itertools.combinations(chosen, 3), candidates):
         if other not in chosen:
             assert value([*kept, other]) <= value(chosen) + 1e-7
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("diversity", [0.4, 0.9])
+def test_no_swap_improves_a_judged_set_by_the_manuals_sum(seed, diversity):
+    candidates, _, frequencies = random_pool(seed, 14)
+    random = np.random.default_rng(seed)
+    chances, estimates = random.uniform(0.4, 0.6, (2, len(candidates)))
+    names = random.random((len(candidates), 20)) < 0.2
+    coverage = Coverage(names, np.full(20, 1 / 20), [])
+
+    def value(members):
+        merits = estimates[members] + 1.5 * np.log(chances[members] / (1 - chances[members]))
+        spread = self_cider([[candidates[i] for i in members]], frequencies)[0]
+        named = names[members].any(0).mean()
+        return merits.mean() + 8 * diversity**4 * spread + (1 + 4 * diversity) * named
+
+    (ours,) = tiny.captions([candidates])
+    judged = [c._replace(verdict=Verdict(p)) for c, p in zip(ours, chances, strict=True)]
+    pool = Pool(ours, estimates, WordSimilarity(frequencies), coverage).judged(judged)
+    chosen = [candidates.index(tuple(each.words)) for each in pool.choose(4, diversity)]
+    others = set(range(len(candidates))) - set(chosen)
+    for kept, other in itertools.product(itertools.combinations(chosen, 3), others):
+        assert value([*kept, other]) <= value(chosen) + 1e-7
 
 
 @pytest.mark.parametrize("name", MODELS)

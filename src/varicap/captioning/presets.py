@@ -124,4 +124,11 @@ DEFAULT_CALIBRATIONS = [
     Calibration(
         settings=_CALIBRATED, diversity=0.824, self_cider=88.5, human_self_cider=88.4, images=70
     ),
+    Calibration(
+        settings=_CALIBRATED | {"judge": f"{DEFAULT_JUDGE}@787b3d35d57e"},
+        diversity=0.895,
+        self_cider=88.3,
+        human_self_cider=88.3,
+        images=70,
+    ),
 ]

@@ -1,6 +1,6 @@
 """Finding the `diversity` at which chosen sets reach a given self-CIDEr."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from varicap.metrics.diversity import self_cider
 from varicap.metrics.frequencies import DocumentFrequencies
@@ -18,6 +18,10 @@ def calibrate(
         sets = [[each.words for each in pool.choose(n, diversity)] for pool in pools]
         return float(self_cider(sets, frequencies).mean())
 
+    return least_diversity(reached, target)
+
+
+def least_diversity(reached: Callable[[float], float], target: float) -> tuple[float, float]:
     low, high = 0.0, 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2

@@ -12,7 +12,7 @@ from varicap.metrics.ngrams import Floats
 from varicap.text.caption import Caption
 
 _PEOPLE = 5  # the captions in a set that people would write
-_TRUTH_WEIGHT = 1.0  # on log-odds, beside estimates from 0 to 10
+_TRUTH_WEIGHT = 1.5  # on log-odds, beside estimates from 0 to 10
 _SUREST = 0.99  # so that a judge that is certain leaves the other terms some say
 
 

@@ -1,7 +1,7 @@
 """Choosing a set of captions as a set: accurate on average, and unlike one another."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,17 +12,16 @@ from varicap.selection.similarity import Similarity
 from varicap.text.caption import Caption, Samples
 
 _WEIGHT_AT_FULL_DIVERSITY = 8.0
-# A judge favours plain captions, which so many times the weight of coverage makes up for.
-_COVERAGE_UNDER_A_JUDGE = 2.0
+_MORE_COVERAGE_UNDER_A_JUDGE = 4.0  # at full diversity
 _STEPS_TO_A_TARGET = 6
 _ROUND = 5  # of a shortlist, at least
 _LEAST_IMPROVEMENT = 1e-9
 _FEW_ENOUGH_TO_TRY_ALL = 12
 
 
-def diversity_weight(diversity: float) -> float:
-    # Squared, since self-CIDEr climbs quickly at small weights and slowly at large ones.
-    return _WEIGHT_AT_FULL_DIVERSITY * diversity**2
+class _Weights(NamedTuple):
+    self_cider: float
+    coverage: float = 1.0  # a factor on the pool's own
 
 
 class Pool:
@@ -75,10 +74,7 @@ class Pool:
 
     def judged(self, candidates: Sequence[Caption]) -> "Pool":
         """With its own `candidates`, which now have verdicts."""
-        coverage = self._coverage and self._coverage._replace(
-            weights=_COVERAGE_UNDER_A_JUDGE * self._coverage.weights
-        )
-        return Pool(candidates, self.estimates, self._similarity, coverage)
+        return Pool(candidates, self.estimates, self._similarity, self._coverage)
 
     def choose(
         self,
@@ -92,9 +88,9 @@ class Pool:
         A merit is the estimate and what any verdict adds. The `pinned` captions count among its
         `n` but aren't returned, and needn't be of this pool.
         """
-        weight = diversity_weight(diversity)
+        weights = self._weights(diversity)
         if not pinned and not refused:
-            return self._captions(self._improve(self._most_accurate(n), weight))
+            return self._captions(self._improve(self._most_accurate(n), weights))
         taken = {tuple(each.words) for each in (*pinned, *refused)}
         free = [i for i, each in enumerate(self.candidates) if tuple(each.words) not in taken]
         if not free or len(pinned) >= n:
@@ -106,7 +102,7 @@ class Pool:
         )
         pool = Pool(captions, estimates, self._similarity, coverage)
         first = np.argsort(-self._merits[free], kind="stable")[: n - len(pinned)].tolist()
-        return pool._captions(pool._improve(first, weight, range(len(free), len(captions))))
+        return pool._captions(pool._improve(first, weights, range(len(free), len(captions))))
 
     def choose_as_varied_as(self, n: int, self_cider: float) -> list[Caption]:
         """The set whose own self-CIDEr is nearest to the given one, among those of any weight."""
@@ -116,7 +112,7 @@ class Pool:
         found = []
         for _ in range(_STEPS_TO_A_TARGET):
             middle = (low + high) / 2
-            members = self._improve(members, diversity_weight(middle))
+            members = self._improve(members, self._weights(middle))
             gap = self._self_cider(members) - self_cider
             low, high = (middle, high) if gap < 0 else (low, middle)
             found.append((abs(gap), members))
@@ -126,6 +122,15 @@ class Pool:
     def agreement(self) -> float:
         """How well the writer agrees with itself on this image, on CIDEr's scale."""
         return 100 * float(self.estimates.mean())
+
+    def _weights(self, diversity: float) -> _Weights:
+        # Squared, since self-CIDEr climbs quickly at small weights and slowly at large ones.
+        weight = _WEIGHT_AT_FULL_DIVERSITY * diversity**2
+        if not (self._coverage and any(each.verdict for each in self.candidates)):
+            return _Weights(weight)
+        # A judge favours plain captions. So more of a set's variety must come from what it names,
+        # and less from rewording, for it to say as much and be as varied as an unchecked one.
+        return _Weights(weight * diversity**2, 1 + _MORE_COVERAGE_UNDER_A_JUDGE * diversity)
 
     def _captions(self, members: list[int]) -> list[Caption]:
         """With their estimates on CIDEr's scale."""
@@ -140,24 +145,26 @@ class Pool:
         matrix = np.column_stack([self._column(member)[members] for member in members])
         return float(spread(np.asarray(np.linalg.eigvalsh(matrix), float)[None])[0])
 
-    def _improve(self, members: list[int], weight: float, fixed: Sequence[int] = ()) -> list[int]:
+    def _improve(
+        self, members: list[int], weights: _Weights, fixed: Sequence[int] = ()
+    ) -> list[int]:
         """Swap one member at a time, until no swap helps. The `fixed` ones are in the set too."""
         n = len(members)
-        settled = 0 if weight and 1 < n + len(fixed) < len(self.candidates) else n
+        settled = 0 if weights.self_cider and 1 < n + len(fixed) < len(self.candidates) else n
         while settled < n:
             *others, leaving = members
-            joining = self._best_addition([*fixed, *others], leaving, weight)
+            joining = self._best_addition([*fixed, *others], leaving, weights)
             settled = settled + 1 if joining == leaving else 1
             members = [joining, *others]
         return sorted(members, key=lambda member: -self._merits[member])
 
-    def _best_addition(self, members: list[int], incumbent: int, weight: float) -> int:
-        n = len(members) + 1
+    def _best_addition(self, members: list[int], incumbent: int, weights: _Weights) -> int:
+        n, weight = len(members) + 1, weights.self_cider
         columns = np.column_stack([self._column(member) for member in members])
         gains = self._merits / n
         if self._coverage:
-            names, weights, _ = self._coverage
-            gains = gains + names @ (weights * ~names[members].any(0))
+            names, worth, _ = self._coverage
+            gains = gains + names @ (weights.coverage * worth * ~names[members].any(0))
 
         def values(candidates: Sequence[int]) -> Floats:
             matrices = np.empty((len(candidates), n, n))  # only the lower triangle is read
