@@ -2,13 +2,15 @@
 
 python benchmarks/truth.py fit POOLS PHOTOS CACHE
 python benchmarks/truth.py sets POOLS PHOTOS CACHE REFERENCES [--corpus FILE]
+python benchmarks/truth.py reading LABELS [--against SOURCE]
 python benchmarks/truth.py entailment SENTENCES PHOTOS [--judge NAME]
 python benchmarks/truth.py pairs PAIRS PHOTOS [--judge NAME]
 
 All are JSON Lines with an `image` on each line. POOLS has `samples`, each with a `caption`, a
 `log_probability` and `complete`, and `labels`, each with a `caption`, `by` (model or people) and
-`false` (the wrong words, or null). SENTENCES has a `sentence` and its `label`, and PAIRS a
-`true_caption` and a `false_caption`. CACHE is a folder for the judge's answers.
+`false` (the wrong words, or null). LABELS has `labels` alone, whose `by` names any source of
+captions. SENTENCES has a `sentence` and its `label`, and PAIRS a `true_caption` and a
+`false_caption`. CACHE is a folder for the judge's answers.
 """
 
 import json
@@ -173,6 +175,19 @@ def sets(
                 f"{name} at {diversity}: {share}% false, CIDEr {scores['cider']:.1f}, self-CIDEr "
                 f"{scores['self_cider']:.1f}, {words:.1f} content words"
             )
+
+
+@app.command
+def reading(labels: Path, against: str | None = None):
+    """Each source's share of false captions, and how far that is above one source's."""
+    shares = defaultdict(list)  # by source, of each image
+    for line in lines(labels):
+        for source in dict.fromkeys(each["by"] for each in line["labels"]):
+            own = [bool(each["false"]) for each in line["labels"] if each["by"] == source]
+            shares[source].append(100 * np.mean(own))
+    for source, own in shares.items():
+        values = np.subtract(own, shares[against] if against else 0)
+        print(source, with_interval(lambda i, v=values: v[i].mean(), np.arange(len(values))))
 
 
 def unrounded_truth(rows, fields, photos, judge):
