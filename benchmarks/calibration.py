@@ -70,10 +70,8 @@ def default_model(references: Path, photos: Path, corpus: Path, split: str = "va
         results = replace(pipeline, writer=iter, selection=selection, judge=judge)(written)
         return self_cider([[*map(tokenize, each.captions)] for each in results], frequencies).mean()
 
-    for name, judge in {
-        "none": None,
-        pipeline.judge.signature: Remembering(pipeline.judge),
-    }.items():
+    judges = {"none": None, pipeline.judge.signature: Remembering(pipeline.judge)}
+    for name, judge in judges.items():
         diversity, reaches = least_diversity(partial(reached, judge), target)
         print(f"judge {name}: diversity {diversity}, self-CIDEr {100 * reaches:.1f}")
 

@@ -39,16 +39,14 @@ class Interview(NamedTuple):
     about_sentence: str
     about_word: str
     weights: tuple[float, ...]  # of the signals, in the log-odds of truth
-    doubt_below: float
 
 
 # Fitted by `benchmarks/truth.py fit`.
-BLIP_VQA = Interview("is there {}?", "is there {}?", (-0.86, 0.44, 0.52), 0.0)
+BLIP_VQA = Interview("is there {}?", "is there {}?", (-0.86, 0.44, 0.52))
 CHAT = Interview(
     'Does this sentence describe the photo correctly? "{}."',
     'Does the word "{}" fit something in the photo?',
     (0.0, 1.0, 0.0),
-    0.0,
 )
 
 
@@ -75,7 +73,7 @@ class QuestionJudge(Judge):
 
     def verdict(self, evidence: Evidence) -> Verdict:
         log_odds = np.dot(self._interview.weights, evidence.signals)
-        doubts = [w for w, margin in evidence.words.items() if margin < self._interview.doubt_below]
+        doubts = [w for w, margin in evidence.words.items() if margin < 0]
         return Verdict(float(np.exp(-np.logaddexp(0, -log_odds))), doubts)
 
 
