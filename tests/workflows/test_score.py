@@ -37,7 +37,7 @@ def test_scoring_needs_no_torch_no_java_and_no_particular_locale(files):
     command = [sys.executable, "-c", program, "score", *files, "--json"]
     out = subprocess.run(command, env=bare, capture_output=True, check=True).stdout
     assert json.loads(out) == varicap.score(CANDIDATES, REFERENCES)
-    for verb, advice in [("train", b"pip uninstall varicap-lite"), ("scroe", b"mean 'score'")]:
+    for verb, advice in [("train", b"#subdirectory=lite"), ("scroe", b"mean 'score'")]:
         refused = subprocess.run([*command[:3], verb], env=bare, capture_output=True)
         assert refused.returncode == 2 and advice in refused.stderr
         assert b"Traceback" not in refused.stderr
