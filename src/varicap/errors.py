@@ -34,6 +34,14 @@ class ItemError(VaricapError):
     """Something is wrong with one photo, or with its text file or replies. A job goes on."""
 
 
+class ServerError(VaricapError):
+    """A model's server has failed, and the same request may work later."""
+
+
+class ServerItemError(ServerError, ItemError):
+    """It has failed on one photo, which may be the cause. A job goes on."""
+
+
 class VaricapWarning(UserWarning):
     """The work went on, but its result may not be what the user expects."""
 
@@ -101,11 +109,11 @@ def list_ids(ids: Iterable[str], shown: int = 5) -> str:
 
 
 def not_installed(error: ImportError) -> str:
-    """What to do about a package that varicap-lite leaves out."""
+    """What to do about a package that the install for scoring alone leaves out."""
     while isinstance(error.__cause__, ImportError):
         error = error.__cause__
     return (
-        f"This needs {error.name or 'a package'}, which cannot be imported ({error}). varicap-lite "
-        "only scores and selects. For the rest, run `pip uninstall varicap-lite`, and then install "
-        "varicap from the same address without `#subdirectory=lite`."
+        f"This needs {error.name or 'a package'}, which cannot be imported ({error}). The lite "
+        "install only scores and selects. For the rest, install varicap from the same address "
+        "without `#subdirectory=lite`."
     )

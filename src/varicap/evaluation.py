@@ -14,7 +14,7 @@ from varicap.decoding.beam import Beam, DiverseBeam
 from varicap.decoding.table import COUNT_HELP, DECODER_HELP, Decoding, make_decoding
 from varicap.devices import DEVICE_HELP, PRECISION_HELP, Precision, choose_device
 from varicap.errors import VaricapError, warn
-from varicap.files import StrPath, write_json
+from varicap.files import StrPath, rewriting, write_json
 from varicap.judges.scoring import truth_by
 from varicap.judges.table import required_judge
 from varicap.models.table import find_model
@@ -204,10 +204,12 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
 
 def _save(captions: Mapping[str, list[str]], path: Path, layout: str) -> None:
     if layout != "coco":
-        write_json(path, [{"image": image, "captions": each} for image, each in captions.items()])
+        results = [{"image": image, "captions": each} for image, each in captions.items()]
+        write_json(path, results, way=rewriting)
         return
     rows = [{"image_id": coco_id(i), "caption": text} for i in captions for text in captions[i]]
-    write_json(path, rows, ascii_only=True)  # pycocotools reads it in the locale's encoding
+    # pycocotools reads it in the locale's encoding.
+    write_json(path, rows, ascii_only=True, way=rewriting)
     if len(rows) > len(captions):
         warn("COCO's evaluation server takes one caption an image.", "for that, pass {n:1}")
 

@@ -1,14 +1,16 @@
 """Writing files so that a crash, a full disk or a second process loses nothing."""
 
+import errno
 import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from varicap.errors import VaricapError
 
@@ -25,6 +27,25 @@ class DamagedError(VaricapError):
     """A stored file is not as varicap wrote it."""
 
 
+class FileStamp(NamedTuple):
+    size: int
+    changed: int
+    inode: int
+
+
+def real_path(path: Path) -> Path:
+    """`Path.resolve` raises where links form a loop."""
+    return Path(os.path.realpath(path))
+
+
+def stamp_of(path: Path) -> FileStamp | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return FileStamp(status.st_size, status.st_mtime_ns, status.st_ino)
+
+
 @contextmanager
 def writing_to(path: Path, *, resumable: bool = False) -> Iterator[None]:
     try:
@@ -37,23 +58,86 @@ def writing_to(path: Path, *, resumable: bool = False) -> Iterator[None]:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It replaces `path` only once it is whole and on the disk."""
+    with _partial_for(path) as partial:
+        yield partial
+        _sync(partial)
+        partial.replace(path)
+
+
+@contextmanager
+def rewriting(path: Path) -> Iterator[Path]:
+    """`atomic` for a file that is the user's, which keeps its links, its owner and its mode."""
+    path = real_path(path) if path.is_symlink() else path
+    with _partial_for(path) as partial:
+        if old := path.stat() if path.exists() else None:
+            if not os.access(path, os.W_OK):
+                raise PermissionError(errno.EACCES, "it is read-only")
+            partial.touch(0o600)
+        yield partial
+        _sync(partial)
+        if old and old.st_nlink > 1:
+            _copy_into(path, partial)
+            return
+        if old:
+            with suppress(OSError, LookupError):  # only the superuser can give a file away
+                shutil.chown(partial, group=old.st_gid)
+                shutil.chown(partial, old.st_uid)
+            with suppress(OSError):  # a memory card has no modes
+                partial.chmod(old.st_mode)
+        partial.replace(path)
+
+
+def rewrite_text(path: Path, text: str) -> tuple[FileStamp | None, str]:
+    """In UTF-8, with the line endings that the file has. Returns its new stamp and digest."""
+    with rewriting(path) as partial:
+        ending = "\r\n" if path.exists() and b"\r" in path.read_bytes() else "\n"
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline=ending)
+        return stamp_of(partial), digest_of_file(partial)
+
+
+@contextmanager
+def _partial_for(path: Path) -> Iterator[Path]:
     partial = path.with_name(PARTIAL_FILES.replace("*", os.urandom(8).hex()))
     try:
         with writing_to(path):
             yield partial
-            with partial.open("rb+") as written:
-                os.fsync(written.fileno())
-            partial.replace(path)
     finally:
         if partial.is_file():
             partial.unlink()
 
 
+def _copy_into(path: Path, partial: Path) -> None:
+    """For a file with several names. It grows first, so that a full disk leaves it as it was."""
+    new = partial.read_bytes()
+    with path.open("rb+", buffering=0) as file:
+        end = file.seek(0, os.SEEK_END)
+        try:
+            while file.tell() < len(new):
+                file.write(b"\n" * (len(new) - file.tell()))
+        except OSError:
+            file.truncate(end)
+            raise
+    with path.open("rb+") as file:
+        file.write(new.ljust(end, b"\n"))  # so that a kill before the cut leaves a sound file
+        file.truncate(len(new))
+    _sync(path)
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
 def write_json(
-    path: Path, value: object, *, indent: int | None = 2, ascii_only: bool = False
+    path: Path,
+    value: object,
+    *,
+    indent: int | None = 2,
+    ascii_only: bool = False,
+    way: Callable[[Path], AbstractContextManager[Path]] = atomic,
 ) -> None:
     text = json.dumps(value, indent=indent, ensure_ascii=ascii_only, allow_nan=False)
-    with atomic(path) as partial:
+    with way(path) as partial:
         # A file name that isn't valid Unicode is kept as a JSON escape.
         partial.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 

@@ -5,7 +5,7 @@ files with our own names are ever removed.
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from varicap.files import PARTIAL_FILES, writing_to
 
 _LOCK = ".lock"
 TASK_LOCKS = ".locks"
+_SECONDS_FOR_AN_EDIT = 60
 
 
 @dataclass(frozen=True)
@@ -100,29 +101,32 @@ def check_output_file(path: Path, *, overwrite: bool) -> None:
 def reserved(path: Path, *, overwrite: bool) -> Iterator[None]:
     """Be the only job that works towards the file `path`."""
     check_output_file(path, overwrite=overwrite)
-    lock = path.with_name(f".varicap-{path.name[-50:]}.lock")
-    with _holding(lock, path):
-        try:
-            check_output_file(path, overwrite=overwrite)
-            yield
-        finally:
-            with suppress(OSError):  # Windows keeps an open file, and filelock removes it there
-                lock.unlink()
+    with _holding(path.with_name(f".varicap-{path.name[-50:]}.lock"), path, passing=True):
+        check_output_file(path, overwrite=overwrite)
+        yield
+
+
+def editing(folder: Path) -> AbstractContextManager[None]:
+    """Be the only one to change the captions in `folder`, for a moment. Others wait their turn."""
+    return _holding(folder / ".varicap-edit.lock", folder, _SECONDS_FOR_AN_EDIT, passing=True)
 
 
 @contextmanager
-def _holding(path: Path, output: Path) -> Iterator[None]:
-    """The system frees the lock if the process dies."""
+def _holding(path: Path, output: Path, wait: float = 0, *, passing: bool = False) -> Iterator[None]:
+    """The system frees the lock if the process dies. A `passing` lock leaves no file behind."""
     from filelock import FileLock, Timeout  # imports asyncio, which readers need not wait for
 
-    lock = FileLock(path, blocking=False)
+    lock = FileLock(path)
     with writing_to(output):
         try:
-            lock.acquire()
+            lock.acquire(wait, poll_interval=0.01)
         except Timeout:
             cause = f"Another process is writing {output}."
             raise VaricapError(cause, "wait for it", "choose another {out}") from None
     try:
         yield
     finally:
+        if passing:
+            with suppress(OSError):  # Windows keeps an open file, and filelock removes it there
+                path.unlink()
         lock.release()

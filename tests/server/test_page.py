@@ -1,7 +1,10 @@
 """The page, in Chromium."""
 
 import pytest
+from albums import Person
+from PIL import Image
 from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.select import Select
 from serving import served, until
 
 import varicap
@@ -37,6 +40,13 @@ class Page:
             else actions.send_keys(*keys)
         ).perform()
 
+    def paste(self, text):
+        script = """const clipboardData = new DataTransfer();
+            clipboardData.setData("text/plain", arguments[0]);
+            const how = {clipboardData, bubbles: true, cancelable: true};
+            document.activeElement.dispatchEvent(new ClipboardEvent("paste", how));"""
+        self.browser.execute_script(script, text)
+
     @property
     def captions(self):
         return self.each("textarea", "e.value")
@@ -67,9 +77,93 @@ def test_trying_a_photo(width, browser, trained, folder):
         page.find(".rest button").click()
         assert len(set(page.captions)) == 6
         page.assert_tidy()
-        (folder / "b.png").write_text("no photo")
+
+
+@pytest.mark.parametrize("width", [1400, 390])
+def test_typed_captions_outlast_other_photos_and_a_reload(width, browser, trained, folder):
+    Image.open(folder / "a.png").save(folder / "a.tiff")
+    (folder / "b.png").write_text("no photo")
+    with served("--model", trained) as client:
+        page = Page(browser, client, width)
+        page.find("#file").send_keys(str(folder / "a.tiff"))
+        until(lambda: len(page.captions) == 5 and page.each("#try-photo", "e.naturalWidth") == [96])
+        page.find("[name=add]").click()
+        page.paste("mine\r\nand mine\n")
+        typed = page.captions
+        assert typed[5:] == ["mine", "and mine"]
         page.find("#file").send_keys(str(folder / "b.png"))
         until(lambda: "b.png: it is empty, damaged" in "".join(page.each(".alert")))
+        assert page.captions == typed
+        page.find("#file").send_keys(str(folder / "a.tiff"))
+        until(lambda: page.captions == typed[:5])
+        page.find("[name=undo]").click()
+        assert page.captions == typed
+        page.assert_tidy()
+        browser.refresh()
+        until(lambda: page.captions == typed)
+        downloads = {"behavior": "allow", "downloadPath": str(folder)}
+        browser.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
+        page.find("[name=download]").click()
+        until(lambda: (folder / "a.txt").exists() and (folder / "a.txt").stat().st_size)
+        assert (folder / "a.txt").read_text().splitlines() == typed
+        for _ in typed:
+            page.find("[name=delete]").click()
+        assert page.each("[name=copy], [name=download]", "e.disabled") == [True, True]
+        controls = browser.find_elements("css selector", "#try :is(input, button, textarea)")
+        assert all(each.accessible_name for each in controls if each.is_displayed())
+
+
+def test_a_tick_an_undo_and_a_pool_that_runs_out(browser, trained, folder):
+    with served("--model", trained) as client:
+        page = Page(browser, client, 1400)
+        page.find("#file").send_keys(str(folder / "a.png"))
+        first = until(lambda: page.captions)
+        page.find("[name=delete]").click()
+        page.find("[name=undo]").click()
+        for value in (1, 0.4):
+            page.each("#try [name=diversity]", f"(e.value = {value}, e.oninput())")
+            until(lambda value=value: (page.captions == first) == (value == 0.4))
+        both = "arguments[0].click(); arguments[1].click()"  # the tick comes before the answer
+        browser.execute_script(both, page.find("[name=again]"), page.find("[name=keep]"))
+        until(lambda: set(page.captions) & set(first) == {first[0]})
+        while not page.each("[name=new-pool]"):
+            shown = page.captions
+            page.find("[name=again]").click()
+            until(lambda shown=shown: page.captions != shown or page.each("[name=new-pool]"))
+        last = page.captions
+        assert len(last) == 5 and "more to offer" in page.each(".note")[0]
+        page.find("[name=new-pool]").click()
+        until(lambda: page.captions != last)
+
+
+@pytest.mark.parametrize("width", [1400, 390])
+def test_the_lists_follow_the_folder(width, browser, trained, folder):
+    for stem, text in (("a", "A cat on a sofa."), ("b", "A kiosk located here.")):
+        (folder / f"{stem}.txt").write_text(text)
+    with served(folder, "--model", trained) as client:
+        page = Page(browser, client, width)
+
+        def lists(*starts):
+            until(lambda: sorted(each[0] for each in page.each(".name")) == [*starts])
+
+        for words in ("cat", "SOFA ca"):
+            page.find("#search").send_keys(Keys.CONTROL, "a", Keys.NULL, words)
+            lists("a")
+        page.find("#grid button").click()
+        page.find("#approve").click()
+        until(lambda: not page.each("dialog"))
+        page.find("#search").send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.BACKSPACE)
+        Select(page.find("#filter")).select_by_visible_text("Not yet reviewed")
+        lists("b", "c")
+        (folder / "b.png").rename(folder / "d.png")
+        (folder / "e.png").write_text("no photo")
+        lists("c", "d", "e")
+        until(lambda: "damaged" in "".join(page.each("[data-state=unreadable] .first")))
+        page.find("#all-n").send_keys(Keys.CONTROL, "a", Keys.NULL, "2")
+        page.find("#caption-all").click()
+        until(lambda: (folder / "d.txt").exists())
+        assert len((folder / "d.txt").read_text().splitlines()) == 2
+        page.assert_tidy()
 
 
 def test_reviewing_a_folder_by_keyboard_across_a_restart(browser, trained, folder):
@@ -140,6 +234,28 @@ def test_a_corrected_caption_is_not_suggested_again(browser, trained, folder):
         page.find("[name=again]").click()
         until(lambda: len(page.captions) == 5)
         assert page.captions[0] == "mine" and best not in page.captions
+
+
+def test_a_reviewed_caption_stays_though_the_pool_has_it(browser, trained, folder):
+    best = varicap.load(trained).caption(folder / "a.png", n=1)[0]["captions"]
+    with served(folder, "--model", trained) as client:
+        Person(folder).saves("a.png", *best)
+        page = Page(browser, client, 1400)
+        page.find("[data-state=reviewed]").click()
+        page.find("[name=again]").click()
+        first = until(lambda: page.captions[1:])
+        page.find("[name=again]").click()
+        until(lambda: page.captions[1:] != first)
+        assert page.captions[:1] == best
+
+
+def test_keeping_both_brings_back_nothing_that_was_corrected(browser, trained, folder):
+    with served(folder, "--model", trained) as client:
+        page = opened(browser, client, folder, ["a cot", "a dag", "a hen"])
+        (folder / "a.txt").write_text("a cot\na dog\na hen\n")
+        page.find("textarea").send_keys(Keys.CONTROL, "a", Keys.NULL, "a cat")
+        page.find("#keep-both").click()
+        until(lambda: (folder / "a.txt").read_text() == "a cat\na hen\na dog\n")
 
 
 def test_checking_a_folder_puts_the_most_doubtful_first(browser, trained, folder):

@@ -1,14 +1,14 @@
-import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from chat import refusal
 from fastapi.testclient import TestClient
+from local_server import serving
 from serving import ready, served, until
 
 import varicap
-from varicap import VaricapError
 from varicap.cli.main import main
 from varicap.server.album import Album
 from varicap.server.app import build_app
@@ -92,6 +92,53 @@ def test_mistakes_get_their_causes(worker, folder):
     (folder / "a.png").write_text("no photo")
     assert "damaged or not a JPEG" in post(client, folder / "a.png").json()["detail"]
     assert client.post("/api/captions").status_code == 422
+
+
+def test_options_may_be_form_fields(worker, folder):
+    client, files = client_of(worker), {"photo": (folder / "a.png").read_bytes()}
+    by_form = client.post("/api/captions?seed=1", files=files, data={"n": 2})
+    assert by_form.json() == post(client, folder / "a.png", "n=2&seed=1").json()
+    schema = client.get("/openapi.json").json()["components"]["schemas"]
+    assert schema["Refusal"]["properties"]["detail"]["type"] == "string"
+    for data, cause in [({"m": 2}, "m: "), ({"n": 0}, "n: "), ({"seed": 2}, "given twice")]:
+        reply = client.post("/api/captions?seed=1", files=files, data=data)
+        assert reply.status_code == 422 and cause in reply.json()["detail"]
+
+
+@pytest.mark.parametrize("status", [401, 503])
+def test_a_failure_of_the_models_server_is_not_the_clients(status, folder, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with serving(lambda *_: refusal(status, "no", **{"retry-after-ms": 1})) as url:
+        client = ready(client_of(Worker(lambda: varicap.load("m", server=url))))
+        assert client.head("/api/health").status_code == 200
+        assert post(client, folder / "a.png").status_code == 502
+
+
+def test_servers_on_two_ports_keep_their_own_cookies(worker):
+    first, second = (client_of(worker, token=token) for token in ("one", "two"))
+    first.get("http://localhost:1/?token=one")
+    second.cookies = first.cookies
+    second.get("http://localhost:2/?token=two")
+    first.cookies = second.cookies
+    assert first.get("http://localhost:1/").status_code == 200
+
+
+def test_a_large_file_is_written_seldom_and_at_the_end(worker, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("varicap.stores.file_store._BYTES_A_SECOND", 1e-6)
+    (out := tmp_path / "out.json").write_text("[]")
+    release, seen = threading.Event(), []
+
+    def submit(task, **how):
+        seen.append(out.read_text())
+        release.wait(60 * (len(seen) == 3))
+        return Worker.submit(worker, task, **how)
+
+    monkeypatch.setattr(worker, "submit", submit)
+    with client_of(worker, folder, out) as client:
+        client.post("/page/captioning", json={})
+        until(lambda: len(seen) == 3)
+    assert seen == ["[]"] * 3 and len(read_captions(out).images) == 2
+    release.set()
 
 
 def test_a_full_queue_refuses_and_everyone_else_gets_their_own(worker, model, scenes):
@@ -198,12 +245,6 @@ def test_the_files_of_caption_are_read_edited_and_filled(name, worker, model, fo
     assert again[2]["agreement"] > 0
 
 
-def test_a_file_with_other_fields_is_not_rewritten(folder, tmp_path):
-    (tmp_path / "coco.json").write_text(json.dumps({"images": [], "annotations": []}))
-    with pytest.raises(VaricapError, match="can't be edited here"):
-        Album(folder, tmp_path / "coco.json").scan()
-
-
 def test_a_photo_that_fails_does_not_stop_the_others(worker, folder):
     (folder / "a.png").write_text("no photo")
     (folder / "b.txt").mkdir()
@@ -212,6 +253,7 @@ def test_a_photo_that_fails_does_not_stop_the_others(worker, folder):
     client.post("/page/captioning", json={})
     until(lambda: not client.get("/page/status").json()["progress"]["running"])
     assert len(client.get("/page/status").json()["progress"]["skipped"]) == 2
+    assert [each["state"] for each in client.get("/page/photos").json()][:2] == ["unreadable"] * 2
     assert [path.name[0] for path in folder.glob("*.txt") if path.is_file()] == ["c"]
 
 

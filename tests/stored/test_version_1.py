@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import runs
+from albums import Person
 from safetensors.torch import load_file
 
 import varicap
@@ -114,6 +115,17 @@ def test_a_reviewed_folder_opens_as_it_was_left(kind):
     out = None if kind == "txt" else Path(f"reviewed/captions.{kind}")
     album = Album(Path("reviewed", kind), out)
     assert [{key: album.entry(id_)[key] for key in expected[0]} for id_ in album.scan()] == expected
+
+
+@pytest.mark.parametrize("kind", ["txt", "csv"])
+def test_its_reviews_outlast_a_job_and_then_keep_to_their_text(kind):
+    folder, out = Path("reviewed", kind), None if kind == "txt" else Path("reviewed/captions.csv")
+    varicap.load("vat").caption(folder, out=out, sidecars=not out, overwrite=True)
+    entry = Person(folder, out).sees("b.png")
+    assert (entry["state"], entry["captions"][0]) == ("reviewed", 'A "red", round café sign.')
+    path = out or folder / "b.txt"
+    path.write_bytes(path.read_bytes().replace(b"round", b"flat"))
+    assert Person(folder, out).sees("b.png")["state"] == "captioned"
 
 
 def test_a_newer_run_is_refused():

@@ -8,7 +8,7 @@ import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
 from varicap.decoding.table import DECODERS
-from varicap.jobs.caption_file import write_captions
+from varicap.stores.caption_file import write_captions
 from varicap.text.readers import read_captions
 
 

@@ -3,6 +3,7 @@ import pytest
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
+from varicap.data import scenes
 from varicap.workflows import demo
 
 
@@ -18,10 +19,17 @@ def test_the_demo_at_a_small_size(tmp_path, monkeypatch, capsys):
         assert float(cider) > 0
     assert "generated" in out and "varicap prepare" in out
     page = tmp_path / "study" / "report.html"
-    assert out.rstrip().endswith(str(page)) and "data:image/jpeg" in page.read_text()
+    assert out.rstrip().endswith(str(page)) and 'src="../scenes/test-' in page.read_text()
     assert "Generated references" in page.read_text() and "People" not in page.read_text()
     with pytest.raises(VaricapError, match="earlier demo"):
         varicap.demo(out=tmp_path)
+
+
+def test_no_scene_is_in_two_splits(tmp_path, monkeypatch):
+    monkeypatch.setattr(scenes, "_SHAPES", scenes._SHAPES[:1])  # so that draws often repeat
+    scenes.draw_scenes(tmp_path, {"train": 300, "test": 100})
+    train, test = ({p.read_bytes() for p in tmp_path.glob(f"{s}-*")} for s in ("train", "test"))
+    assert len(test) > 90 and not train & test
 
 
 def test_the_demo_keeps_out_of_other_files(tmp_path):

@@ -2,16 +2,21 @@
 
 import hashlib
 import json
+import re
 import shutil
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import runs
+import tiny_image_text
 import tiny_pretrained
 from huggingface_hub import ModelCard
 from local_server import serving
 
 import varicap
+from varicap.runs.run import Run
 
 COMMIT = "c" * 40
 
@@ -66,6 +71,35 @@ def test_a_model_on_the_hub_captions_as_its_folder_does(kind, trained, scenes, t
             )
             assert json.loads(runs.finish(process)[0]) == expected
             assert bool(asked) == first and not any(each.endswith(".bin") for each in asked)
+
+
+@pytest.mark.parametrize("kind", ["scratch", "pretrained"])
+def test_a_run_names_no_path_or_host_and_moves_with_its_folders(kind, scenes, tmp_path):
+    project = shutil.copytree(scenes.parent, tmp_path / "project")
+    own = {"model": str(tiny_pretrained.save(project / "blip", "blip"))}
+    few = {"max_steps": 1, "validation_images": 2, "calibration_images": 2}
+    first, second = project / "runs/first", project / "runs/second"
+    varicap.train(
+        project / "dataset", out=first, **(runs.SMALL if kind == "scratch" else own) | few
+    )
+    match = tiny_image_text.save(project / "match", "Siglip")
+    reward = {"reward": "image-text", "image_text_model": match}
+    varicap.train(project / "dataset", init=first, out=second, batch_size=2, **reward, **few)
+    for path in filter(Path.is_file, (project / "runs").rglob("*")):
+        assert str(tmp_path).encode() not in path.read_bytes(), path
+    (events,) = (second / "tensorboard").iterdir()
+    assert re.fullmatch(r"events\.out\.tfevents[\d.]+", events.name)
+    moved = project.rename(tmp_path / "moved")
+    assert varicap.evaluate(moved / "runs/second", metrics="cider")["images"] == 12
+    varicap.train(moved / "dataset", out=moved / "runs/second", resume=True, max_steps=2)
+
+
+def test_a_path_into_the_home_folder_does_not_spell_its_name(trained, tmp_path, monkeypatch):
+    run = Run.open(shutil.copytree(trained, tmp_path / "run"))
+    monkeypatch.setenv("HOME", str(tmp_path / "someone"))
+    replace(run, dataset=str(tmp_path / "someone/data")).save()
+    assert "someone" not in (run.path / "run.json").read_text()
+    assert Run.open(run.path).dataset == str(tmp_path / "someone/data")
 
 
 def test_a_run_has_a_card_that_the_user_may_take_over(trained, scenes, tmp_path):

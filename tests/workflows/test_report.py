@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 
 import pytest
@@ -152,7 +153,10 @@ def test_a_references_file_finds_its_photos(scenes, references, tmp_path):
     (tmp_path / "sets.json").write_text(json.dumps({i: each[:2] for i, each in references.items()}))
     options = {"references": photos / "captions.json", "images": photos, "gallery": 3}
     varicap.report(tmp_path / "sets.json", out=tmp_path / "r.html", **options)
-    assert (tmp_path / "r.html").read_text().count("data:image/jpeg") == 3
+    links = re.findall(r'alt="The photo .*?" src="(.*?)"', (tmp_path / "r.html").read_text())
+    assert [(tmp_path / each).resolve().parent for each in links] == [photos.resolve()] * 3
+    varicap.report(tmp_path / "sets.json", out=tmp_path / "e.html", embed_photos=True, **options)
+    assert (tmp_path / "e.html").read_text().count("data:image/jpeg") == 3
     people = varicap.score(references=references, human=True, metrics="cider")["scores"]["cider"]
     assert float(table(tmp_path / "r.html")["People"]["CIDEr"]) == pytest.approx(people, abs=1e-3)
 

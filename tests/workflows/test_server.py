@@ -15,13 +15,14 @@ from PIL import Image
 import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.cli.main import main
+from varicap.clients.chat_server import ChatServer
 
 KEY = "sk-very-secret"
 
 
 @pytest.fixture
 def photos(tmp_path, monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("VARICAP_API_KEY", raising=False)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     (tmp_path / "photos").mkdir()
     for height in range(10, 14):
@@ -182,7 +183,7 @@ def test_replies_that_are_on_their_way_are_saved_before_the_job_stops(photos, tm
 
 
 def test_a_stopped_job_continues_and_never_shows_the_key(photos, tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("VARICAP_API_KEY", KEY)
     chat = Chat(lambda _: len(chat.answered) == 2 and refusal(401, f"Bad key {KEY}"))
     with serving(chat) as url:
         command = (
@@ -190,11 +191,35 @@ def test_a_stopped_job_continues_and_never_shows_the_key(photos, tmp_path, monke
         )
         assert main(command.split()) == 2
         told = "".join(capsys.readouterr()) + (tmp_path / "o.json.unfinished").read_text()
-        assert "OPENAI_API_KEY" in told and KEY not in told
+        assert "VARICAP_API_KEY" in told and KEY not in told
         chat.quirk = lambda _: None
         assert main(command.split()) == 0
     assert len(chat.answered) == len(json.loads((tmp_path / "o.json").read_text())) == 4
     assert chat.keys == {f"Bearer {KEY}"}
+
+
+def test_openais_credentials_go_to_no_other_server(photos, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gateway: {KEY}\nauthorization: Bearer {KEY}")
+    chat, heard = Chat(), []
+    assert caption(lambda http, body: heard.append(str(http.headers)) or chat(http, body), photos)
+    assert KEY not in "".join(heard) and chat.keys == {"Bearer none"}
+
+
+@pytest.mark.parametrize(
+    ("url", "key"),
+    [
+        ("https://api.openai.com/v1", "openai's"),
+        ("https://eu.api.openai.com/v1", "openai's"),
+        ("http://api.openai.com/v1", "own"),
+        ("https://api.openai.com.example/v1", "own"),
+    ],
+)
+def test_which_key_a_server_would_get(url, key, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "openai's")
+    monkeypatch.setenv("VARICAP_API_KEY", "own")
+    assert ChatServer(url, "m", "model").redacted_message(key) == "[key]"  # nothing is sent
 
 
 def test_mistakes(photos):

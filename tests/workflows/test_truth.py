@@ -17,7 +17,7 @@ import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.captioning.presets import SHORTLIST
 from varicap.cli.main import main
-from varicap.jobs.caption_file import read_captions_file
+from varicap.stores.caption_file import read_captions_file
 
 CAPTIONS = {"red": ["a red box", "=a Blue box\u202e"], "green": ["a green box"]}
 VERDICTS = [

@@ -29,7 +29,7 @@ class Judge(ABC):
         try:
             verdicts = self.check(photo, captions)
         except ItemError as error:
-            raise ItemError(f"Cannot judge {name}: {error}") from error
+            raise type(error)(f"Cannot judge {name}: {error}") from error
         return [Verdict(round(truth, 3), list(doubts)) for truth, doubts in verdicts]
 
     def reads(self, captions: Sequence[str]) -> bool:

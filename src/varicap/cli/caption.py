@@ -9,7 +9,7 @@ from varicap.cli.output import print_sets
 from varicap.data.photos import photos_at
 from varicap.decoding.table import DECODERS
 from varicap.errors import VaricapError
-from varicap.jobs.caption_file import check_captions_file
+from varicap.stores.caption_file import check_captions_file
 from varicap.workflows.caption import CaptionOptions, load
 from varicap.writers.options import LoadOptions
 

@@ -12,8 +12,8 @@ from varicap.errors import VaricapError, counted
 from varicap.progress import printable
 
 if TYPE_CHECKING:
-    from varicap.jobs.caption_file import CaptionResult
     from varicap.jobs.job import JobReport
+    from varicap.stores.caption_file import CaptionResult
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_table, print_text
-from varicap.files import write_json
+from varicap.files import rewriting, write_json
 from varicap.ownership import reserved
 from varicap.processes import ProcessGroup
 from varicap.workflows import score as workflow
@@ -65,7 +65,7 @@ def with_per_image_file(
         return work()
     with group.holding(reserved(path, overwrite=overwrite)):
         result = work()
-        group.on_main(lambda: write_json(path, result))
+        group.on_main(lambda: write_json(path, result, way=rewriting))
     del result["per_image"]
     return result
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import openai
 
 from varicap.clients.chat import ChatRequest, ServerAbilities, Usage
-from varicap.errors import ItemError, VaricapError
+from varicap.errors import ItemError, ServerError, ServerItemError, VaricapError
 
 _RETRIES = 6  # by the client, with growing pauses and the server's own Retry-After
 _SECONDS_FOR_A_REPLY = 600
@@ -36,19 +36,24 @@ class ChatServer:
             raise VaricapError("A server must be an address such as http://localhost:8000/v1.")
         if parts.username or parts.query:  # they would end up in messages and journals
             raise VaricapError(
-                "A server's address takes no login or query. Put a key in OPENAI_API_KEY."
+                "A server's address takes no login or query. Put a key in VARICAP_API_KEY."
             )
         self.url = url.rstrip("/") + ("" if parts.path.strip("/") else "/v1")
         self.model, self._option = model, option
-        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
+        is_openai = parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")
+        # VARICAP_API_KEY may be set for another server, so OpenAI's own key comes first there.
+        variables = ["OPENAI_API_KEY"] * is_openai + ["VARICAP_API_KEY"]
+        self._variable = next((name for name in variables if os.environ.get(name)), variables[0])
+        self._key = os.environ.get(self._variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise VaricapError("OPENAI_API_KEY holds characters that no key has. Set it again.")
+            raise VaricapError(f"{self._variable} holds characters that no key has. Set it again.")
         self._client = openai.OpenAI(
             base_url=self.url,
             api_key=self._key or _NO_KEY,
             max_retries=_RETRIES,
             timeout=openai.Timeout(_SECONDS_FOR_A_REPLY, connect=10),
         )
+        self._headers = {} if is_openai else self._without_openais_headers()
         self.abilities, self._has_answered = ServerAbilities(), False
 
     def ask(self, request: ChatRequest, usage: Usage) -> list[Any]:
@@ -59,13 +64,16 @@ class ChatServer:
             fields = abilities.fields(request)
             try:
                 reply = self._client.chat.completions.create(
-                    model=self.model, messages=messages, extra_body=fields
+                    model=self.model,
+                    messages=messages,
+                    extra_body=fields,
+                    extra_headers=self._headers,
                 )
                 break
             except openai.APIStatusError as error:
                 abilities = self._simpler(abilities, fields, error)
             except openai.APIError as error:
-                raise VaricapError(
+                raise ServerError(
                     f"Cannot reach {self.url} ({self.redacted_message(error.__cause__ or error)}). "
                     "Check that the server is running. The same job then continues."
                 ) from None
@@ -75,7 +83,7 @@ class ChatServer:
         if not isinstance(choices := getattr(reply, "choices", None), list):
             told = getattr(reply, "error", None)
             detail = f" ({self.redacted_message(told)})" if told else ""
-            raise ItemError(f"{self.url} doesn't answer as a chat server does{detail}.")
+            raise ServerItemError(f"{self.url} doesn't answer as a chat server does{detail}.")
         usage.add(reply)
         n, known = fields.get("n", 1), self.abilities  # which other threads may have lowered
         limits = [abilities.most_choices, known.most_choices]
@@ -91,6 +99,14 @@ class ChatServer:
         text = text.replace(self._key, "[key]") if self._key else text
         return " ".join(re.sub(r"base64,[\w+/=]+", "...", text).split())[:300]
 
+    def _without_openais_headers(self) -> dict[str, Any]:
+        """The client fills its headers from variables of its own, such as OPENAI_ORG_ID."""
+        plain = ("accept", "content-type", "user-agent")
+        names = (name for name in self._client.default_headers if name.lower() not in plain)
+        return dict.fromkeys(names, openai.omit) | {
+            "Authorization": f"Bearer {self._key or _NO_KEY}"
+        }
+
     def _simpler(
         self, abilities: ServerAbilities, sent: dict[str, Any], error: openai.APIStatusError
     ) -> ServerAbilities:
@@ -98,14 +114,14 @@ class ChatServer:
         status, message = error.status_code, self.redacted_message(error)
         cause = f"{self.url} answered {status} ({message})."
         if status in (401, 403):
-            raise VaricapError(
-                f"{cause} Check the key in the environment variable OPENAI_API_KEY."
+            raise ServerError(
+                f"{cause} Check the key in the environment variable {self._variable}."
             ) from None
         if status in (404, 405):
             remedy = "and that {server} ends as the server asks, often in /v1"
-            raise VaricapError(cause, f"check {{{self._option}}}, {remedy}") from None
+            raise ServerError(cause, f"check {{{self._option}}}, {remedy}") from None
         if status < 500 and status not in _BAD_REQUEST:
-            raise VaricapError(f"{cause} The same job continues once it is well.") from None
+            raise ServerError(f"{cause} The same job continues once it is well.") from None
         named = (
             n for n, words in _FIELD_NAMES.items() if n in sent and re.search(words, message, re.I)
         )
@@ -115,4 +131,4 @@ class ChatServer:
         may_guess = status < 500 and (not self._has_answered or abilities != self.abilities)
         if (field or may_guess) and (simpler := abilities.without(field, sent)):
             return simpler
-        raise ItemError(cause) from None
+        raise (ItemError if status < 500 else ServerItemError)(cause) from None

@@ -73,8 +73,8 @@ def load_photo(photo: Photo, name: object = None) -> Image.Image:
         return _to_rgb(_upright(opened))
 
 
-def thumbnail(path: Path, side: int) -> bytes:
-    with _opened(path, path) as opened:
+def thumbnail(source: Photo, side: int, name: object = None) -> bytes:
+    with _opened(source, source if name is None else name) as opened:
         opened.draft(None, (side, side))
         photo = _to_rgb(_upright(opened))
     return _shrink_to_jpeg(photo, side, quality=82)

@@ -54,10 +54,14 @@ def draw_scenes(folder: Path, splits: dict[str, int], seed: int = 0) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     chance = random.Random(seed)
     images = []
+    splits_of: dict[object, str] = {}
     for split, count in splits.items():
         for number in range(count):
-            background = chance.choice(list(_BACKGROUNDS))
-            shapes = [_random_shape(chance, cell) for cell in chance.sample(range(GRID**2), 2)]
+            while True:  # no scene is in two splits
+                background = chance.choice(list(_BACKGROUNDS))
+                shapes = [_random_shape(chance, cell) for cell in chance.sample(range(GRID**2), 2)]
+                if splits_of.setdefault((background, frozenset(shapes)), split) == split:
+                    break
             name = f"{split}-{number:04}.png"
             _draw(shapes, background).save(folder / name)
             sentences = [

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from varicap.captioning.pipeline import Item, Key, Result
 from varicap.errors import ItemError, VaricapError, counted, warn
-from varicap.jobs.caption_file import CaptionResult
 from varicap.progress import progress, say
+from varicap.stores.caption_file import CaptionResult
 
 
 class Destination(ExitStack):

@@ -11,10 +11,10 @@ from typing_extensions import TypedDict
 from varicap.captioning.pipeline import Key
 from varicap.errors import VaricapError, counted
 from varicap.files import atomic, digest_of_file, read_stored, writing_to
-from varicap.jobs.caption_file import CaptionResult
 from varicap.jobs.job import Destination
 from varicap.ownership import reserved
 from varicap.progress import say
+from varicap.stores.caption_file import CaptionResult
 
 _OPENING = b'{"model": '
 

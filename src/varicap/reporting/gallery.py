@@ -1,8 +1,11 @@
 """Photos with each system's captions beside people's."""
 
+import base64
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
@@ -24,13 +27,18 @@ class CaptionSet:
 @dataclass(frozen=True)
 class GalleryItem:
     image: str
-    jpeg: bytes | None
+    photo: str | None  # its address
     in_view: list[CaptionSet]
     folded: list[CaptionSet]
 
 
-def build_gallery(comparison: Comparison, count: int) -> list[GalleryItem]:
-    """Images spread evenly over those that were captioned, so that none is picked for its looks."""
+def build_gallery(
+    comparison: Comparison, count: int, linked_from: Path | None
+) -> list[GalleryItem]:
+    """Images spread evenly over those that were captioned, so that none is picked for its looks.
+
+    Their photos are embedded, unless they are `linked_from` a page's folder.
+    """
     written = {name: s.seeds[0].captions for name, s in comparison.systems.items()}
     images = list(next(filter(None, written.values()), {}))
     # The first figure's systems, with the last point standing for each curve.
@@ -44,7 +52,9 @@ def build_gallery(comparison: Comparison, count: int) -> list[GalleryItem]:
         in_view = [_marked(comparison.people_name, people)] if people else []
         in_view += [each for each in sets if each.system in featured]
         folded = [each for each in sets if each.system not in featured]
-        items.append(GalleryItem(image, _thumbnail(comparison.photos.get(image)), in_view, folded))
+        path = comparison.photos.get(image)
+        photo = _address(path, linked_from) if path else None
+        items.append(GalleryItem(image, photo, in_view, folded))
     return items
 
 
@@ -53,11 +63,13 @@ def _marked(system: str, captions: Sequence[str]) -> CaptionSet:
     return CaptionSet(system, [(text, words[i] in words[:i]) for i, text in enumerate(captions)])
 
 
-def _thumbnail(path: Path | None) -> bytes | None:
-    if path is None:
-        return None
+def _address(photo: Path, linked_from: Path | None) -> str | None:
     try:
-        return thumbnail(path, _THUMBNAIL_SIDE)
-    except VaricapError as error:
+        jpeg = thumbnail(photo, _THUMBNAIL_SIDE)
+        if linked_from:
+            way = os.path.relpath(photo.parent.resolve() / photo.name, linked_from.resolve())
+            return quote(os.fsencode(Path(way).as_posix()))
+    except (VaricapError, ValueError) as error:  # there is no way between two Windows drives
         warn(f"The gallery shows captions without their photo. {error}")
         return None
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

@@ -1,4 +1,4 @@
-"""One self-contained HTML page, with its tables and figures as files in a folder beside it."""
+"""One HTML page, with its tables and figures as files in a folder beside it."""
 
 import base64
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from varicap.errors import VaricapError
-from varicap.files import atomic, slug
+from varicap.files import rewriting, slug
 from varicap.ownership import FolderKind, check_folder, check_output_file, mark, remove
 from varicap.progress import printable
 from varicap.reporting.gallery import build_gallery
@@ -39,7 +39,9 @@ def check_destination(page: Path, *, overwrite: bool) -> None:
     check_folder(files_folder(page), _REPORT)
 
 
-def write_report(comparison: Comparison, page: Path, gallery: int) -> list[Path]:
+def write_report(
+    comparison: Comparison, page: Path, gallery: int, *, embed_photos: bool
+) -> list[Path]:
     """Returns the files beside the page."""
     tables, (planes, trajectories) = build_tables(comparison), _plots(comparison)
     texts = {plot.file: plot.svg for plot in (*planes, *trajectories)}
@@ -54,7 +56,7 @@ def write_report(comparison: Comparison, page: Path, gallery: int) -> list[Path]
         has_curve=any("temperature" in (s.labels.curve or "") for s in comparison.systems.values()),
         trajectories=trajectories,
         tables=tables,
-        gallery=build_gallery(comparison, gallery),
+        gallery=build_gallery(comparison, gallery, None if embed_photos else page.parent),
         version=__version__,
     )
 
@@ -98,10 +100,10 @@ def _plots(comparison: Comparison) -> tuple[list[Plot], list[Plot]]:
     return planes, trajectories
 
 
-def _base64(data: bytes | str) -> str:
-    return base64.b64encode(data.encode() if isinstance(data, str) else data).decode()
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
 
 
 def _write(path: Path, text: str) -> None:
-    with atomic(path) as partial:
+    with rewriting(path) as partial:
         partial.write_text(printable(text), encoding="utf-8")

@@ -27,11 +27,12 @@ from varicap.options import lookup
 from varicap.ownership import FolderKind, remove
 from varicap.plugins import PluginError
 from varicap.runs.checkpoints import load_checkpoint
+from varicap.runs.places import with_absolute_paths, with_portable_paths
 from varicap.selection.function_words import usual_self_cider
 from varicap.version import __version__
 
 Checkpoint = Literal["best", "last"]
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "run.json"
 FREQUENCIES = "frequencies.npz"
 CALIBRATIONS = "calibrations.json"
@@ -93,6 +94,8 @@ class Run:
         folder = Path(path)
         stored = read_manifest(folder / MANIFEST, "run", FORMAT_VERSION)
         as_stored(stored, _Manifest, folder / MANIFEST, _COPY_AGAIN)
+        if stored["format_version"] > 1:
+            stored = with_absolute_paths(stored, folder)
         history = _History.__annotations__
         try:
             blueprint = Blueprint(
@@ -116,7 +119,8 @@ class Run:
         model["encoder"] = self.blueprint.encoder and self.blueprint.encoder.to_json()
         stored = {"format_version": FORMAT_VERSION, "varicap_version": __version__}
         stored |= {"model": model.pop("name"), "model_options": model.pop("options"), **model}
-        write_json(self.path / MANIFEST, stored | {key: getattr(self, key) for key in history})
+        stored |= {key: getattr(self, key) for key in history}
+        write_json(self.path / MANIFEST, with_portable_paths(stored, self.path))
 
     @cached_property
     def frequencies(self) -> DocumentFrequencies:

@@ -1,37 +1,47 @@
 """A folder of photos under review. Its caption files are the truth, and may change at any time."""
 
 import hashlib
-import json
-import os
+import re
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from varicap.data.photos import photos_under
-from varicap.errors import VaricapError
-from varicap.files import writing_to
+from varicap.data.photos import photos_under, thumbnail
+from varicap.errors import ItemError, VaricapError
+from varicap.files import FileStamp, real_path, stamp_of
 from varicap.progress import printable
-from varicap.server.stores import FileStore, SidecarStore, inside
-from varicap.text.caption import Verdict
+from varicap.stores.caption_file import check_captions_file
+from varicap.stores.file_store import FileStore
+from varicap.stores.notes import Facts
+from varicap.stores.store import Store
+from varicap.stores.text_store import TextStore, inside
 
-NOTES = ".varicap-review.jsonl"  # what captions can't hold, such as who is reviewed
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\ufeff]")  # a file would not give these back
 
 
 class Entry(TypedDict):
-    id: str
+    id: str  # of no photo in any other folder or captions file
     name: str
     captions: list[str]
-    version: str  # changes with the captions
+    version: str  # the picture's, a dash, and the captions'
     state: str  # uncaptioned, captioned, reviewed, or unreadable
     agreement: float | None
     judge: str | None  # the signature of the one that gave the verdicts
     verdicts: dict[str, tuple[float, list[str]]]  # by caption
     problem: str | None
+
+
+class Finding(NamedTuple):
+    """What a model made of a photo, when it was as `entry` has it."""
+
+    entry: Entry
+    captions: list[str]
+    facts: Facts
 
 
 class ConflictError(Exception):
@@ -43,100 +53,133 @@ class Album:
     def __init__(self, folder: Path, out: Path | None) -> None:
         if not folder.is_dir():
             raise VaricapError(f"{folder} is not a folder. Name the folder of the photos.")
-        self.folder = folder.resolve()
-        self._store = FileStore(folder, out) if out else SidecarStore(self.folder)
+        if out:
+            check_captions_file(out, overwrite=True)
+        self.folder, self._as_given = folder.resolve(), folder
+        self._identity = str(self.folder), out and str(out.resolve())
+        self.store: Store = FileStore(out) if out else TextStore(self.folder)
         self._lock = threading.RLock()
         self._listing: list[str] | None = None
-        self._names: dict[str, str] = {}  # by id
-        self._notes: dict[str, dict[str, Any]] = {}
-        with suppress(OSError, VaricapError):
-            for line in inside(self.folder, self.folder / NOTES).read_bytes().split(b"\n"):
-                with suppress(ValueError, TypeError, KeyError):  # a line that a kill cut short
-                    note = dict(json.loads(line))
-                    self._notes.setdefault(note.pop("photo"), {}).update(note)
+        self._photos: dict[str, tuple[str, Path]] = {}  # by id, each one's name and path
+        self._damaged: dict[tuple[str, FileStamp | None], str] = {}
 
     def scan(self) -> list[str]:
         """The ids of the photos that are in the folder now."""
         listing = photos_under(self.folder)
         with self._lock:
+            photos = self._photos
             if listing != self._listing:
                 parents = {(self.folder / name).parent for name in listing}
                 own = {each for each in parents if each.resolve().is_relative_to(self.folder)}
-                names = [name for name in listing if self._is_own(self.folder / name, own)]
-                self._store.locate(names)
-                self._names = {_digest(name): name for name in names}
-                self._listing = listing
-            return list(self._names)
+                names = (name for name in listing if self._is_own(self.folder / name, own))
+                photos = {_digest((self._identity, n)): (n, self._as_given / n) for n in names}
+            self.store.locate([path for _, path in photos.values()])
+            self._photos, self._listing = photos, listing
+            return list(photos)
 
     def photo(self, key: str) -> Path:
-        return inside(self.folder, self.folder / self._name(key))
+        return inside(self.folder, self._find(key)[1])
+
+    def thumbnail(self, key: str, side: int) -> bytes:
+        path = self.photo(key)
+        stamp = stamp_of(path)
+        try:
+            return thumbnail(path, side)
+        except ItemError as error:
+            self._damaged[key, stamp] = printable(str(error))
+            raise
 
     def entry(self, key: str) -> Entry:
         with self._lock:
-            name, problem = self._name(key), None
+            name, photo = self._find(key)
+            stamp = stamp_of(photo)
+            captions, facts, problem = [], Facts(), self._damaged.get((key, stamp))
             try:
-                captions = self._store.read(name)
-            except (VaricapError, OSError) as error:
-                captions, problem = [], printable(str(error))
-            note = self._notes.get(name, {})
-        verdicts = note["verdicts"] if isinstance(note.get("verdicts"), dict) else {}
-        state = "reviewed" if note.get("reviewed") else "captioned" if captions else "uncaptioned"
+                captions = self.store.read(photo)
+                facts = self.store.facts(photo, captions)
+            except VaricapError as error:
+                problem = printable(str(error))
+        verdicts = facts["verdicts"] if isinstance(facts.get("verdicts"), dict) else {}
+        state = "reviewed" if facts.get("reviewed") else "captioned" if captions else "uncaptioned"
         return Entry(
             id=key,
             name=printable(name),
             captions=captions,
-            version=_digest(captions),
+            version=f"{_digest(stamp and stamp[:2])}-{_digest(captions)}",
             state="unreadable" if problem else state,
-            agreement=note.get("agreement"),
-            judge=note.get("judge"),
+            agreement=facts.get("agreement"),
+            judge=facts.get("judge"),
             verdicts={each: verdicts[each] for each in captions if each in verdicts},
             problem=problem,
         )
 
-    def save(self, key: str, captions: list[str], version: str, *, reviewed: bool) -> Entry:
-        """A person's edit of the captions that had `version`."""
-        captions = [text for each in captions if (text := " ".join(each.split()))]
-        with self._lock:
+    def entries(self, keys: Sequence[str]) -> list[Entry]:
+        """Of those that are still there."""
+        found = []
+        for key in keys:
+            with self._lock:
+                found += [self.entry(key)] if key in self._photos else []
+        return found
+
+    def save(self, key: str, captions: list[str], version: str) -> Entry:
+        """A person's edit, or approval, of the photo and the captions that had `version`."""
+        photo = self._find(key)[1]
+        with self._lock, self.store.changing(photo):
+            if not photo.exists():
+                raise _gone()
             current = self.entry(key)
             if current["problem"]:
                 raise VaricapError(current["problem"])
-            if current["captions"] != captions:
-                if current["version"] != version:
-                    raise ConflictError(current)
-                self._store.write(self._name(key), captions)
-            self._note(key, reviewed=reviewed)
+            captions = _edited(current["captions"], captions)
+            is_changed = captions != current["captions"]
+            # A save that is sent again, after its answer was lost, has the old captions' version.
+            compared = None if is_changed else version.find("-")
+            if current["version"][:compared] != version[:compared]:
+                raise ConflictError(current)
+            if captions and (is_changed or current["state"] != "reviewed"):
+                self.store.note(photo, captions, Facts(reviewed=True))
+            if is_changed:
+                self.store.write({photo: captions})
             return self.entry(key)
 
-    def fill(self, key: str, captions: list[str], agreement: float) -> None:
-        """A model's captions, unless the photo has got some meanwhile."""
+    def fill(self, findings: Sequence[Finding]) -> None:
+        """Of photos that share a file, or of one. Whatever has changed meanwhile stays as it is."""
         with self._lock:
-            if self.entry(key)["state"] == "uncaptioned":
-                self._store.write(self._name(key), captions)
-                self._note(key, agreement=round(agreement, 1))
-
-    def note_verdicts(self, key: str, judge: str, verdicts: Mapping[str, Verdict]) -> None:
-        with self._lock:
-            self._note(key, judge=judge, verdicts=dict(verdicts))
+            known = [each for each in findings if each.entry["id"] in self._photos]
+            photos = [self._photos[each.entry["id"]][1] for each in known]
+            with self.store.changing(photos[0]) if photos else nullcontext():
+                new: dict[Path, list[str]] = {}
+                for photo, (entry, captions, facts) in zip(photos, known, strict=True):
+                    if self.entry(entry["id"])["version"] == entry["version"]:
+                        self.store.note(photo, captions, facts)
+                        new |= {} if entry["captions"] else {photo: captions}
+                if new:
+                    self.store.write(new)
 
     def _is_own(self, path: Path, folders: set[Path]) -> bool:
         if path.parent not in folders:
             return False
-        return not path.is_symlink() or path.resolve().is_relative_to(self.folder)
+        return not path.is_symlink() or real_path(path).is_relative_to(self.folder)
 
-    def _name(self, key: str) -> str:
-        if key not in self._names and key not in self.scan():
-            raise HTTPException(404, "This photo is no longer in the folder.")
-        return self._names[key]
+    def _find(self, key: str) -> tuple[str, Path]:
+        with self._lock:
+            if key not in self._photos and key not in self.scan():
+                raise _gone()
+            return self._photos[key]
 
-    def _note(self, key: str, **facts: object) -> None:
-        note = self._notes.setdefault(name := self._name(key), {})
-        if facts.items() <= note.items():
-            return
-        with writing_to(path := inside(self.folder, self.folder / NOTES)), path.open("a") as file:
-            file.write("\n" + json.dumps({"photo": name, **facts}))
-            file.flush()
-            os.fsync(file.fileno())
-        note.update(facts)
+
+def _edited(old: list[str], sent: list[str]) -> list[str]:
+    """A page trims what it shows. A caption that is otherwise the same keeps its spelling."""
+    spelled = {tuple(each.strip().splitlines()): each for each in reversed(old)}
+    shown = [tuple(each.strip().splitlines()) for each in sent if each.strip()]
+    if shown == [tuple(each.strip().splitlines()) for each in old if each.strip()]:
+        return old
+    texts = (spelled.get(lines) or _NOT_TEXT.sub("", " ".join(lines)).strip() for lines in shown)
+    return list(filter(None, texts))
+
+
+def _gone() -> HTTPException:
+    return HTTPException(404, "This photo is not in the folder that is now served.")
 
 
 def _digest(value: object) -> str:

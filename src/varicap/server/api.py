@@ -1,10 +1,13 @@
 """The routes that programs may rely on."""
 
 import asyncio
-from typing import Annotated, Literal
+from collections import Counter
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, UploadFile
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi import APIRouter, Query, Request, UploadFile
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.datastructures import FormData, QueryParams
 
 from varicap.captioning.presets import DEFAULT_COUNT, DIVERSITY, DIVERSITY_HELP
 from varicap.errors import spelling_options
@@ -37,6 +40,10 @@ class CaptionSet(BaseModel):
     )
 
 
+class Refusal(BaseModel):
+    detail: str = Field(description="The cause, and what to do about it.")
+
+
 def as_parameter(name: str, value: str) -> str | None:
     if name not in CaptionOptions.model_fields:
         return None
@@ -45,32 +52,48 @@ def as_parameter(name: str, value: str) -> str | None:
 
 def api_routes(worker: Worker) -> APIRouter:
     router = APIRouter(prefix="/api")
-    loading = {"description": "The model is loading, or could not be loaded."}
+    loading = {503: "The model is loading, or could not be loaded."}
+    refusals = {
+        400: "The file is no photo, or an option doesn't suit the model.",
+        413: f"The upload is over {MAX_UPLOAD_BYTES >> 20} MiB.",
+        422: "The photo is missing, or an option is unknown or out of its range.",
+        429: f"{MOST_WAITING} requests are waiting already.",
+        502: "The server that runs the model or the judge has failed.",
+    }
 
-    @router.get("/health", responses={503: loading})
+    @router.head("/health", include_in_schema=False)
+    @router.get("/health", responses=_described(loading))
     async def health() -> dict[str, str]:
         """Answers 200 once the model is ready."""
         worker.check_ready()
         return {"status": "ready"}
 
     @router.post(
-        "/captions",
-        response_model_exclude_none=True,
-        responses={
-            400: {"description": "The file is no photo, or an option doesn't suit the model."},
-            413: {"description": f"The upload is over {MAX_UPLOAD_BYTES >> 20} MiB."},
-            429: {"description": f"{MOST_WAITING} requests are waiting already."},
-            503: loading,
-        },
+        "/captions", response_model_exclude_none=True, responses=_described(refusals | loading)
     )
     async def captions(
-        photo: UploadFile, options: Annotated[CaptionOptions, Query()]
+        request: Request, photo: UploadFile, options: Annotated[CaptionOptions, Query()]
     ) -> CaptionSet:
-        """The captions that `varicap caption` gives the photo with the same options."""
-        keywords = options.model_dump()
+        """The captions that `varicap caption` gives the photo. Options may be form fields too."""
+        keywords = _with_form(request.query_params, await request.form()).model_dump()
         with spelling_options(as_parameter):
             work = worker.submit(lambda model: model.caption(photo.file, scores=True, **keywords))
         (result,) = await asyncio.wrap_future(work)
         return CaptionSet.model_validate(result)
 
     return router
+
+
+def _with_form(query: QueryParams, form: FormData) -> CaptionOptions:
+    given = Counter(name for name, _ in (*query.multi_items(), *form.multi_items()))
+    if twice := [name for name, times in given.items() if times > 1]:
+        raise RequestValidationError([{"loc": ("body", twice[0]), "msg": "It is given twice"}])
+    try:
+        return CaptionOptions.model_validate({**query} | {k: form[k] for k in form if k != "photo"})
+    except ValidationError as error:
+        errors = [each | {"loc": ("body", *each["loc"])} for each in error.errors()]
+        raise RequestValidationError(errors) from None
+
+
+def _described(causes: dict[int, str]) -> dict[int | str, dict[str, Any]]:
+    return {status: {"description": cause, "model": Refusal} for status, cause in causes.items()}

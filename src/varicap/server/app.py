@@ -1,5 +1,7 @@
 """The application: its routes, its files, and how mistakes are answered."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from fastapi import FastAPI, Request
@@ -7,10 +9,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from varicap.errors import VaricapError
+from varicap.errors import ServerError, VaricapError
 from varicap.progress import printable
 from varicap.server.album import Album, ConflictError
 from varicap.server.api import api_routes
+from varicap.server.background import Background
 from varicap.server.guard import Guard
 from varicap.server.page_routes import page_routes
 from varicap.server.worker import Worker
@@ -18,16 +21,29 @@ from varicap.version import __version__
 
 
 def build_app(worker: Worker, album: Album | None, model_name: str, token: str | None) -> FastAPI:
+    background = Background(album, worker) if album else None
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            if background:
+                background.close()
+
     # FastAPI's own pages of documentation load scripts from the network.
-    app = FastAPI(title="varicap", version=__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="varicap", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan
+    )
     app.include_router(api_routes(worker))
-    app.include_router(page_routes(worker, album, model_name))
+    app.include_router(page_routes(worker, album, background, model_name))
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     app.add_middleware(Guard, token=token)
 
     @app.exception_handler(VaricapError)
     def mistake(_: Request, error: VaricapError) -> JSONResponse:
-        return JSONResponse({"detail": printable(str(error))}, 400)
+        status = 502 if isinstance(error, ServerError) else 400
+        return JSONResponse({"detail": printable(str(error))}, status)
 
     @app.exception_handler(RequestValidationError)
     def bad_option(_: Request, error: RequestValidationError) -> JSONResponse:
@@ -36,7 +52,7 @@ def build_app(worker: Worker, album: Album | None, model_name: str, token: str |
 
     @app.exception_handler(ConflictError)
     def conflict(_: Request, error: ConflictError) -> JSONResponse:
-        cause = "The captions have been changed elsewhere."
+        cause = "The photo or its captions have been changed elsewhere."
         return JSONResponse({"detail": cause, "current": error.current}, 409)
 
     return app

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,9 +14,10 @@ from starlette.exceptions import HTTPException
 from varicap.data.photos import load_photo
 from varicap.errors import ItemError
 from varicap.progress import printable
-from varicap.server.album import Album, Entry
+from varicap.server.album import Album, Entry, Finding
 from varicap.server.pools import PhotoPool
 from varicap.server.worker import Worker
+from varicap.stores.notes import Facts
 from varicap.text.caption import Verdict
 from varicap.threads import in_this_context
 
@@ -36,6 +39,8 @@ class Background:
     def __init__(self, album: Album, worker: Worker) -> None:
         self._album, self._worker = album, worker
         self._stopping, self._starting = threading.Event(), threading.Lock()
+        self._findings: list[Finding] = []  # that wait to be stored together
+        self._storing = threading.Lock()
         self.finished: list[str] = []  # the ids of all that it has done, in order
         self.progress = Progress()
 
@@ -44,7 +49,7 @@ class Background:
         with self._starting:
             self._stopping.clear()
             if not self.progress.running:
-                entries = map(self._album.entry, self._album.scan())
+                entries = self._album.entries(self._album.scan())
                 keys = [each["id"] for each in entries if self._is_due(each)]
                 self.progress = Progress(running=bool(keys), total=len(keys))
                 run = partial(in_this_context(self._run), keys, n, diversity)
@@ -53,19 +58,32 @@ class Background:
     def stop(self) -> None:
         self._stopping.set()
 
+    def close(self) -> None:
+        """The server is ending, and what the model has done must not end with it."""
+        self.stop()
+        self._store_findings()
+
     def _run(self, keys: list[str], n: int, diversity: float) -> None:
-        started, progress = time.monotonic(), self.progress
+        started = stored = time.monotonic()
+        progress = self.progress
         try:
             for done, key in enumerate(keys, 1):
                 if self._stopping.is_set():
                     break
-                self._finish(key, n, diversity)
+                with self._skipping():
+                    self._look_at(key, n, diversity)
+                if time.monotonic() - stored >= self._album.store.seconds_between_writes:
+                    self._store_findings()
+                    stored = time.monotonic()
                 progress.done = done
                 progress.seconds_left = (time.monotonic() - started) / done * (len(keys) - done)
         except Exception as error:  # the page must say why, whatever it was
             progress.error = printable(str(error))
-        finally:
-            progress.running = False
+        try:
+            self._store_findings()
+        except Exception as error:
+            progress.error = printable(str(error))
+        progress.running = False
 
     def _is_due(self, entry: Entry) -> bool:
         judge = self._worker.judge
@@ -73,25 +91,43 @@ class Background:
         unchecked = entry["state"] == "captioned" and bool(judge) and not checked
         return unchecked or entry["state"] == "uncaptioned"
 
-    def _finish(self, key: str, n: int, diversity: float) -> None:
-        try:
-            if not self._is_due(entry := self._album.entry(key)):
-                return
-            path = self._album.photo(key)
-            if entry["captions"]:
-                check = partial(_check, path, entry["captions"])
-                verdicts = self._worker.submit(check, wait=True).result()
-            else:
-                draw = partial(PhotoPool.draw, str(path), path, (n, diversity))
+    def _look_at(self, key: str, n: int, diversity: float) -> None:
+        if not self._is_due(entry := self._album.entry(key)):
+            return
+        path, facts = self._album.photo(key), Facts()
+        if captions := entry["captions"]:
+            verdicts = self._worker.submit(partial(_check, path, captions), wait=True).result()
+        else:
+            draw = partial(PhotoPool.draw, str(path), path, (n, diversity), 0)
+            try:
                 drawn = self._worker.submit(draw, wait=True).result()
-                self._album.fill(key, chosen := drawn.choose(n, diversity), drawn.pool.agreement)
-                verdicts = {text: each for text, each in drawn.verdicts.items() if text in chosen}
-            if verdicts and self._worker.judge:
-                self._album.note_verdicts(key, self._worker.judge, verdicts)
+            except ItemError:
+                self._album.thumbnail(key, 1)  # which notes it, if the photo is at fault
+                raise
+            captions, facts["agreement"] = (
+                drawn.choose(n, diversity),
+                round(drawn.pool.agreement, 1),
+            )
+            verdicts = {text: each for text, each in drawn.verdicts.items() if text in captions}
+        if verdicts and self._worker.judge:
+            facts["judge"] = self._worker.judge
+            facts["verdicts"] = {text: (v.truth, list(v.doubts)) for text, v in verdicts.items()}
+        with self._storing:
+            self._findings += [Finding(entry, captions, facts)] if facts else []
+
+    def _store_findings(self) -> None:
+        with self._storing:
+            with self._skipping():
+                self._album.fill(self._findings)
+                self.finished += [each.entry["id"] for each in self._findings]
+            self._findings = []
+
+    @contextmanager
+    def _skipping(self) -> Iterator[None]:
+        try:
+            yield
         except (ItemError, HTTPException) as error:
             self.progress.skipped.append(printable(getattr(error, "detail", str(error))))
-            return
-        self.finished.append(key)
 
 
 def _check(path: Path, captions: list[str], model: "LoadedModel") -> dict[str, Verdict]:

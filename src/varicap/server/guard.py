@@ -12,7 +12,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_UPLOAD_BYTES = 32 << 20
 _TOO_LARGE = f"The upload is over {MAX_UPLOAD_BYTES >> 20} MiB, which is the limit. Shrink it."
-_COOKIE = "varicap-token"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors "
     "'none'",
@@ -61,10 +60,9 @@ class Guard:
     def _stop(self, request: Request) -> Response | None:
         host = request.headers.get("host", "")
         try:
-            name, origin = (
-                urlsplit(f"//{host}").hostname,
-                urlsplit(request.headers.get("origin", f"//{host}")),
-            )
+            address = urlsplit(f"//{host}")
+            name, port = address.hostname, address.port or ""
+            origin = urlsplit(request.headers.get("origin", f"//{host}"))
         except ValueError:
             return _refusal(400, "The Host or the Origin is no address.")
         if self._token is None and not is_loopback(name):
@@ -72,12 +70,13 @@ class Guard:
         if origin.netloc != host:
             return _refusal(403, "Requests from other sites are refused.")
         if self._token is not None:
+            cookie = f"varicap-token-{port}"  # cookies don't tell ports apart
             if request.url.path == "/" and self._is_token(request.query_params.get("token", "")):
                 welcome = RedirectResponse("/", 303)  # which takes the token out of the address bar
-                welcome.set_cookie(_COOKIE, self._token, httponly=True, samesite="lax")
+                welcome.set_cookie(cookie, self._token, httponly=True, samesite="lax")
                 return welcome
             bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-            if not (self._is_token(bearer) or self._is_token(request.cookies.get(_COOKIE, ""))):
+            if not (self._is_token(bearer) or self._is_token(request.cookies.get(cookie, ""))):
                 return _refusal(401, "Open the address that was printed, or send its Bearer token.")
         length = request.headers.get("content-length", "")
         return (

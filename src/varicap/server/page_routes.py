@@ -1,12 +1,13 @@
 """The routes that the page uses. They are no part of the public surface."""
 
 import asyncio
+import base64
 import json
 import secrets
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Response, UploadFile
+from fastapi import APIRouter, HTTPException, Query, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from varicap.captioning.presets import DEFAULT_COUNT, DIVERSITY
@@ -23,6 +24,7 @@ from varicap.text.tokenizer import tokenize
 
 _POOLS_KEPT = 32
 _SIDES = {"small": 320, "large": 1280}
+Seed = Annotated[int, Query(ge=0)]
 Texts = Annotated[
     list[Annotated[str, Field(max_length=MAX_CAPTION_CHARACTERS)]],
     Field(max_length=MAX_CAPTIONS_PER_IMAGE),
@@ -45,7 +47,6 @@ class Captions(BaseModel):
 
 class Edit(Captions):
     version: str
-    reviewed: bool = True
 
 
 def new_words(captions: Sequence[str]) -> list[list[str]]:
@@ -61,13 +62,18 @@ def new_words(captions: Sequence[str]) -> list[list[str]]:
     return added
 
 
-def page_routes(worker: Worker, album: Album | None, model_name: str) -> APIRouter:
+def _name(photo: UploadFile) -> str:
+    return printable(photo.filename or "that was sent")
+
+
+def page_routes(
+    worker: Worker, album: Album | None, background: Background | None, model_name: str
+) -> APIRouter:
     router = APIRouter(prefix="/page", include_in_schema=False)
     pools: dict[str, PhotoPool] = {}
-    background = Background(album, worker) if album else None
 
-    async def keep_pool(photo: Photo, name: str) -> dict[str, object]:
-        work = worker.submit(lambda model: PhotoPool.draw(name, photo, None, model))
+    async def keep_pool(photo: Photo, name: str, seed: int) -> dict[str, object]:
+        work = worker.submit(lambda model: PhotoPool.draw(name, photo, None, seed, model))
         drawn = pools[key := secrets.token_hex(8)] = await asyncio.wrap_future(work)
         for old in list(pools)[:-_POOLS_KEPT]:
             del pools[old]
@@ -85,12 +91,18 @@ def page_routes(worker: Worker, album: Album | None, model_name: str) -> APIRout
             "folder": album and printable(album.folder.name),
             "progress": background and background.progress,
             "finished": len(finished),
-            "changed": list(map(album.entry, finished[since:][-200:])) if album else [],
+            "changed": album.entries(finished[since:][-200:]) if album else [],
         }
 
+    @router.post("/pictures")
+    def picture_of_upload(photo: UploadFile) -> str:
+        """Browsers can't show every kind of photo."""
+        jpeg = thumbnail(photo.file, _SIDES["large"], _name(photo))
+        return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+
     @router.post("/pools")
-    async def pool_of_upload(photo: UploadFile) -> dict[str, object]:
-        return await keep_pool(photo.file, printable(photo.filename or "that was sent"))
+    async def pool_of_upload(photo: UploadFile, seed: Seed = 0) -> dict[str, object]:
+        return await keep_pool(photo.file, _name(photo), seed)
 
     @router.post("/pools/{key}")
     def choose(key: str, choice: Choice) -> dict[str, object]:
@@ -108,8 +120,7 @@ def page_routes(worker: Worker, album: Album | None, model_name: str) -> APIRout
 
     @router.get("/photos")
     def photos() -> Response:
-        entries = list(map(album.entry, album.scan()))
-        return Response(json.dumps(entries), media_type="application/json")
+        return Response(json.dumps(album.entries(album.scan())), media_type="application/json")
 
     @router.get("/photos/{key}")
     def entry(key: str) -> Entry:
@@ -117,18 +128,18 @@ def page_routes(worker: Worker, album: Album | None, model_name: str) -> APIRout
 
     @router.put("/photos/{key}")
     def save(key: str, edit: Edit) -> Entry:
-        return album.save(key, edit.captions, edit.version, reviewed=edit.reviewed)
+        return album.save(key, edit.captions, edit.version)
 
     @router.get("/photos/{key}/{size}.jpg")
     def picture(key: str, size: Literal["small", "large"]) -> Response:
-        jpeg = thumbnail(album.photo(key), _SIDES[size])
+        jpeg = album.thumbnail(key, _SIDES[size])
         return Response(
             jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=60"}
         )
 
     @router.post("/photos/{key}/pool")
-    async def pool_of_photo(key: str) -> dict[str, object]:
-        return await keep_pool(path := album.photo(key), printable(path.name))
+    async def pool_of_photo(key: str, seed: Seed = 0) -> dict[str, object]:
+        return await keep_pool(path := album.photo(key), printable(path.name), seed)
 
     @router.post("/captioning")
     def start(setting: Setting) -> None:

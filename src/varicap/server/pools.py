@@ -19,14 +19,19 @@ class PhotoPool(NamedTuple):
 
     @classmethod
     def draw(
-        cls, name: str, photo: Photo, setting: tuple[int, float] | None, model: "LoadedModel"
+        cls,
+        name: str,
+        photo: Photo,
+        setting: tuple[int, float] | None,
+        seed: int,
+        model: "LoadedModel",
     ) -> Self:
         """For one `setting` of the number of captions and their diversity, or else for any."""
         from varicap.jobs.photos import photo_item  # the page needn't wait for Numba
 
-        pipeline = replace(model.pipeline(), shortlist=None)
+        pipeline = replace(model.pipeline(seed), shortlist=None)
         if setting and pipeline.judge:  # which then needs to see only a shortlist
-            pipeline = replace(model.pipeline(diversity=setting[1]), n=setting[0])
+            pipeline = replace(model.pipeline(seed, diversity=setting[1]), n=setting[0])
         (result,) = pipeline([photo_item(name, photo)])
         if result.error:
             raise result.error

@@ -10,14 +10,20 @@ from varicap.plugins import is_plugin
 from varicap.runs.run import ADAPTER, CARD, CARD_MARK, Run, card_is_ours
 
 
+def _shown(model: str) -> str:
+    """With no path of this machine."""
+    return Path(model).name if Path(model).is_absolute() else model
+
+
 def write_card(run: Run, step: int, validation: Mapping[str, float]) -> None:
     if not card_is_ours(run.path):
         return
     name = run.blueprint.name
     on_hub = "/" in name and not Path(name).is_absolute()
-    shown = name if on_hub or "/" not in name else Path(name).name  # no path of this machine
     allowance = f" --allow-class {name}" if is_plugin(name) else ""
     settings = {"objective": run.objective, **run.objective_options, **run.training}
+    if model := settings.get("image_text_model"):
+        settings["image_text_model"] = _shown(model)
     lines = [
         "---",
         "library_name: varicap",
@@ -28,7 +34,8 @@ def write_card(run: Run, step: int, validation: Mapping[str, float]) -> None:
         "",
         "# An image captioner",
         "",
-        f"This is `{shown}`, trained with varicap. It gives a photo several different captions.",
+        f"This is `{_shown(name)}`, trained with varicap. It gives a photo several different "
+        "captions.",
         "",
         "```sh",
         f"varicap caption --model THIS_REPOSITORY{allowance} photo.jpg",

@@ -6,7 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 from typing_extensions import TypedDict
 
 from varicap.files import as_stored, atomic, read_stored, writing_to
@@ -44,13 +46,22 @@ class Log(ExitStack):
         kept = [record for record in read_log(run) if record["step"] <= step]
         with atomic(self._lines) as partial:
             partial.write_text("".join(json.dumps(record) + "\n" for record in kept))
-        self._events = self.enter_context(SummaryWriter(run / TENSORBOARD, purge_step=step + 1))
+        # PyTorch's own writer would put the machine's name in the file's.
+        path = run / TENSORBOARD / f"events.out.tfevents.{time.time():.6f}"
+        with writing_to(path):
+            path.parent.mkdir(exist_ok=True)
+            self._events = RecordWriter(self.enter_context(path.open("wb")))
+            self._add_event(file_version="brain.Event:2")
+            self._add_event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, kind: str, step: int, epoch: float, figures: dict[str, float]) -> None:
         record = {"kind": kind, "step": step, "epoch": epoch, "time": time.time()} | figures
         with writing_to(self._lines):
             with self._lines.open("a") as file:
                 file.write(json.dumps(record) + "\n")
-            for name, value in figures.items():
-                self._events.add_scalar(f"{kind}/{name}", value, step)
-            self._events.flush()
+            values = [Summary.Value(tag=f"{kind}/{k}", simple_value=v) for k, v in figures.items()]
+            self._add_event(step=step, summary=Summary(value=values))
+
+    def _add_event(self, **fields: object) -> None:
+        self._events.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._events.flush()

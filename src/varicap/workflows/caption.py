@@ -12,8 +12,7 @@ from varicap.data.photos import Photo
 from varicap.decoding.table import COUNT_HELP, DECODER_HELP
 from varicap.errors import VaricapError
 from varicap.files import StrPath
-from varicap.jobs.caption_file import CaptionResult
-from varicap.jobs.destinations import Sidecars, SingleFile
+from varicap.jobs.destinations import CaptionsFile, Sidecars
 from varicap.jobs.job import Destination, JobReport, run_job
 from varicap.jobs.journal import JobFingerprint
 from varicap.jobs.photos import photo_items
@@ -21,6 +20,7 @@ from varicap.judges.image_text import ImageTextJudge
 from varicap.judges.table import load_judge
 from varicap.options import Options, argument, documenting, option, takes
 from varicap.selection.similarity import WordSimilarity
+from varicap.stores.caption_file import CaptionResult
 from varicap.text.style import Style, Wording
 from varicap.writers.model import WriteSettings
 from varicap.writers.options import LoadOptions
@@ -45,7 +45,7 @@ class CaptionOptions(Options):
     seed: int = option(0, "The same seed gives a photo the same captions.", at_least=0)
     out: StrPath | None = argument(None, "Write this .json, .jsonl or .csv file, or continue it.")
     sidecars: bool = argument(False, "Write a .txt beside each photo that has none.")
-    overwrite: bool = argument(False, "Replace that file, or the .txt files.")
+    overwrite: bool = argument(False, "Replace that file or the text files, but no review.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,9 +114,9 @@ class LoadedModel:
         destination = self._destination(options, settings, pipeline)
         return run_job(pipeline, items, total, destination, scores=options.scores, keep=keep)
 
-    def pipeline(self, **decoder_options: object) -> Pipeline:
+    def pipeline(self, seed: int = 0, **decoder_options: object) -> Pipeline:
         """With every other option at its default."""
-        return self._plan(CaptionOptions(), decoder_options)[0]
+        return self._plan(CaptionOptions(seed=seed), decoder_options)[0]
 
     def _plan(
         self, options: CaptionOptions, decoder_options: Mapping[str, object]
@@ -152,7 +152,7 @@ class LoadedModel:
         job = JobFingerprint(self.writer.name, self.writer.digest, deciding)
         if options.out is None:
             return Sidecars(job, overwrite=options.overwrite)
-        return SingleFile(Path(options.out), job, overwrite=options.overwrite)
+        return CaptionsFile(Path(options.out), job, overwrite=options.overwrite)
 
 
 @takes(LoadOptions)

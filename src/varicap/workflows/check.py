@@ -8,7 +8,6 @@ from pathlib import Path
 
 from varicap.captioning.pipeline import Item, Result
 from varicap.errors import ItemError, VaricapError
-from varicap.jobs.caption_file import CaptionResult, check_captions_file
 from varicap.jobs.destinations import SingleFile
 from varicap.jobs.job import Destination, JobReport, run_job
 from varicap.jobs.journal import JobFingerprint
@@ -17,6 +16,7 @@ from varicap.judges.table import required_judge
 from varicap.options import takes
 from varicap.scoring import inputs
 from varicap.scoring.sides import read_sides
+from varicap.stores.caption_file import CaptionResult, check_captions_file
 from varicap.text.readers.columns import ColumnNames
 from varicap.writers.options import CheckOptions
 

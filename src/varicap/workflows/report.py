@@ -46,6 +46,7 @@ class ReportOptions(Options):
     )
     title: str | None = argument(None, "The page's heading.")
     gallery: int = option(12, "How many photos to show.", at_least=0)
+    embed_photos: bool = argument(False, "Copy them into the page, which otherwise links to them.")
     overwrite: bool = argument(False, "Replace an earlier report.")
     allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)
     device: str = argument("auto", DEVICE_HELP)
@@ -72,7 +73,9 @@ def report(options: ReportOptions) -> ReportResult:
     check_destination(Path(out), overwrite=options.overwrite)
     with allowing(options.allow_class), reserved(Path(out), overwrite=options.overwrite):
         comparison = _compare(paths, options)
-        files = write_report(comparison, Path(out), options.gallery)
+        files = write_report(
+            comparison, Path(out), options.gallery, embed_photos=options.embed_photos
+        )
     return {"report": str(out), "systems": list(comparison.systems), "files": [*map(str, files)]}
 
 

@@ -10,7 +10,6 @@ from varicap.captioning.pipeline import Item, Pipeline
 from varicap.captioning.presets import NO_JUDGE, Selection
 from varicap.errors import VaricapError, counted, list_ids, warn
 from varicap.files import StrPath
-from varicap.jobs.caption_file import CaptionResult, check_captions_file, write_captions
 from varicap.jobs.job import Destination, JobReport, run_job
 from varicap.options import takes
 from varicap.ownership import reserved
@@ -20,6 +19,8 @@ from varicap.scoring.sides import read_sides
 from varicap.selection.calibration import calibrate
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
 from varicap.selection.similarity import WordSimilarity
+from varicap.stores.caption_file import CaptionResult, check_captions_file
+from varicap.stores.file_store import save_results
 from varicap.text.readers.columns import ColumnNames
 from varicap.text.style import Wording
 from varicap.text.tokenizer import find_tokenizer
@@ -47,7 +48,7 @@ def run_select(options: SelectOptions) -> JobReport:
             pipeline, items, len(items), Destination(), scores=options.scores, task="Selecting"
         )
         if out:
-            write_captions(out, lambda: report.results)
+            save_results(out, lambda: report.results)
     if short := [each["image"] for each in report.results if len(each["captions"]) < options.n]:
         some = counted(len(short), "image", "has", "have")
         say(f"{some} fewer than {options.n} distinct captions to give: {list_ids(short)}.")

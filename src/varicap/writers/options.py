@@ -23,7 +23,7 @@ class LoadOptions(Options):
     server: str | None = argument(
         None,
         "The address of an OpenAI-compatible server, such as http://localhost:8000/v1. The model "
-        "is then one of its names, and any key is in OPENAI_API_KEY.",
+        "is then one of its names, and any key is in VARICAP_API_KEY.",
     )
     concurrency: int = option(
         presets.CONCURRENCY, "Requests to the server at once.", at_least=1, at_most=1024

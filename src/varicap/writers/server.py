@@ -13,7 +13,7 @@ from varicap.clients.chat import ChatRequest, Usage, photo_message
 from varicap.clients.replies import caption_in
 from varicap.data.photos import jpeg_for_a_server
 from varicap.decoding.table import Decoding
-from varicap.errors import ItemError, VaricapError, warn
+from varicap.errors import ItemError, ServerError, VaricapError, warn
 from varicap.options import lookup, refuse_unused
 from varicap.progress import say
 from varicap.text.caption import Caption, Samples
@@ -88,7 +88,7 @@ class _Session:
                 self._check_server()
                 drawn = self._draw(content)  # the server may have been unwell until just now
         except ItemError as error:
-            return item, ItemError(f"Cannot caption {item.key}: {error}")
+            return item, type(error)(f"Cannot caption {item.key}: {error}")
         samples, n = self._decoder.samples(drawn), self._n
         if not samples.captions:
             return item, ItemError(
@@ -105,7 +105,7 @@ class _Session:
         try:
             self._ask(self._request(grey, self._decoder.rows(self._n), 0, False))
         except ItemError as error:
-            self._failure = VaricapError(
+            self._failure = ServerError(
                 f"{error} It does so for any photo.",
                 "check that {server} is well and that {model} reads photos, and then run the same "
                 "job again to continue",

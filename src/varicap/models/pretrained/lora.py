@@ -1,6 +1,7 @@
 """peft's adapters on the linear layers of a network's language model."""
 
 import copy
+import json
 import re
 import shutil
 from pathlib import Path
@@ -58,11 +59,17 @@ class Lora:
 
     def export(self, folder: Path, revision: str | None) -> None:
         self._model.peft_config[TUNED].revision = revision
+        base = Path(self._network.name_or_path)
         with TemporaryDirectory() as written:
             self._model.save_pretrained(
                 written, selected_adapters=[TUNED], save_embedding_layers=False
             )
             folder.mkdir(exist_ok=True)
             for path in Path(written).iterdir():
+                if path.suffix in (".json", ".md") and base.is_absolute():  # the run may be shared
+                    text = path.read_text("utf-8")
+                    for spelled in (json.dumps(str(base))[1:-1], str(base)):
+                        text = text.replace(spelled, base.name)
+                    path.write_text(text, "utf-8")
                 with atomic(folder / path.name) as partial:
                     shutil.copyfile(path, partial)

@@ -12,14 +12,18 @@ export class Editor {
   #turn = 0; // goes up with each change, so that a late answer is dropped
   #photo = 0;
   #drawing = false;
+  #seed = 0;
+  #reviewed = false;
 
   constructor(root, onChange = () => {}) {
     root.append($("#editor").content.cloneNode(true));
     this.root = root;
     this.onChange = onChange;
-    this.#control("diversity").oninput = this.#control("n").oninput = () => this.#choose(true);
+    this.#control("diversity").oninput = this.#control("n").oninput = () => this.#choose({ sliding: true });
     this.#control("add").onclick = () => this.#add(this.#rows.length, "");
     this.#control("again").onclick = () => (this.#pool ? this.#again() : this.suggest());
+    this.#control("new-pool").onclick = () => this.#newPool();
+    this.#control("download").onclick = () => this.#download();
     this.#control("undo").onclick = () => this.undo();
     this.#control("copy").onclick = () =>
       Promise.resolve()
@@ -36,16 +40,29 @@ export class Editor {
     return { n, diversity: Number(this.#control("diversity").value) };
   }
 
-  // `draw` asks the server for this photo's pool.
-  open(captions, draw, verdicts = {}) {
+  // Whether a person has typed in any of the captions, or kept one.
+  get hasOwn() {
+    return this.#rows.some((row) => row.kept && row.text.trim());
+  }
+
+  // `draw` asks the server for this photo's pool of some seed.
+  open({ name, captions, verdicts = {}, state }, draw) {
     this.#verdicts = new Map(Object.entries(verdicts));
-    this.draw = draw;
+    [this.name, this.draw, this.#seed, this.#reviewed] = [name, draw, 0, state === "reviewed"];
     this.#photo += 1;
     this.#turn += 1;
     this.#rows = captions.map((text) => ({ text, kept: true }));
     [this.#history, this.#refused, this.#pool, this.#drawing] = [[], [], null, false];
     this.untouched = true;
     this.#say("");
+    this.#render();
+  }
+
+  // For captions that no file holds: Undo brings back those of the photo before.
+  openAnother(name, draw) {
+    const earlier = this.hasOwn ? [{ rows: this.#rows, refused: [] }] : this.#history.filter((step) => step.earlier);
+    this.open({ name, captions: [] }, draw);
+    this.#history = earlier.map((step) => ({ ...step, earlier: true }));
     this.#render();
   }
 
@@ -65,7 +82,9 @@ export class Editor {
   undo() {
     if (!this.#history.length) return;
     const hadFocus = this.root.contains(document.activeElement);
-    [this.#rows, this.#typingIn] = [this.#history.pop(), null];
+    const { rows, refused } = this.#history.pop();
+    [this.#rows, this.#refused, this.#typingIn] = [rows, refused, null];
+    this.#say("");
     this.#changed();
     if (hadFocus && (!this.root.contains(document.activeElement) || document.activeElement.disabled)) this.focus();
   }
@@ -74,7 +93,19 @@ export class Editor {
     if (!(await this.#fetchPool())) return;
     const unticked = !this.untouched && this.#rows.some((row) => !row.kept);
     if (unticked) this.#again();
-    else if (this.#rows.length < this.setting.n) await this.#choose();
+    else if (this.#rows.length < this.setting.n) await this.#choose({ adding: true });
+  }
+
+  async #newPool() {
+    const adding = this.#rows.length < this.setting.n;
+    this.#seed += 1;
+    if (await this.#fetchPool()) await (adding ? this.#choose({ adding }) : this.#again());
+  }
+
+  #download() {
+    const href = URL.createObjectURL(new Blob([`${this.captions.join("\n")}\n`], { type: "text/plain" }));
+    element("a", { href, download: `${this.name.split("/").pop().replace(/\.[^.]*$/, "")}.txt` }).click();
+    URL.revokeObjectURL(href);
   }
 
   async #fetchPool() {
@@ -86,46 +117,63 @@ export class Editor {
     try {
       await modelSettled();
       if (photo === this.#photo) this.#say("Writing captions…", false, true);
-      pool = photo === this.#photo && (await this.draw());
+      pool = photo === this.#photo && (await this.draw(this.#seed));
     } catch (error) {
       cause = error.message;
     }
     if (photo !== this.#photo) return false;
-    [this.#pool, this.#drawing] = [pool || null, false];
+    const isFirst = !this.#pool;
+    [this.#pool, this.#drawing] = [pool || this.#pool, false];
     if (pool) this.learn(pool.verdicts);
-    // What the model didn't write is a person's, and stays.
-    if (pool && this.untouched) for (const row of this.#rows) row.kept = !pool.captions.includes(row.text);
+    // What a person has reviewed stays, and so does what the model didn't write.
+    if (pool && isFirst && this.untouched && !this.#reviewed) {
+      for (const row of this.#rows) row.kept = !pool.captions.includes(row.text);
+    }
     this.#say(cause ?? "", Boolean(cause));
     this.#render();
     return Boolean(pool);
   }
 
   #again() {
-    this.#refused.push(...this.#rows.filter((row) => !row.kept).map((row) => row.text));
-    if (this.#refused.length + this.setting.n > this.#pool.captions.length) this.#refused = [];
-    this.#choose();
+    this.#choose({ refusing: true });
   }
 
-  async #choose(sliding = false) {
+  // Replaces the captions that aren't kept, unless it is only `adding` to them.
+  async #choose(how = {}) {
     $("output", this.root).textContent = this.setting.diversity.toFixed(2);
     if (!this.#pool && !(await this.#fetchPool())) return;
     const turn = ++this.#turn;
-    const kept = this.#rows.filter((row) => row.kept && row.text.trim());
-    const asked = { ...this.setting, kept: kept.map((row) => row.text), refused: this.#refused };
+    const staying = () => this.#rows.filter((row) => (row.kept || how.adding) && row.text.trim());
+    const kept = staying();
+    const others = this.#rows.filter((row) => !kept.includes(row) && row.text.trim());
+    const refused = [...this.#refused, ...(how.refusing ? others.map((row) => row.text) : [])];
+    const asked = { ...this.setting, kept: kept.map((row) => row.text), refused };
     try {
       const { captions, adds } = await call("POST", `pools/${this.#pool.id}`, asked);
       if (turn !== this.#turn) return;
-      if (!(sliding && this.#typingIn === "slider")) this.#remember();
-      this.#typingIn = sliding ? "slider" : null;
-      this.#rows = [...kept, ...captions.map((text) => ({ text, kept: false }))];
-      this.#say(kept.length >= asked.n ? "Every caption is kept. Untick some, or ask for more." : "");
-      this.#changed(adds);
+      const now = staying();
+      if (now.length !== kept.length || now.some((row) => !kept.includes(row))) return this.#choose(how); // ticked meanwhile
+      const missing = asked.n - kept.length - captions.length;
+      const left = how.refusing ? others.slice(0, Math.max(0, missing)) : []; // for want of others
+      const isFirstSet = !this.#rows.length && this.#history.at(-1)?.earlier;
+      if (!(how.sliding && this.#typingIn === "slider") && !isFirstSet) this.#remember();
+      [this.#typingIn, this.#refused] = [how.sliding ? "slider" : null, refused];
+      this.#rows = [...kept, ...captions.map((text) => ({ text, kept: false })), ...left];
+      if (missing > 0) this.#sayShort(captions.length);
+      else if (isFirstSet) this.#say("Undo brings back your captions of the photo before.");
+      else this.#say(kept.length >= asked.n ? "Every caption is kept. Untick some, or ask for more." : "");
+      this.#changed(left.length ? undefined : adds);
     } catch (error) {
       if (turn !== this.#turn) return;
       if (error.status !== 410) return this.#say(error.message, true);
       this.#pool = null; // the server has restarted
-      this.#choose(sliding);
+      this.#choose(how);
     }
+  }
+
+  #sayShort(found) {
+    this.#say(`The pool has ${found ? `only ${found}` : "no"} more to offer.`);
+    this.#control("new-pool").hidden = false;
   }
 
   #add(place, text) {
@@ -141,13 +189,12 @@ export class Editor {
   }
 
   #delete(place) {
-    this.#refused.push(this.#rows[place].text);
-    this.#change(() => this.#rows.splice(place, 1));
+    this.#change(() => this.#refused.push(this.#rows.splice(place, 1)[0].text));
     (this.#field(Math.min(place, this.#rows.length - 1), "[name=delete]") ?? this.#control("add")).focus();
   }
 
   #remember() {
-    this.#history.push(structuredClone(this.#rows));
+    this.#history.push(structuredClone({ rows: this.#rows, refused: this.#refused }));
   }
 
   #change(edit) {
@@ -167,7 +214,7 @@ export class Editor {
     $(".captions", this.root).replaceChildren(...this.#rows.map((row, place) => this.#row(row, place)));
     $("output", this.root).textContent = this.setting.diversity.toFixed(2);
     this.#control("again").textContent = this.#pool ? "Choose the rest again" : "Suggest captions";
-    this.#control("undo").disabled = !this.#history.length;
+    this.#enableButtons();
     const rest = (this.#pool?.captions ?? []).filter((text) => !this.captions.includes(text));
     $(".rest", this.root).hidden = !rest.length;
     $("summary", this.root).textContent = `Add from the rest of the pool (${rest.length})`;
@@ -175,6 +222,19 @@ export class Editor {
     $(".rest ul", this.root).replaceChildren(...rest.map((text) => element("li", {}, offer(text))));
     this.#showVerdicts();
     this.#showAdds(adds);
+  }
+
+  #enableButtons() {
+    this.#control("undo").disabled = !this.#history.length;
+    this.#control("copy").disabled = this.#control("download").disabled = !this.captions.length;
+  }
+
+  // A caption for each line of what is pasted.
+  #pasteLines(place, field, pasted) {
+    const whole = field.value.slice(0, field.selectionStart) + pasted + field.value.slice(field.selectionEnd);
+    const rows = whole.split(/[\r\n]+/).filter((line) => line.trim()).map((text) => ({ text, kept: true, edited: true }));
+    this.#change(() => this.#refused.push(this.#rows.splice(place, 1, ...rows)[0].text));
+    this.#field(place + rows.length - 1, "textarea")?.focus();
   }
 
   #row(row, place) {
@@ -185,14 +245,21 @@ export class Editor {
     keep.onchange = () => ([row.kept, this.untouched] = [keep.checked, false]);
     text.oninput = () => {
       if (this.#typingIn !== row) this.#remember();
-      [this.#typingIn, this.untouched, this.#control("undo").disabled] = [row, false, false];
+      [this.#typingIn, this.untouched] = [row, false];
       if (!row.edited) this.#refused.push(row.text); // what was corrected must not come back
       row.text = text.value;
       row.kept = row.edited = keep.checked = true;
       this.#turn += 1;
+      this.#enableButtons();
       this.#showVerdicts();
       this.#showAdds();
       this.onChange();
+    };
+    text.onpaste = (event) => {
+      const pasted = event.clipboardData.getData("text/plain");
+      if (!/[\r\n]/.test(pasted)) return;
+      event.preventDefault();
+      this.#pasteLines(place, text, pasted);
     };
     text.onkeydown = (event) => {
       const step = event.altKey && { ArrowUp: -1, ArrowDown: 1 }[event.key];
@@ -231,11 +298,12 @@ export class Editor {
   }
 
   #say(text, bad = false, busy = false) {
+    this.#control("new-pool").hidden = true;
     Object.assign($(".note", this.root), { textContent: text, className: `note ${bad ? "alert" : busy ? "busy" : ""}` });
   }
 
   #control(name) {
-    return $(`.bar [name=${name}]`, this.root);
+    return $(`:is(.bar, .notes) [name=${name}]`, this.root);
   }
 
   #field(place, selector) {

@@ -7,7 +7,8 @@ import { $, call, model, show } from "./shared.js";
 const POLL_MILLISECONDS = 700;
 const MAX_UPLOAD_BYTES = 32 << 20;
 
-const editor = new Editor($("#try-editor"));
+const editor = new Editor($("#try-editor"), remember);
+let picked = 0; // so that a slow photo doesn't replace a later one
 let folder; // undefined until the server has answered, and null if it has none
 let finished = 0;
 
@@ -22,21 +23,38 @@ function showView() {
   if (view === "#review" && folder) review.load();
 }
 
-function tryPhoto(file) {
+async function tryPhoto(file) {
   if (!file || review.sheet.dialog.open) return;
   location.hash = "#try";
-  const picture = $("#try-photo");
-  URL.revokeObjectURL(picture.src);
-  Object.assign(picture, { hidden: false, src: URL.createObjectURL(file), onerror: () => (picture.hidden = true) });
-  $("#try-empty").hidden = true;
-  $("#try-editor").hidden = false;
-  const form = new FormData();
+  const [turn, form] = [++picked, new FormData()];
   form.append("photo", file);
-  editor.open([], () => {
+  try {
     if (file.size > MAX_UPLOAD_BYTES) throw new Error("This photo is over 32 MiB, which is the limit.");
-    return call("POST", "pools", form);
-  });
+    const src = await call("POST", "pictures", form);
+    if (turn !== picked) return;
+    Object.assign($("#try-photo"), { hidden: false, src });
+  } catch (error) {
+    return turn === picked && show($("#try-trouble"), error.message);
+  }
+  showEditor();
+  editor.openAnother(file.name, (seed) => call("POST", `pools?seed=${seed}`, form));
   editor.suggest();
+}
+
+function showEditor() {
+  $("#try-empty").hidden = $("#try-trouble").hidden = true;
+  $("#try-editor").hidden = false;
+}
+
+// No file holds these captions, so the tab keeps a person's own through a reload.
+function remember() {
+  if (editor.hasOwn) sessionStorage.tried = JSON.stringify({ name: editor.name, captions: editor.captions });
+}
+
+function restore() {
+  if (!sessionStorage.tried) return;
+  showEditor();
+  editor.open(JSON.parse(sessionStorage.tried), () => Promise.reject(new Error("Pick the photo again for suggestions.")));
 }
 
 async function poll() {
@@ -60,9 +78,15 @@ async function poll() {
   setTimeout(poll, POLL_MILLISECONDS);
 }
 
-$("#file").onchange = (event) => tryPhoto(event.target.files[0]);
+$("#file").onchange = (event) => {
+  tryPhoto(event.target.files[0]);
+  event.target.value = ""; // or the same file couldn't be picked again
+};
 addEventListener("hashchange", showView);
-addEventListener("paste", (event) => tryPhoto(event.clipboardData.files[0]));
+addEventListener("paste", ({ target, clipboardData }) => {
+  // Text that is copied from a spreadsheet comes with a picture of itself.
+  if (!(target.matches("textarea, input") && clipboardData.getData("text/plain"))) tryPhoto(clipboardData.files[0]);
+});
 addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 addEventListener("drop", (event) => {
   if (event.dataTransfer.files.length) event.preventDefault();
@@ -74,4 +98,5 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   (review.sheet.dialog.open ? review.sheet.editor : editor).undo();
 });
+restore();
 poll();

@@ -1,9 +1,10 @@
 // The folder's thumbnails, and captioning or checking them all in the background.
 
-import { $, call, element, marked, model, percent, show } from "./shared.js";
+import { $, call, element, marked, model, percent, pictureOf, show } from "./shared.js";
 import { Sheet } from "./sheet.js";
 
 const TILES_AT_ONCE = 48;
+const REFRESH_MILLISECONDS = 3000;
 const RANKS = { captioned: 0, uncaptioned: 1, unreadable: 2, reviewed: 3 };
 
 const entries = new Map();
@@ -11,6 +12,8 @@ const tiles = new Map();
 let listed = [];
 let running = false;
 let stopped = false;
+let lastFound = "";
+let nextRefresh = Infinity;
 
 export const sheet = new Sheet(update, (id) => {
   list(Math.max(TILES_AT_ONCE, tiles.size));
@@ -18,13 +21,19 @@ export const sheet = new Sheet(update, (id) => {
 });
 
 export async function load() {
+  const started = performance.now();
+  nextRefresh = Infinity;
   try {
     const found = await call("GET", "photos");
+    if (lastFound === (lastFound = JSON.stringify(found))) return;
     entries.clear();
     for (const entry of found) entries.set(entry.id, entry);
     list(Math.max(TILES_AT_ONCE, tiles.size));
   } catch (error) {
     show($("#job-trouble"), error.message);
+  } finally {
+    // A large folder is slow to read, and is read less often.
+    nextRefresh = performance.now() + Math.max(REFRESH_MILLISECONDS, 20 * (performance.now() - started));
   }
 }
 
@@ -33,7 +42,8 @@ export function showProgress({ progress, changed }) {
     update(entry);
     sheet.arrived(entry);
   }
-  if (running && !progress.running && !sheet.dialog.open) load();
+  if (running && !progress.running) nextRefresh = 0;
+  if (performance.now() > nextRefresh && !(sheet.dialog.open || document.hidden || $("#review").hidden)) load();
   running = progress.running;
   stopped = !running && progress.done < progress.total;
   Object.assign($("#progress"), { hidden: !running, max: progress.total || 1, value: progress.done });
@@ -50,6 +60,7 @@ function timeLeft(seconds) {
 }
 
 function update(entry) {
+  lastFound = "";
   if (entries.has(entry.id)) Object.assign(entries.get(entry.id), entry);
   if (tiles.has(entry.id)) label(tiles.get(entry.id), entry);
 }
@@ -73,49 +84,77 @@ function weakest(entry) {
   return Object.entries(entry.verdicts).sort(([, a], [, b]) => a[0] - b[0])[0];
 }
 
+const folded = (text) => text.normalize("NFC").toLowerCase();
+
+// A pattern for each word, which must start a word. Numbers, and scripts without spaces, may be anywhere.
+function searched(query) {
+  return (folded(query).match(/\S+/g) ?? []).map((word) => {
+    const start = /^[\p{sc=Latin}\p{sc=Greek}\p{sc=Cyrillic}]/u.test(word) ? "(?<![\\p{L}\\p{M}])" : "";
+    return new RegExp(start + word.replace(/[$()*+./?[\\\]^{|}]/g, "\\$&"), "u");
+  });
+}
+
 function list(shown = TILES_AT_ONCE) {
-  const [state, words] = [$("#filter").value, $("#search").value.trim().toLowerCase()];
-  const mentions = (entry) => [entry.name, ...entry.captions].some((text) => text.toLowerCase().includes(words));
-  listed = [...entries.values()].filter((entry) => (!state || entry.state === state) && mentions(entry));
+  const [states, words] = [$("#filter").value.split(" "), searched($("#search").value)];
+  const mentions = (entry) => {
+    const text = words.length ? folded([entry.name, ...entry.captions].join("\n")) : "";
+    return words.every((word) => word.test(text));
+  };
+  listed = [...entries.values()].filter((entry) => (!states[0] || states.includes(entry.state)) && mentions(entry));
   if ($("#order").value === "doubt") {
     // Photos that no judge has seen come after, by the model's agreement with itself.
     const sureness = new Map(listed.map((entry) => [entry, weakest(entry)?.[1][0] ?? 2 + (entry.agreement ?? 1e9)]));
     listed.sort((a, b) => RANKS[a.state] - RANKS[b.state] || sureness.get(a) - sureness.get(b));
   }
   const focused = [...tiles].find(([, tile]) => tile === document.activeElement)?.[0];
+  const earlier = new Map(tiles);
   tiles.clear();
   $("#grid").replaceChildren();
-  extend(shown);
+  extend(shown, earlier);
   tiles.get(focused)?.focus();
-  const nothing = entries.size ? "No photo fits this search and filter." : "This folder has no photos. Add some, and reload.";
+  const nothing = entries.size ? "No photo fits this search and filter." : "This folder has no photos. Add some.";
   show($("#grid-empty"), !listed.length && nothing);
   if (!entries.size) $("#counts").hidden = $("#caption-all").disabled = true;
   count();
 }
 
-function extend(more = TILES_AT_ONCE) {
+function extend(more = TILES_AT_ONCE, earlier = new Map()) {
   for (const entry of listed.slice(tiles.size, tiles.size + more)) {
-    const picture = element("img", { alt: "", loading: "lazy", src: `page/photos/${entry.id}/small.jpg` });
-    const parts = ["state", "name", "first"].map((className) => element("span", { className, dir: "auto" }));
-    const tile = element("button", { onclick: () => sheet.open(entry, listed) }, picture, ...parts);
+    const tile = earlier.get(entry.id) ?? newTile(entry.id);
     label(tile, entry);
     tiles.set(entry.id, tile);
     $("#grid").append(element("li", {}, tile));
   }
 }
 
+function newTile(id) {
+  // The server learns that a photo is damaged when it is asked for the picture.
+  const onerror = () => call("GET", `photos/${id}`).then(update, () => {});
+  const parts = ["state", "name", "first"].map((className) => element("span", { className, dir: "auto" }));
+  const picture = element("img", { alt: "", loading: "lazy", onerror });
+  return element("button", { onclick: () => sheet.open(entries.get(id), listed) }, picture, ...parts);
+}
+
 function label(tile, entry) {
+  const [picture, src] = [$("img", tile), pictureOf(entry, "small")];
+  if (picture.getAttribute("src") !== src) picture.src = src;
+  tile.title = entry.problem ?? "";
   tile.dataset.state = $(".state", tile).textContent = entry.state;
   $(".name", tile).textContent = entry.name;
-  const [caption, [truth, doubts]] = (entry.state === "captioned" && weakest(entry)) || [entry.captions[0] ?? "", []];
+  const [caption, [truth, doubts]] = (entry.state === "captioned" && weakest(entry)) || [entry.problem ?? entry.captions[0] ?? "", []];
   $(".first", tile).replaceChildren(...(doubts ? [`${percent(truth)} · `, ...marked(caption, doubts)] : [caption]));
+}
+
+function setting() {
+  const n = Math.min(20, Math.max(1, Math.round($("#all-n").value) || 5));
+  return { n, diversity: Math.min(1, Math.max(0, Number($("#all-diversity").value || $("#all-diversity").defaultValue))) };
 }
 
 $("#search").oninput = $("#filter").onchange = $("#order").onchange = () => list();
 $("#caption-all").onclick = async () => {
   show($("#job-trouble"), "");
   try {
-    await (running ? call("DELETE", "captioning") : call("POST", "captioning", sheet.editor.setting));
+    await (running ? call("DELETE", "captioning") : call("POST", "captioning", setting()));
     running = true; // so that the list is read again when it ends, however soon
   } catch (error) {
     show($("#job-trouble"), error.message);

@@ -15,6 +15,9 @@ export function show(target, text) {
 
 export const percent = (truth) => `${Math.round(100 * truth)}%`;
 
+// Its address changes with the picture, since browsers keep what they have shown.
+export const pictureOf = ({ id, version }, size) => `page/photos/${id}/${size}.jpg?v=${version.split("-")[0]}`;
+
 // A caption's text, with a mark around each doubted word.
 export function marked(caption, doubts) {
   const parts = caption.split(/([\p{L}\p{M}\p{N}_-]+)/u);

@@ -1,9 +1,17 @@
 // The dialog in which one photo of the folder is reviewed. Every change is saved at once.
 
 import { Editor } from "./editor.js";
-import { $, call, element, show } from "./shared.js";
+import { $, call, element, pictureOf, show } from "./shared.js";
 
 const RETRY_MILLISECONDS = 3000;
+
+// What either side has corrected or deleted stays away, unless the file's set is a new one altogether.
+function merged(...sets) {
+  const [before, mine, theirs] = sets.map((captions) => captions.map((text) => text.trim()));
+  const isNew = !theirs.some((text) => before.includes(text));
+  const stays = (text) => !before.includes(text) || (mine.includes(text) && (isNew || theirs.includes(text)));
+  return [...new Set([...mine, ...theirs])].filter(stays);
+}
 
 export class Sheet {
   #entry = null; // as the server last had it
@@ -25,7 +33,7 @@ export class Sheet {
     $("#discard").onclick = () => this.#load(this.#entry);
     $("#keep-mine").onclick = () => this.#settle(this.editor.captions);
     $("#keep-theirs").onclick = () => this.#settle(this.#theirs.captions);
-    $("#keep-both").onclick = () => this.#settle([...new Set([...this.editor.captions, ...this.#theirs.captions])]);
+    $("#keep-both").onclick = () => this.#settle(merged(this.#entry.captions, this.editor.captions, this.#theirs.captions));
     this.dialog.onclose = () => (this.#unsaved ? this.dialog.showModal() : onClose(this.#entry.id));
     this.dialog.onkeydown = (event) => {
       const approving = event.key === "Enter" && (event.ctrlKey || event.metaKey);
@@ -57,11 +65,11 @@ export class Sheet {
     [this.#entry, this.#unsaved, this.#theirs] = [entry, false, null];
     this.onEntry(entry);
     $("#sheet-name").textContent = entry.name;
-    $("#sheet-photo").src = `page/photos/${entry.id}/large.jpg`;
+    $("#sheet-photo").src = pictureOf(entry, "large");
     $("#previous").disabled = !this.#neighbour(-1);
     $("#next").disabled = !this.#neighbour(1);
     this.#report(entry.state === "reviewed" ? "Reviewed" : "", entry.problem);
-    this.editor.open(entry.captions, () => call("POST", `photos/${entry.id}/pool`), entry.verdicts);
+    this.editor.open(entry, (seed) => call("POST", `photos/${entry.id}/pool?seed=${seed}`));
     this.editor.focus();
   }
 
@@ -82,6 +90,7 @@ export class Sheet {
         this.#entry = await call("PUT", `photos/${this.#entry.id}`, { captions, version: this.#entry.version });
       } catch (error) {
         this.#theirs = error.current ?? null;
+        if (this.#theirs) $("#sheet-photo").src = pictureOf(this.#theirs, "large");
         return this.#report("Not saved", !error.current && `Not saved. ${error.message}`);
       }
       this.onEntry(this.#entry);
@@ -93,6 +102,7 @@ export class Sheet {
   #report(status, failure) {
     $("#saved").textContent = status;
     $("#save-failed").hidden = !failure;
+    $("#retry").hidden = $("#discard").hidden = !this.#unsaved;
     show($("#save-failed p"), failure);
     $("#conflict").hidden = !this.#theirs;
     const lines = this.#theirs?.captions.length ? this.#theirs.captions : ["(no captions)"];

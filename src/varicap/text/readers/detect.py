@@ -126,21 +126,23 @@ def _read_folder(collector: Collector, chosen: ColumnNames) -> None:
         photos = _unlisted(photos, collector)
     owners = text_owners(folder, photos, texts)
     if not homes and not photos:  # they are in another folder, and each text is named after one
-        owners = {text.rpartition(".")[0]: text for text in texts}
+        for text in texts:
+            owners.setdefault(text.rpartition(".")[0], []).append(text)
     if not homes and not owners:
         raise VaricapError(
             f"{folder} has no metadata.jsonl, .csv or .parquet, and no .txt or .caption named "
             "after a photo. Name the caption file itself."
         )
     for image in photos if photos and not homes else owners:
-        lines = read_lines(folder / owners[image]) if image in owners else []
+        own = owners.get(image, [])
+        lines = [line for text in own for line in read_lines(folder / text)]
         file_name = image if is_photo_name(image) else None
-        collector.add(owners.get(image, image), image, lines, file_name=file_name)
+        collector.add(own[0] if own else image, image, lines, file_name=file_name)
     if homes and (bare := [photo for photo in photos if photo not in owners]):
         collector.warn_once(
             f"the metadata leaves out {counted(len(bare), 'photo')}, such as {bare[0]}."
         )
-    if strays := sorted(set(texts).difference(owners.values())):
+    if strays := sorted(set(texts).difference(*owners.values())):
         collector.warn_once(
             f"passed over {counted(len(strays), 'text file')}, such as {strays[0]}, for having no "
             "photo that needs captions."

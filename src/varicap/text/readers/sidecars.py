@@ -1,42 +1,42 @@
 """A text file for each photo, with a caption on each of its lines."""
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from varicap.errors import VaricapError
-from varicap.files import atomic
 from varicap.text.readers.plain_text import read_text
 
 TEXT_SUFFIXES = (".txt", ".caption")  # the second is kohya's
 
 
-def text_owners(folder: Path, photos: Iterable[str], texts: Iterable[str]) -> dict[str, str]:
-    """Each photo's text file, if it has one: a.jpg.txt, or else a.txt.
+def text_owners(folder: Path, photos: Iterable[str], texts: Iterable[str]) -> dict[str, list[str]]:
+    """Each photo's text files, which have its whole name or its stem: a.jpg.txt, a.txt, a.caption.
 
-    Give all of a folder's photos, since a.txt is a.jpg's only if there is no a.png to claim it.
+    Give all of a folder's photos. Where two could claim a file, it is that of the one that has no
+    other.
     """
-    by_stem: dict[str, str] = {}
-    for text in sorted(texts, key=lambda name: not name.lower().endswith(".txt")):
-        by_stem.setdefault(text.rpartition(".")[0], text)
-    owners: dict[str, str] = {}
-    claims: dict[str, str] = {}
+    named: dict[str, list[str]] = {}
     for photo in photos:
-        if photo in by_stem:
-            owners[photo] = by_stem[photo]
-        elif shared := by_stem.get(photo.rpartition(".")[0]):
-            if (rival := claims.setdefault(shared, photo)) != photo:
-                raise VaricapError(
-                    f"{folder / shared} could belong to {rival} or to {photo}. Give it its photo's "
-                    f"whole name, such as {Path(rival).name}.txt."
-                )
-            owners[photo] = shared
+        for base in {photo, photo.rpartition(".")[0] or photo}:
+            named.setdefault(base, []).append(photo)
+    ordered = sorted(texts, key=lambda text: (not text.lower().endswith(".txt"), text))
+    claims = {text: named.get(text.rpartition(".")[0], []) for text in ordered}
+    provided = Counter(rivals[0] for rivals in claims.values() if len(rivals) == 1)
+    owners: dict[str, list[str]] = {}
+    for text, rivals in claims.items():
+        if len(rivals) > 1:
+            rivals = [photo for photo in rivals if not provided[photo]]
+        if len(rivals) > 1:
+            example = next(each for each in rivals if each != text.rpartition(".")[0])
+            raise VaricapError(
+                f"{folder / text} could belong to {rivals[0]} or to {rivals[1]}. Give it its "
+                f"photo's whole name, such as {Path(example).name}.txt, or rename a photo."
+            )
+        for photo in rivals:
+            owners.setdefault(photo, []).append(text)
     return owners
 
 
 def read_lines(path: Path) -> list[str]:
     return [line for line in read_text(path).split("\n") if line.strip()]
-
-
-def write_lines(path: Path, captions: Iterable[str]) -> None:
-    with atomic(path) as partial:
-        partial.write_text("".join(f"{each}\n" for each in captions), encoding="utf-8")

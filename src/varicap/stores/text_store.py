@@ -1,0 +1,157 @@
+"""The text file beside each photo. Its troubles are that photo's alone."""
+
+import errno
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+from varicap.errors import ItemError, VaricapError
+from varicap.files import FileStamp, real_path, rewrite_text, stamp_of
+from varicap.stores.store import Store
+from varicap.text.names import is_photo_name
+from varicap.text.readers.plain_text import read_text
+from varicap.text.readers.sidecars import TEXT_SUFFIXES, read_lines, text_owners
+
+_FOLDERS_REMEMBERED = 64
+_DISK_TROUBLES = (errno.ENOSPC, errno.EDQUOT, errno.EIO)  # no later photo would fare better
+
+
+def inside(folder: Path, path: Path) -> Path:
+    """`folder` must be resolved."""
+    if not real_path(path).is_relative_to(folder):
+        raise ItemError(f"{path.name} is a link to a file outside the folder, and isn't served.")
+    return path
+
+
+class TextStore(Store):
+    def __init__(self, served: Path | None = None) -> None:
+        """No link leads out of a folder that is `served`, whose texts are kept in memory."""
+        super().__init__()
+        self._served = served
+        self._listing = lru_cache(_FOLDERS_REMEMBERED)(_names_by_first_part)
+        self._known: dict[Path, dict[Path, tuple[FileStamp | None, list[str]]]] = {}
+
+    def locate(self, photos: Sequence[Path]) -> None:
+        self._listing.cache_clear()
+
+    def read(self, photo: Path) -> list[str]:
+        with _failing_alone(photo):
+            return [line for path in self._files(photo)[0] for line in self._lines(photo, path)]
+
+    def write(self, captions: Mapping[Path, list[str]]) -> None:
+        for photo, own in captions.items():
+            path, old = self.target(photo), ""
+            with suppress(VaricapError):  # it is new, or a job was told to replace it unread
+                old = read_text(path)
+            with _failing_alone(path):
+                rewrite_text(path, _with_lines(old, own))
+            self._forget(photo)
+
+    def target(self, photo: Path) -> Path:
+        """The file that its captions would be written to, or else the reason why there is none."""
+        with _failing_alone(photo):
+            files, new = self._files(photo)
+            if len(files) > 1:
+                files = [each for each in files if self._lines(photo, each)] or files[:1]
+            if len(files) > 1:
+                raise ItemError(f"{files[0]} and {files[1]} both caption one photo. Merge them.")
+            path = files[0] if files else new
+            if self._served:
+                inside(self._served, path)
+            # Someone else's dataset must not lead a job to write to just any file.
+            if path.is_symlink() and real_path(path).suffix.lower() not in TEXT_SUFFIXES:
+                raise ItemError(f"{path} is a link to what is no text file. Remove the link.")
+            for needed in (path.parent, *files):
+                if os.path.exists(needed) and not os.access(needed, os.W_OK):  # noqa: PTH110
+                    which = "it" if needed == path else "its folder"
+                    raise ItemError(f"Cannot write {path}: {which} is read-only.")
+        return path
+
+    @contextmanager
+    def changing(self, photo: Path) -> Iterator[None]:
+        with _failing_alone(photo), super().changing(photo):
+            yield
+
+    def _place(self, photo: Path) -> tuple[Path, str]:
+        return photo.parent, photo.name
+
+    def _forget(self, photo: Path) -> None:
+        self._known.pop(photo, None)
+
+    def _lines(self, photo: Path, path: Path) -> list[str]:
+        if not self._served:
+            return read_lines(path)
+        known, stamp = self._known.setdefault(photo, {}), stamp_of(path)
+        if path not in known or known[path][0] != stamp:
+            known[path] = stamp, read_lines(inside(self._served, path))
+        return known[path][1]
+
+    def _files(self, photo: Path) -> tuple[list[Path], Path]:
+        """Its text files, and the name for a new one. Every job that sees the folder agrees."""
+        folder, name, stem = photo.parent, photo.name, photo.stem
+        alike = self._listing(folder).get(_first_part(name), [])
+        spelled = {name.casefold(), stem.casefold()}
+        rivals = [
+            each
+            for each in filter(is_photo_name, alike)
+            if each != name and spelled & {each.casefold(), each.rpartition(".")[0].casefold()}
+        ]
+        bases = {base for each in (name, *rivals) for base in (each, each.rpartition(".")[0])}
+        # The listing knows of a.TXT, but not of what has been written or deleted since.
+        texts = {base + suffix: None for base in bases for suffix in TEXT_SUFFIXES}
+        listed = {t for t in alike if t.rpartition(".")[0] in bases and not is_photo_name(t)}
+        folded = {each.casefold() for each in listed}
+        names = [*listed, *(each for each in texts if each.casefold() not in folded)]
+        there = [
+            each
+            for each in names
+            if each.lower().endswith(TEXT_SUFFIXES) and os.path.lexists(f"{folder}/{each}")
+        ]
+        own = text_owners(folder, sorted([name, *rivals]), there).get(name, [])
+        stem_is_shared = any(
+            stem.casefold() in (each.casefold(), each.rpartition(".")[0].casefold())
+            for each in rivals
+        )
+        return [folder / each for each in own], folder / f"{name if stem_is_shared else stem}.txt"
+
+
+def _with_lines(old: str, captions: list[str]) -> str:
+    """An edit leaves the blank lines where they are, and a new set has none."""
+    new = [" ".join(each.splitlines()) for each in captions]
+    lines = old.split("\n")
+    places = [place for place, line in enumerate(lines) if line.strip()]
+    if not {*new} & {*lines}:
+        return "".join(f"{each}\n" for each in new)
+    lines[places[-1] + 1 : places[-1] + 1] = new[len(places) :]
+    for place, caption in zip(places, new, strict=False):
+        lines[place] = caption
+    return "\n".join(line for at, line in enumerate(lines) if at not in places[len(new) :])
+
+
+def _first_part(name: str) -> str:
+    """Of a.jpg, a.txt and a.jpg.txt alike. Case is folded, since on many disks A.txt is a.txt."""
+    name = name.casefold().rpartition(".")[0] or name.casefold()
+    while is_photo_name(name):
+        name = name.rpartition(".")[0]
+    return name
+
+
+def _names_by_first_part(folder: Path) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for path in folder.iterdir():
+        names.setdefault(_first_part(path.name), []).append(path.name)
+    return names
+
+
+@contextmanager
+def _failing_alone(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ItemError(f"Cannot read {path}: {error.strerror}.") from error
+    except VaricapError as error:
+        if getattr(error.__cause__, "errno", None) in _DISK_TROUBLES:
+            raise
+        raise ItemError(error.cause, *error.remedies) from error
