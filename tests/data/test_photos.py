@@ -3,7 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms, PngImagePlugin
 
 from varicap import VaricapError, VaricapWarning
 from varicap.data.photos import check_photo, load_photo, photos_at
@@ -99,6 +99,7 @@ def test_only_the_listed_formats_are_opened(tmp_path):
 def test_a_folder_stands_for_its_photos(tmp_path):
     (tmp_path / "a" / "empty").mkdir(parents=True)
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    (tmp_path / "0-latest").symlink_to("a")
     for name in ("b.JPG", "a/z.heic", "a/._z.heic", "notes.txt"):
         (tmp_path / name).touch()
     assert photos_at(tmp_path) == [str(tmp_path / "a/z.heic"), str(tmp_path / "b.JPG")]
@@ -112,6 +113,47 @@ def test_a_mistyped_exif_tag_does_not_stop_the_rotation(tmp_path):
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
     Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=exif)
     assert load_photo(tmp_path / "a.jpg").size == check_photo(tmp_path / "a.jpg") == (4, 8)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_bad_metadata_does_not_count_as_damage(tmp_path, suffix):
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("nodes", "{}" * 1_000_000, zip=True)
+    odd = {"exif": b"Exif\0\0no tags", "icc_profile": b"no profile", "pnginfo": notes}
+    Image.new("RGB", (16, 8), ORANGE).save(path := tmp_path / f"a.{suffix}", **odd)
+    assert colour(load_photo(path)) == ORANGE and check_photo(path) == (16, 8)
+
+
+@pytest.mark.parametrize("tail", [b"", b"\0\0depth\xff\x02" * 99])
+def test_a_jpeg_needs_its_pixels_and_no_end_marker(tmp_path, tail):
+    Image.new("RGB", (64, 256), ORANGE).save(path := tmp_path / "a.jpg")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-2] + bytes(16) + tail)
+    assert colour(load_photo(path), (63, 255)) == ORANGE and check_photo(path) == (64, 256)
+    path.write_bytes(whole[:-200] + tail)
+    with pytest.raises(VaricapError, match="damaged"):
+        load_photo(path)
+
+
+def test_a_white_shape_is_not_put_on_white():
+    logo = Image.new("RGBA", (16, 16))
+    logo.paste("white", (0, 0, 8, 8))
+    assert load_photo(logo).getextrema() == ((0, 255),) * 3
+
+
+def test_a_colour_profile_is_applied(tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = profile.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+    renamed = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
+    Image.new("RGB", (8, 8), ORANGE).save(tmp_path / "a.png", icc_profile=renamed)
+    assert colour(load_photo(tmp_path / "a.png")) == ORANGE[::-1]
+
+
+def test_a_jpeg_past_the_limit_is_read_at_half_its_width(tmp_path, monkeypatch):
+    monkeypatch.setattr("varicap.data.photos.MAX_PIXELS", 1500)
+    Image.new("RGB", (64, 32), ORANGE).save(tmp_path / "a.jpg")
+    assert load_photo(tmp_path / "a.jpg").size == (32, 16)
+    assert check_photo(tmp_path / "a.jpg") == (64, 32)  # which boxes are measured against
 
 
 def test_avif_is_read_and_other_formats_are_counted(tmp_path):

@@ -10,8 +10,9 @@ from typing import IO
 import numpy as np
 import pillow_heif
 from numpy.typing import ArrayLike, NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
+from varicap.data.pictures import as_shown, decode, is_sideways
 from varicap.errors import ItemError, VaricapError, counted, warn
 from varicap.files import StrPath
 from varicap.text.names import PHOTO_SUFFIXES, is_photo_name
@@ -23,25 +24,18 @@ MAX_PIXELS = 120_000_000
 
 # Pillow opens many more, some by starting another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
+_JPEGS = ("JPEG", "MPO")  # which can be shrunk as they are decoded
 _FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC"
-_SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 _UNREADABLE_SUFFIXES = (
     *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"),
     *(".jxl", ".jp2", ".j2k", ".psd", ".svg", ".tga", ".exr", ".ppm", ".pgm", ".dcm"),
 )
 
 pillow_heif.register_heif_opener()
-if Image.MAX_IMAGE_PIXELS:  # Pillow would warn about photos that are within our limit
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# Image generators keep their whole workflow in a PNG's text.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
+if Image.MAX_IMAGE_PIXELS:  # Pillow would warn of an attack at a phone's 200 megapixels
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 2 * MAX_PIXELS)
 
 
 def photos_under(folder: Path) -> list[str]:
@@ -68,15 +62,17 @@ def photos_at(path: StrPath) -> list[str]:
 
 
 def load_photo(photo: Photo, name: object = None) -> Image.Image:
-    """The photo as a viewer shows it: upright, on white where transparent, its first frame."""
+    """The photo as a viewer shows it: upright, in its own colours, and its first frame."""
     with _opened(photo, photo if name is None else name) as opened:
-        return _to_rgb(_upright(opened))
+        if opened.width * opened.height > MAX_PIXELS:
+            opened.draft(None, (opened.width // 2, opened.height // 2))
+        return as_shown(opened)
 
 
 def thumbnail(source: Photo, side: int, name: object = None) -> bytes:
     with _opened(source, source if name is None else name) as opened:
         opened.draft(None, (side, side))
-        photo = _to_rgb(_upright(opened))
+        photo = as_shown(opened)
     return _shrink_to_jpeg(photo, side, quality=82)
 
 
@@ -97,20 +93,19 @@ def check_photo(path: StrPath) -> tuple[int, int]:
     """Decode a photo as cheaply as still finds damage, and return its upright width and height."""
     with _opened(path, path) as photo:
         width, height = photo.size
-        sideways = photo.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
-        if photo.format not in ("JPEG", "MPO", "PNG", "WEBP"):  # the others turn as they load
-            return _to_rgb(_upright(photo)).size
+        if photo.format not in (*_JPEGS, "PNG", "WEBP"):  # the others turn as they load
+            return as_shown(photo).size
         photo.draft(None, (1, 1))
-        photo.load()
-        return (height, width) if sideways else (width, height)
+        decode(photo)
+        return (height, width) if is_sideways(photo) else (width, height)
 
 
 @contextmanager
 def _opened(source: Photo, name: object) -> Iterator[Image.Image]:
-    too_large = f"it has more than {MAX_PIXELS:,} pixels, which is the limit. Shrink it"
+    too_large = f"it is past the limit of {MAX_PIXELS:,} pixels, or twice that for JPEG. Shrink it"
     try:
         with _open(source) as photo:
-            if photo.width * photo.height <= MAX_PIXELS:
+            if photo.width * photo.height <= MAX_PIXELS * (2 if photo.format in _JPEGS else 1):
                 yield photo
                 return
         cause = too_large
@@ -157,22 +152,3 @@ def _from_array(pixels: NDArray[np.generic]) -> Image.Image:
         raise VaricapError("its values are not from 0 to 1, or from 0 to 255. Undo their scaling")
     channels = levels.round().astype(np.uint8)
     return Image.fromarray(channels[..., 0] if channels.shape[2:] == (1,) else channels)
-
-
-def _upright(photo: Image.Image) -> Image.Image:
-    """Pillow's `exif_transpose` also rewrites the EXIF block, and fails on any mistyped tag."""
-    photo.load()  # a TIFF turns as it loads
-    turn = _TURNS.get(photo.getexif().get(ExifTags.Base.Orientation, 1))
-    return photo if turn is None else photo.transpose(turn)
-
-
-def _to_rgb(photo: Image.Image) -> Image.Image:
-    if photo.mode.startswith(("I", "F")):
-        # Pillow would clip deep greys to white instead of scaling them.
-        levels = np.nan_to_num(np.asarray(photo, np.float32))
-        ranges = (1, 255, 65535) if photo.mode in ("I", "F") else (65535,)
-        white = next((top for top in ranges if levels.max() <= top), levels.max())
-        photo = Image.fromarray((levels.clip(0) * (255 / white)).round().astype(np.uint8))
-    if photo.has_transparency_data:
-        photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
-    return photo.convert("RGB")

@@ -19,19 +19,21 @@ def files_under(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
 
     names: list[str] = []
     visited: set[Path] = set()  # links may form a loop
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        real = Path(parent).resolve()
-        if real in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        names += [
-            prefix + name
-            for name in files
-            if name.lower().endswith(suffixes) and not name.startswith(".")
-        ]
+    tops = [folder]
+    for top in tops:  # links come last, so that none hides the folder that it leads to
+        for parent, folders, files in os.walk(top, onerror=refuse):
+            if (real := Path(parent).resolve()) in visited:
+                folders.clear()
+                continue
+            visited.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+            tops += filter(Path.is_symlink, (Path(parent, name) for name in folders))
+            prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+            names += [
+                prefix + name
+                for name in files
+                if name.lower().endswith(suffixes) and not name.startswith(".")
+            ]
     return sorted(names)
 
 

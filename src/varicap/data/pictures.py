@@ -1,0 +1,81 @@
+"""From an opened photo to the RGB picture that a viewer shows."""
+
+import io
+from contextlib import suppress
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms
+
+_SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_NEARLY_WHITE = 245
+_UNDECODED = ((0, 0), (128, 128))  # what Pillow and libjpeg leave where a JPEG's data runs out
+
+
+def as_shown(photo: Image.Image) -> Image.Image:
+    decode(photo)  # a TIFF turns as it loads
+    turn = _TURNS.get(_orientation(photo))
+    picture = _on_a_ground(_in_srgb(_in_eight_bits(photo))).convert("RGB")
+    return picture if turn is None else picture.transpose(turn)
+
+
+def is_sideways(photo: Image.Image) -> bool:
+    return _orientation(photo) in _SIDEWAYS
+
+
+def decode(photo: Image.Image) -> None:
+    """Some phones' panoramas lack the JPEG's end marker, and have every pixel all the same."""
+    try:
+        photo.load()
+    except OSError as error:
+        if photo.format not in ("JPEG", "MPO") or error.errno:
+            raise
+        photo.tile = []  # type: ignore[attr-defined]  # or each use would decode it again
+        corner = photo.crop((max(photo.width - 16, 0), photo.height - 1, *photo.size))
+        if all(band.getextrema() in _UNDECODED for band in corner.split()):
+            raise
+
+
+def _orientation(photo: Image.Image) -> int:
+    """Pillow's `exif_transpose` also rewrites the EXIF block, and fails on any mistyped tag."""
+    with suppress(Exception):  # viewers show a photo whatever its metadata is like
+        return int(photo.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def _in_eight_bits(photo: Image.Image) -> Image.Image:
+    """Pillow would clip deep greys to white instead of scaling them."""
+    if not photo.mode.startswith(("I", "F")):
+        return photo
+    levels = np.nan_to_num(np.asarray(photo, np.float32))
+    ranges = (1, 255, 65535) if photo.mode in ("I", "F") else (65535,)
+    white = next((top for top in ranges if levels.max() <= top), levels.max())
+    return Image.fromarray((levels.clip(0) * (255 / white)).round().astype(np.uint8))
+
+
+def _in_srgb(photo: Image.Image) -> Image.Image:
+    if (stored := photo.info.get("icc_profile")) and photo.mode in ("RGB", "RGBA", "CMYK"):
+        with suppress(OSError, ImageCms.PyCMSError):  # viewers pass over a bad profile too
+            profile = ImageCms.ImageCmsProfile(io.BytesIO(stored))
+            if "srgb" not in ImageCms.getProfileDescription(profile).lower():
+                mode, srgb = photo.mode.replace("CMYK", "RGB"), ImageCms.createProfile("sRGB")
+                return ImageCms.profileToProfile(photo, profile, srgb, outputMode=mode) or photo
+    return photo
+
+
+def _on_a_ground(photo: Image.Image) -> Image.Image:
+    """White, unless that would hide most of what there is to see."""
+    if not photo.has_transparency_data:
+        return photo
+    photo = photo.convert("RGBA")
+    greys = photo.convert("L").histogram(photo.getchannel("A"))
+    ground = "black" if 2 * sum(greys[_NEARLY_WHITE:]) > sum(greys) > 0 else "white"
+    return Image.alpha_composite(Image.new("RGBA", photo.size, ground), photo)
