@@ -271,7 +271,7 @@ def test_the_api_and_the_page_carry_the_verdicts(trained, folder):
     pool = client.post("/page/pools", files={"photo": (folder / "a.png").read_bytes()}).json()
     assert pool["verdicts"].keys() == set(pool["captions"])
 
-    for due in (3, 0):
+    for due in (2, 1, 0):
         client.post("/page/captioning", json={})
         until(lambda: not client.get("/page/status").json()["progress"]["running"])
         assert client.get("/page/status").json()["progress"]["total"] == due

@@ -50,7 +50,9 @@ class Background:
             self._stopping.clear()
             if not self.progress.running:
                 entries = self._album.entries(self._album.scan())
-                keys = [each["id"] for each in entries if self._is_due(each)]
+                due = list(filter(self._is_due, entries))
+                # "Caption all" doesn't wait for the judge to read the rest, which "Check all" does.
+                keys = [each["id"] for each in [e for e in due if not e["captions"]] or due]
                 self.progress = Progress(running=bool(keys), total=len(keys))
                 run = partial(in_this_context(self._run), keys, n, diversity)
                 threading.Thread(target=run, daemon=True).start()
