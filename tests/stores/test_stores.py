@@ -104,13 +104,13 @@ def test_only_what_was_edited_changes_in_json_lines():
 def test_only_what_was_edited_changes_in_a_spreadsheets_file():
     head = "sep=;\r\nSplit;Caption;Image;Score\r\n"
     Path("all.csv").write_bytes(
-        f"{head}val;x;a.png;0,5\r\nval;y;a.png;0,4\r\ntest;z;b.png;1\r\n".encode()
+        f"{head}val; x;a.png;0,5\r\nval;y;a.png;0,4\r\ntest;z;b.png;1\r\n".encode()
     )
     person = Person("photos", "all.csv")
     person.saves("a.png", "x", "=y; 2", "new")
     assert Person("photos", "all.csv").sees("a.png")["captions"] == ["x", "=y; 2", "new"]
     person.saves("b.png")
-    rows = 'val;x;a.png;0,5\r\nval;"\' =y; 2";a.png;\r\nval;new;a.png;\r\ntest;;b.png;\r\n'
+    rows = 'val; x;a.png;0,5\r\nval;"\' =y; 2";a.png;\r\nval;new;a.png;\r\ntest;;b.png;\r\n'
     assert Path("all.csv").read_bytes().decode("utf-8-sig") == head + rows
 
 
@@ -120,6 +120,8 @@ def test_only_what_was_edited_changes_in_a_spreadsheets_file():
         ("coco.json", '{"images": [], "annotations": []}', "not as `varicap caption` writes"),
         ("twice.jsonl", '{"image": "a", "captions": []}\n' * 2, "two entries for 'a'"),
         ("commas.csv", "image,caption\na.png,one, two", "line 2"),
+        ("fence.csv", "```\nimage,caption\na.png,x\n```", "line 4"),
+        ("comma.jsonl", '{"image": "a", "captions": []},', "broken before ','"),
         ("wide.csv", "image,caption_1,caption_2\na.png,x,y", "one of captions"),
     ],
 )

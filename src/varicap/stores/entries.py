@@ -65,12 +65,19 @@ class _MisfitError(DamagedError):
     """Its cause is worth telling."""
 
 
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise _MisfitError(f"its JSON is broken before {excerpt(text[error.pos :])}") from error
+
+
 class _Objects(Entries):
     def __init__(self, text: str, path: Path) -> None:
         super().__init__()
         self._is_lines = path.suffix.lower() == ".jsonl"
         lines = [line for line in text.split("\n") if line.strip()] if self._is_lines else []
-        found = [*map(json.loads, lines)] if self._is_lines else json.loads(text.strip() or "[]")
+        found = [*map(_parsed, lines)] if self._is_lines else _parsed(text.strip() or "[]")
         for record in as_stored(found, list[CaptionResult], path, ""):
             if self.records.setdefault(record["image"], record) is not record:
                 raise _MisfitError(f"it has two entries for {excerpt(record['image'])}")
@@ -105,10 +112,11 @@ class _Rows(Entries):
         if image is None or len(columns.captions) != 1:
             raise _MisfitError("it needs one column of images and one of captions")
         self._image, self._caption = image, columns.captions[0]
+        needed = max(image, self._caption) + 1
         self._rows: dict[str, list[list[str]]] = {}
         for line, cells, _ in split_rows(text, self._delimiter):
             if line > header.line and cells != header.cells:
-                if any(map(str.strip, cells[len(header.cells) :])) or len(cells) <= image:
+                if any(map(str.strip, cells[len(header.cells) :])) or len(cells) < needed:
                     raise _MisfitError(f"line {line} doesn't have the header's cells")
                 cells += [""] * (len(header.cells) - len(cells))
                 self._rows.setdefault(cells[image].strip(), []).append(cells)
@@ -118,8 +126,8 @@ class _Rows(Entries):
     def put(self, result: CaptionResult) -> None:
         """A corrected caption stays in its row, and a new one copies the image's first."""
         old = self._rows.get(image := result["image"]) or [[""] * len(self._header)]
-        same = {unguarded(row[self._caption]): row for row in old}
-        freed = [row for row in old if unguarded(row[self._caption]) not in result["captions"]]
+        same = {self._text(row): row for row in old}
+        freed = [row for row in old if self._text(row) not in result["captions"]]
         for name in (COLUMNS[field] for field in COLUMNS if field in result):
             if self._column(name) is None:
                 self._header = [*self._header, name]
@@ -133,7 +141,8 @@ class _Rows(Entries):
                 ):
                     row[column] = str(cell)
             row[self._image] = row[self._image] or spreadsheet_text(image, "./")
-            row[self._caption] = spreadsheet_text(caption)
+            if caption not in same:
+                row[self._caption] = spreadsheet_text(caption)
             rows.append(row)
         self._rows[image] = rows
         self._index(image)
@@ -148,13 +157,16 @@ class _Rows(Entries):
         writer.writerows(row + [""] * (len(self._header) - len(row)) for row in rows)
         return f"\ufeff{self._titles}{table.getvalue()}"  # spreadsheets need the mark
 
+    def _text(self, row: list[str]) -> str:
+        return unguarded(row[self._caption].strip())
+
     def _column(self, name: str) -> int | None:
         names = [each.strip().lower() for each in self._header]
         return names.index(name) if name in names else None
 
     def _index(self, image: str) -> None:
         rows = [row for row in self._rows[image] if row[self._caption].strip()]
-        record = {"image": image, "captions": [unguarded(row[self._caption]) for row in rows]}
+        record = {"image": image, "captions": [self._text(row) for row in rows]}
         for field, name in COLUMNS.items():
             if (at := self._column(name)) is not None and all(row[at] for row in rows):
                 record[field] = [row[at] for row in rows]
