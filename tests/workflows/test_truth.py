@@ -17,7 +17,7 @@ import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.captioning.presets import SHORTLIST
 from varicap.cli.main import main
-from varicap.stores.caption_file import read_captions_file
+from varicap.stores.entries import read_entries
 
 CAPTIONS = {"red": ["a red box", "=a Blue box\u202e"], "green": ["a green box"]}
 VERDICTS = [
@@ -67,13 +67,17 @@ def test_check_gives_json_in_order_and_a_table_with_the_least_likely_first(capsy
 def test_checks_file_is_a_captions_file(suffix, tmp_path):
     out = tmp_path / f"out.{suffix}"
     assert check(f"--out={out}") == 0 and check(f"--out={out}") == 2
-    for results in (
-        read_captions_file(out),
-        varicap.check(out, images="photos", judge=judging.colours),
-    ):
-        assert [(r["truth"], r["doubts"]) for r in results] == [
-            (r["truth"], r["doubts"]) for r in VERDICTS
-        ]
+    stored = read_entries(out).records.values()
+    assert [[*map(float, r["truth"])] for r in stored] == [r["truth"] for r in VERDICTS]
+    if suffix == "csv":
+        cells = [row["doubts"] for row in csv.DictReader(out.read_text().splitlines())]
+        assert cells == [" ".join(each) for r in VERDICTS for each in r["doubts"]]
+    else:
+        assert [r["doubts"] for r in stored] == [r["doubts"] for r in VERDICTS]
+    again = varicap.check(out, images="photos", judge=judging.colours)
+    assert [(r["truth"], r["doubts"]) for r in again] == [
+        (r["truth"], r["doubts"]) for r in VERDICTS
+    ]
 
 
 def test_a_doubted_word_is_no_formula(tmp_path):

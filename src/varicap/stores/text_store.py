@@ -30,15 +30,19 @@ class TextStore(Store):
         """No link leads out of a folder that is `served`, whose texts are kept in memory."""
         super().__init__()
         self._served = served
+        self._photos: Sequence[Path] = []
         self._listing = lru_cache(_FOLDERS_REMEMBERED)(_names_by_first_part)
         self._known: dict[Path, dict[Path, tuple[FileStamp | None, list[str]]]] = {}
+        self._files_of: dict[Path, tuple[FileStamp | None, list[Path]]] = {}
 
     def locate(self, photos: Sequence[Path]) -> None:
         self._listing.cache_clear()
+        if photos != self._photos:
+            self._photos, self._files_of = photos, {}
 
     def read(self, photo: Path) -> list[str]:
         with _failing_alone(photo):
-            return [line for path in self._files(photo)[0] for line in self._lines(photo, path)]
+            return [line for path in self._found(photo) for line in self._lines(photo, path)]
 
     def write(self, captions: Mapping[Path, list[str]]) -> None:
         for photo, own in captions.items():
@@ -79,6 +83,15 @@ class TextStore(Store):
 
     def _forget(self, photo: Path) -> None:
         self._known.pop(photo, None)
+        self._files_of.pop(photo, None)
+
+    def _found(self, photo: Path) -> list[Path]:
+        if not self._served:
+            return self._files(photo)[0]
+        stamp = stamp_of(photo.parent)  # which changes when a file comes or goes
+        if (known := self._files_of.get(photo)) is None or known[0] != stamp:
+            known = self._files_of[photo] = stamp, self._files(photo)[0]
+        return known[1]
 
     def _lines(self, photo: Path, path: Path) -> list[str]:
         if not self._served:
