@@ -83,14 +83,17 @@ class TextStore(Store):
 
     def _forget(self, photo: Path) -> None:
         self._known.pop(photo, None)
-        self._files_of.pop(photo, None)
+        if self._served:
+            self._files_of[photo] = stamp_of(photo.parent), self._files(photo)[0]
 
     def _found(self, photo: Path) -> list[Path]:
         if not self._served:
             return self._files(photo)[0]
         stamp = stamp_of(photo.parent)  # which changes when a file comes or goes
         if (known := self._files_of.get(photo)) is None or known[0] != stamp:
-            known = self._files_of[photo] = stamp, self._files(photo)[0]
+            listed_at, listing = self._listing(photo.parent)
+            is_alone = stamp == listed_at and listing.get(_first_part(photo.name)) == [photo.name]
+            known = self._files_of[photo] = stamp, [] if is_alone else self._files(photo)[0]
         return known[1]
 
     def _lines(self, photo: Path, path: Path) -> list[str]:
@@ -104,7 +107,7 @@ class TextStore(Store):
     def _files(self, photo: Path) -> tuple[list[Path], Path]:
         """Its text files, and the name for a new one. Every job that sees the folder agrees."""
         folder, name, stem = photo.parent, photo.name, photo.stem
-        alike = self._listing(folder).get(_first_part(name), [])
+        alike = self._listing(folder)[1].get(_first_part(name), [])
         spelled = {name.casefold(), stem.casefold()}
         rivals = [
             each
@@ -151,11 +154,12 @@ def _first_part(name: str) -> str:
     return name
 
 
-def _names_by_first_part(folder: Path) -> dict[str, list[str]]:
+def _names_by_first_part(folder: Path) -> tuple[FileStamp | None, dict[str, list[str]]]:
+    stamp = stamp_of(folder)
     names: dict[str, list[str]] = {}
     for path in folder.iterdir():
         names.setdefault(_first_part(path.name), []).append(path.name)
-    return names
+    return stamp, names
 
 
 @contextmanager
