@@ -16,6 +16,7 @@ from huggingface_hub import ModelCard
 from local_server import serving
 
 import varicap
+from varicap.rewards.options import RewardOptions
 from varicap.runs.run import Run
 
 COMMIT = "c" * 40
@@ -92,6 +93,18 @@ def test_a_run_names_no_path_or_host_and_moves_with_its_folders(kind, scenes, tm
     moved = project.rename(tmp_path / "moved")
     assert varicap.evaluate(moved / "runs/second", metrics="cider")["images"] == 12
     varicap.train(moved / "dataset", out=moved / "runs/second", resume=True, max_steps=2)
+
+
+@pytest.mark.parametrize("typed", ["match", "./match"])
+def test_a_rewards_folder_stays_as_it_was_typed(typed, trained, scenes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiny_image_text.save(tmp_path / "match", "Siglip")
+    reward = {"reward": "image-text", "image_text_model": typed}
+    assert RewardOptions(**reward).image_text_model == typed  # which a study's keys are made of
+    few = {"batch_size": 2, "validation_images": 2, "calibration_images": 0, "resume": True}
+    for steps in (1, 2):
+        varicap.train(scenes, init=trained, out="run", max_steps=steps, **reward, **few)
+    assert Run.open("run").step("last") == 2
 
 
 def test_a_path_into_the_home_folder_does_not_spell_its_name(trained, tmp_path, monkeypatch):

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -40,9 +39,8 @@ class RewardOptions(Options):
     image_text_model: str | None = option(None, "For the image-text reward. By default SigLIP 2.")
 
     def __post_init__(self) -> None:
-        if isinstance(model := self.image_text_model, str | os.PathLike):
-            name = Path(model).resolve().as_posix() if model and Path(model).is_dir() else model
-            object.__setattr__(self, "image_text_model", os.fspath(name))
+        if isinstance(self.image_text_model, os.PathLike):
+            object.__setattr__(self, "image_text_model", os.fspath(self.image_text_model))
         super().__post_init__()
         object.__setattr__(self, "reward", reward_names(self.reward))
         if "image-text" not in _weights(self.reward) and self.image_text_model:

@@ -13,7 +13,9 @@ def with_portable_paths(manifest: dict[str, Any], run: Path) -> dict[str, Any]:
     start, home = run.resolve(), Path.home().resolve()
 
     def portable(name: str) -> str:
-        if not (path := Path(name)).is_absolute():
+        # As a user types them, such paths start at the working directory.
+        path = Path(name).resolve() if name.startswith(("./", "../")) else Path(name)
+        if not path.is_absolute():
             return name
         if path.is_relative_to(home) and not start.is_relative_to(home):
             return f"~/{path.relative_to(home).as_posix()}"  # the way there spells the user's name

@@ -7,6 +7,7 @@ from typing import Any
 
 from varicap.data.dataset import Dataset
 from varicap.errors import VaricapError
+from varicap.files import StrPath
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS, find_model
 from varicap.objectives.table import OBJECTIVES, find_objective
 from varicap.options import Options, refuse_unused
@@ -116,12 +117,17 @@ def _refuse_unused(given: Mapping[str, Any], model: str, objective: str) -> None
     refuse_unused(given, usable_options(model, objective), OPTION_OWNERS)
 
 
+def _is_one_folder(one: StrPath | None, other: str | None) -> bool:
+    return bool(one and other and Path(one).resolve() == Path(other).resolve())
+
+
 def _refuse_changes(given: Mapping[str, Any], fixed: dict[str, Any], run: Run, how: str) -> None:
     for name, value in fixed.items():
         if name == "reward" and name in given:
             given = {**given, name: reward_names(given[name])}
         automatic = name == "max_words" and given.get(name) == 0
-        if name in given and given[name] != value and not automatic:
+        respelled = name == "image_text_model" and _is_one_folder(given.get(name), value)
+        if name in given and given[name] != value and not (automatic or respelled):
             raise VaricapError(
                 f"{run.path} has {name} {value}, which {how} cannot change to {given[name]}. "
                 "Leave the option out, or train a new run."
