@@ -171,6 +171,13 @@ def digest_of_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
+def digest_if_readable(path: Path) -> str | None:
+    try:
+        return digest_of_file(path)
+    except OSError:
+        return None
+
+
 def read_stored(path: Path, kind: type[T], remedy: str, line: bytes | None = None) -> T:
     """The JSON of the file at `path`, or of one `line` of it, which must be a `kind`."""
     try:

@@ -12,7 +12,7 @@ import pillow_heif
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
-from varicap.data.pictures import as_shown, decode, is_sideways
+from varicap.data.pictures import JPEG_FORMATS, as_shown, decode, is_sideways
 from varicap.errors import ItemError, VaricapError, counted, warn
 from varicap.files import StrPath
 from varicap.text.names import PHOTO_SUFFIXES, is_photo_name
@@ -24,7 +24,6 @@ MAX_PIXELS = 120_000_000
 
 # Pillow opens many more, some by starting another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
-_JPEGS = ("JPEG", "MPO")  # which can be shrunk as they are decoded
 _FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC"
 _UNREADABLE_SUFFIXES = (
     *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"),
@@ -93,7 +92,7 @@ def check_photo(path: StrPath) -> tuple[int, int]:
     """Decode a photo as cheaply as still finds damage, and return its upright width and height."""
     with _opened(path, path) as photo:
         width, height = photo.size
-        if photo.format not in (*_JPEGS, "PNG", "WEBP"):  # the others turn as they load
+        if photo.format not in (*JPEG_FORMATS, "PNG", "WEBP"):  # the others turn as they load
             return as_shown(photo).size
         photo.draft(None, (1, 1))
         decode(photo)
@@ -105,7 +104,10 @@ def _opened(source: Photo, name: object) -> Iterator[Image.Image]:
     too_large = f"it is past the limit of {MAX_PIXELS:,} pixels, or twice that for JPEG. Shrink it"
     try:
         with _open(source) as photo:
-            if photo.width * photo.height <= MAX_PIXELS * (2 if photo.format in _JPEGS else 1):
+            # A JPEG can be shrunk as it is decoded.
+            if photo.width * photo.height <= MAX_PIXELS * (
+                2 if photo.format in JPEG_FORMATS else 1
+            ):
                 yield photo
                 return
         cause = too_large

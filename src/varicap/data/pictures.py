@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
+JPEG_FORMATS = ("JPEG", "MPO")
 _SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -36,7 +37,7 @@ def decode(photo: Image.Image) -> None:
     try:
         photo.load()
     except OSError as error:
-        if photo.format not in ("JPEG", "MPO") or error.errno:
+        if photo.format not in JPEG_FORMATS or error.errno:
             raise
         photo.tile = []  # type: ignore[attr-defined]  # or each use would decode it again
         corner = photo.crop((max(photo.width - 16, 0), photo.height - 1, *photo.size))

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from varicap.captioning.pipeline import Key
 from varicap.errors import VaricapError, counted
-from varicap.files import atomic, digest_of_file, read_stored, writing_to
+from varicap.files import atomic, digest_if_readable, read_stored, writing_to
 from varicap.jobs.job import Destination
 from varicap.ownership import reserved
 from varicap.progress import say
@@ -31,10 +31,8 @@ class JobFingerprint(NamedTuple):
         """Of a photo's bytes and the model. A place in a list may hold another photo next time."""
         if isinstance(key, int):
             return None
-        try:
-            return f"{digest_of_file(self.photos.get(key) or Path(key))}-{self.model_digest}"
-        except OSError:
-            return None
+        digest = digest_if_readable(self.photos.get(key) or Path(key))
+        return digest and f"{digest}-{self.model_digest}"
 
 
 class _Row(TypedDict):

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from varicap.data.photos import thumbnail
+from varicap.data.photos import check_photo, thumbnail
 from varicap.errors import VaricapError, warn
 from varicap.reporting.systems import Comparison, curves
 from varicap.text.tokenizer import tokenize
@@ -65,11 +65,12 @@ def _marked(system: str, captions: Sequence[str]) -> CaptionSet:
 
 def _address(photo: Path, linked_from: Path | None) -> str | None:
     try:
-        jpeg = thumbnail(photo, _THUMBNAIL_SIDE)
-        if linked_from:
-            way = os.path.relpath(photo.parent.resolve() / photo.name, linked_from.resolve())
-            return quote(os.fsencode(Path(way).as_posix()))
+        if linked_from is None:
+            jpeg = thumbnail(photo, _THUMBNAIL_SIDE)
+            return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        check_photo(photo)
+        way = os.path.relpath(photo.parent.resolve() / photo.name, linked_from.resolve())
     except (VaricapError, ValueError) as error:  # there is no way between two Windows drives
         warn(f"The gallery shows captions without their photo. {error}")
         return None
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    return quote(os.fsencode(Path(way).as_posix()))

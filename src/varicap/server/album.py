@@ -152,7 +152,8 @@ class Album:
                 for photo, (entry, captions, facts) in zip(photos, known, strict=True):
                     if self.entry(entry["id"])["version"] == entry["version"]:
                         self.store.note(photo, captions, facts)
-                        new |= {} if entry["captions"] else {photo: captions}
+                        if not entry["captions"]:
+                            new[photo] = captions
                 if new:
                     self.store.write(new)
 
@@ -170,10 +171,14 @@ class Album:
 
 def _edited(old: list[str], sent: list[str]) -> list[str]:
     """A page trims what it shows. A caption that is otherwise the same keeps its spelling."""
-    spelled = {tuple(each.strip().splitlines()): each for each in reversed(old)}
-    shown = [tuple(each.strip().splitlines()) for each in sent if each.strip()]
-    if shown == [tuple(each.strip().splitlines()) for each in old if each.strip()]:
+
+    def as_shown(captions: list[str]) -> list[tuple[str, ...]]:
+        return [tuple(each.strip().splitlines()) for each in captions if each.strip()]
+
+    before, shown = as_shown(old), as_shown(sent)
+    if shown == before:
         return old
+    spelled = dict(reversed([*zip(before, filter(str.strip, old), strict=True)]))
     texts = (spelled.get(lines) or _NOT_TEXT.sub("", " ".join(lines)).strip() for lines in shown)
     return list(filter(None, texts))
 

@@ -75,6 +75,7 @@ def api_routes(worker: Worker) -> APIRouter:
         request: Request, photo: UploadFile, options: Annotated[CaptionOptions, Query()]
     ) -> CaptionSet:
         """The captions that `varicap caption` gives the photo. Options may be form fields too."""
+        # `options` is there to describe the query in /openapi.json.
         keywords = _with_form(request.query_params, await request.form()).model_dump()
         with spelling_options(as_parameter):
             work = worker.submit(lambda model: model.caption(photo.file, scores=True, **keywords))

@@ -106,16 +106,15 @@ class Background:
             except ItemError:
                 self._album.thumbnail(key, 1)  # which notes it, if the photo is at fault
                 raise
-            captions, facts["agreement"] = (
-                drawn.choose(n, diversity),
-                round(drawn.pool.agreement, 1),
-            )
+            captions = drawn.choose(n, diversity)
+            facts["agreement"] = round(drawn.pool.agreement, 1)
             verdicts = {text: each for text, each in drawn.verdicts.items() if text in captions}
         if verdicts and self._worker.judge:
             facts["judge"] = self._worker.judge
             facts["verdicts"] = {text: (v.truth, list(v.doubts)) for text, v in verdicts.items()}
-        with self._storing:
-            self._findings += [Finding(entry, captions, facts)] if facts else []
+        if facts:
+            with self._storing:
+                self._findings.append(Finding(entry, captions, facts))
 
     def _store_findings(self) -> None:
         with self._storing:

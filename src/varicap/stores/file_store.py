@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from varicap.errors import ItemError, VaricapError, counted
-from varicap.files import FileStamp, digest_of_file, real_path, rewrite_text, stamp_of
+from varicap.files import FileStamp, digest_if_readable, real_path, rewrite_text, stamp_of
 from varicap.ownership import editing
 from varicap.progress import say
 from varicap.stores.caption_file import CaptionResult, write_captions
@@ -97,7 +96,7 @@ class FileStore(Store):
         return self.folder, self._image(photo)
 
     def _forget(self, photo: Path) -> None:
-        if self._digest != self._digest_now():
+        if self._digest != digest_if_readable(self._path):
             self._loaded = None
 
     def _image(self, photo: Path) -> str:
@@ -112,7 +111,7 @@ class FileStore(Store):
     def _entries(self) -> Entries:
         if (stamp := stamp_of(self._path)) != self._stamp or self._loaded is None:
             self._loaded = None
-            self._stamp, self._digest = stamp, self._digest_now()
+            self._stamp, self._digest = stamp, digest_if_readable(self._path)
             entries = read_entries(self._path)
             self._images = self._match(list(entries.records)) if self._photos else {}
             self._loaded = entries
@@ -122,11 +121,6 @@ class FileStore(Store):
         self._loaded = None  # if the write fails, the file is the truth
         stamp, digest = rewrite_text(self._path, entries.text())
         self._loaded, self._stamp, self._digest = entries, stamp, digest
-
-    def _digest_now(self) -> str | None:
-        with suppress(OSError):
-            return digest_of_file(self._path)
-        return None
 
     def _match(self, images: list[str]) -> dict[Path, list[str]]:
         """An entry whose path leads to a file is that file's. Only the others go by their names."""

@@ -16,7 +16,7 @@ from typing import Any, Self, cast
 from typing_extensions import TypedDict
 
 from varicap.errors import ItemError
-from varicap.files import FileStamp, digest_of_file, real_path, stamp_of, writing_to
+from varicap.files import FileStamp, digest_if_readable, real_path, stamp_of, writing_to
 
 NOTES = ".varicap-review.jsonl"
 _OF_THE_PICTURE: tuple[str, ...] = ("agreement", "judge", "verdicts")  # which outlast an edit
@@ -150,7 +150,4 @@ def _is_of(note: dict[str, Any], photo: Path) -> bool:
 
 @lru_cache(1 << 17)
 def _digest(photo: Path, stamp: FileStamp | None) -> str | None:
-    try:
-        return digest_of_file(photo)
-    except OSError:
-        return None
+    return digest_if_readable(photo)

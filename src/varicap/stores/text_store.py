@@ -12,7 +12,7 @@ from varicap.files import FileStamp, real_path, rewrite_text, stamp_of
 from varicap.stores.store import Store
 from varicap.text.names import is_photo_name
 from varicap.text.readers.plain_text import read_text
-from varicap.text.readers.sidecars import TEXT_SUFFIXES, read_lines, text_owners
+from varicap.text.readers.sidecars import TEXT_SUFFIXES, read_lines, text_owners, text_stems
 
 _FOLDERS_REMEMBERED = 64
 _DISK_TROUBLES = (errno.ENOSPC, errno.EDQUOT, errno.EIO)  # no later photo would fare better
@@ -108,29 +108,21 @@ class TextStore(Store):
         """Its text files, and the name for a new one. Every job that sees the folder agrees."""
         folder, name, stem = photo.parent, photo.name, photo.stem
         alike = self._listing(folder)[1].get(_first_part(name), [])
-        spelled = {name.casefold(), stem.casefold()}
-        rivals = [
-            each
-            for each in filter(is_photo_name, alike)
-            if each != name and spelled & {each.casefold(), each.rpartition(".")[0].casefold()}
-        ]
-        bases = {base for each in (name, *rivals) for base in (each, each.rpartition(".")[0])}
+        others = {e: text_stems(e.casefold()) for e in filter(is_photo_name, alike) if e != name}
+        rivals = [each for each in others if others[each] & text_stems(name.casefold())]
+        stems = {each for photo in (name, *rivals) for each in text_stems(photo)}
+        listed = [each for each in alike if each.rpartition(".")[0] in stems]
         # The listing knows of a.TXT, but not of what has been written or deleted since.
-        texts = {base + suffix: None for base in bases for suffix in TEXT_SUFFIXES}
-        listed = {t for t in alike if t.rpartition(".")[0] in bases and not is_photo_name(t)}
         folded = {each.casefold() for each in listed}
-        names = [*listed, *(each for each in texts if each.casefold() not in folded)]
+        usual = (each + suffix for each in stems for suffix in TEXT_SUFFIXES)
         there = [
             each
-            for each in names
+            for each in (*listed, *(each for each in usual if each.casefold() not in folded))
             if each.lower().endswith(TEXT_SUFFIXES) and os.path.lexists(f"{folder}/{each}")
         ]
         own = text_owners(folder, sorted([name, *rivals]), there).get(name, [])
-        stem_is_shared = any(
-            stem.casefold() in (each.casefold(), each.rpartition(".")[0].casefold())
-            for each in rivals
-        )
-        return [folder / each for each in own], folder / f"{name if stem_is_shared else stem}.txt"
+        is_shared = any(stem.casefold() in others[each] for each in rivals)
+        return [folder / each for each in own], folder / f"{name if is_shared else stem}.txt"
 
 
 def _with_lines(old: str, captions: list[str]) -> str:

@@ -1,6 +1,6 @@
 // One photo's set of captions: editing it, and choosing it again from the photo's pool.
 
-import { $, call, element, model, modelSettled, percent } from "./shared.js";
+import { $, call, captionCount, element, model, modelSettled, percent } from "./shared.js";
 
 export class Editor {
   #rows = []; // {text, kept, edited}
@@ -36,7 +36,7 @@ export class Editor {
   }
 
   get setting() {
-    const n = Math.min(20, Math.max(1, Math.round(this.#control("n").value) || 5));
+    const n = captionCount(this.#control("n"));
     return { n, diversity: Number(this.#control("diversity").value) };
   }
 

@@ -1,6 +1,6 @@
 // The folder's thumbnails, and captioning or checking them all in the background.
 
-import { $, call, element, marked, model, percent, pictureOf, show } from "./shared.js";
+import { $, call, captionCount, element, marked, model, percent, pictureOf, show } from "./shared.js";
 import { Sheet } from "./sheet.js";
 
 const TILES_AT_ONCE = 48;
@@ -146,7 +146,7 @@ function label(tile, entry) {
 }
 
 function setting() {
-  const n = Math.min(20, Math.max(1, Math.round($("#all-n").value) || 5));
+  const n = captionCount($("#all-n"));
   return { n, diversity: Math.min(1, Math.max(0, Number($("#all-diversity").value || $("#all-diversity").defaultValue))) };
 }
 

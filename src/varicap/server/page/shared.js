@@ -13,6 +13,8 @@ export function show(target, text) {
   if (target.textContent !== (text || "")) target.textContent = text || "";
 }
 
+export const captionCount = (field) => Math.min(20, Math.max(1, Math.round(field.value) || 5));
+
 export const percent = (truth) => `${Math.round(100 * truth)}%`;
 
 // Its address changes with the picture, since browsers keep what they have shown.

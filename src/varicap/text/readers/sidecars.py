@@ -1,6 +1,5 @@
 """A text file for each photo, with a caption on each of its lines."""
 
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +7,11 @@ from varicap.errors import VaricapError
 from varicap.text.readers.plain_text import read_text
 
 TEXT_SUFFIXES = (".txt", ".caption")  # the second is kohya's
+
+
+def text_stems(photo: str) -> set[str]:
+    """What a text file of the photo may be called, before its suffix."""
+    return {photo, photo.rpartition(".")[0] or photo}
 
 
 def text_owners(folder: Path, photos: Iterable[str], texts: Iterable[str]) -> dict[str, list[str]]:
@@ -18,15 +22,15 @@ def text_owners(folder: Path, photos: Iterable[str], texts: Iterable[str]) -> di
     """
     named: dict[str, list[str]] = {}
     for photo in photos:
-        for base in {photo, photo.rpartition(".")[0] or photo}:
+        for base in text_stems(photo):
             named.setdefault(base, []).append(photo)
     ordered = sorted(texts, key=lambda text: (not text.lower().endswith(".txt"), text))
     claims = {text: named.get(text.rpartition(".")[0], []) for text in ordered}
-    provided = Counter(rivals[0] for rivals in claims.values() if len(rivals) == 1)
+    provided = {rivals[0] for rivals in claims.values() if len(rivals) == 1}
     owners: dict[str, list[str]] = {}
     for text, rivals in claims.items():
         if len(rivals) > 1:
-            rivals = [photo for photo in rivals if not provided[photo]]
+            rivals = [photo for photo in rivals if photo not in provided]
         if len(rivals) > 1:
             example = next(each for each in rivals if each != text.rpartition(".")[0])
             raise VaricapError(
