@@ -3,20 +3,21 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple, NotRequired, TypeVar, cast
+from typing import Literal, NamedTuple, NotRequired, Self, TypeVar, cast
 
-from varicap.data.added_stores import photos_of
 from varicap.data.image_text import ImageText
 from varicap.decoding.beam import Beam, DiverseBeam
-from varicap.decoding.table import COUNT_HELP, DECODER_HELP, Decoding, make_decoding
+from varicap.decoding.sampling import Sample
+from varicap.decoding.table import COUNT_HELP, DECODER_HELP, DECODERS, Decoding, make_decoding
 from varicap.devices import DEVICE_HELP, PRECISION_HELP, Precision, choose_device
 from varicap.errors import VaricapError, warn
 from varicap.files import StrPath, rewriting, write_json
 from varicap.judges.scoring import truth_by
 from varicap.judges.table import required_judge
+from varicap.models.captioner import Captioner
 from varicap.models.table import find_model
 from varicap.options import Options, argument, option, required, takes_more_than
 from varicap.ownership import reserved
@@ -43,7 +44,11 @@ _BEAM_KEYS = (f"{keys.SINGLE}cider", f"{keys.DIVERSE_BEAM}self_cider")
 class EvaluationSettings(Options):
     """What decides the scores, apart from the model and the decoder's own options."""
 
-    decoder: str = option("sample", DECODER_HELP)
+    decoder: str | None = option(
+        None,
+        f"{DECODER_HELP} By default select for a pretrained model, greedy for places, else sample.",
+        was="sample",
+    )
     n: int | None = option(None, COUNT_HELP, at_least=1)
     split: Split = option("test", "The images to caption.")
     protocol: ProtocolChoice = option(
@@ -55,6 +60,15 @@ class EvaluationSettings(Options):
     max_images: int | None = option(None, "Use only the first so many images.", at_least=1)
     checkpoint: Checkpoint = option("best", "Which of the run's checkpoints to use.")
     seed: int = option(0, "Seeds the decoding.", at_least=0)
+
+    def suited(self, model: type[Captioner], model_options: Options, given: Iterable[str]) -> Self:
+        """With the model's own decoder, unless one is named or the `given` options are sample's."""
+        if self.decoder is not None:
+            return self
+        name, n = model.usual_decoding(model_options)
+        if ({*given} - {*DECODERS[name].names()}) & {*Sample.names()}:
+            name, n = "sample", None
+        return replace(self, decoder=name, n=self.n or n)
 
     @property
     def several(self) -> bool:
@@ -75,7 +89,7 @@ class EvaluateOptions(EvaluationSettings):
     allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)
     captions_out: StrPath | None = argument(None, "Save the captions to this JSON file.")
     captions_format: Literal["varicap", "coco"] = option(
-        "varicap", "Of that file. coco is COCO's results format, for its evaluation server."
+        "varicap", "Of that file. coco has each image's first caption, for COCO's server."
     )
     overwrite: bool = argument(False, "Replace the files to write, if they exist.")
     tradeoff: bool = argument(False, "Add TPR and the complex Pearson correlation with people.")
@@ -121,11 +135,13 @@ def evaluate_split(options: EvaluateOptions, decoder_options: Mapping[str, objec
 def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -> Evaluation:
     check_resampling(options.bootstrap, options.seed)
     source = open_model(options.model, options.prompt, options.dataset)
-    preset = find_model(source.blueprint.name).preset
-    chosen = make_decoding(options.decoder, options.n, decoder_options, preset)
+    kind = find_model(source.blueprint.name)
+    named = [name for name, value in decoder_options.items() if value is not None]
+    options = options.suited(kind, source.blueprint.options, named)
+    chosen = make_decoding(str(options.decoder), options.n, decoder_options, kind.preset)
     metrics = None if options.metrics is None else keys.parse(options.metrics)
     group = join_group()
-    data = source.open_dataset(options.dataset)
+    data = source.open_dataset(options.dataset, options.device)
     indices = data.images_of(options.split, options.max_images)
     if doubt := source.training_overlap_warning(data, options.split, indices):
         warn(doubt)
@@ -151,7 +167,7 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
         synonyms=options.synonyms,
     )
     if seeing := {*keys.IMAGE_TEXT, "truth"}.intersection(metrics or ()):
-        paths = dict(zip(references, photos_of(data, indices, min(seeing)), strict=True))
+        paths = dict(zip(references, data.photos_of(indices, min(seeing)), strict=True))
 
         def find(images: Sequence[ImageName]) -> list[Path]:
             return [paths[each.id] for each in images]
@@ -207,11 +223,9 @@ def _save(captions: Mapping[str, list[str]], path: Path, layout: str) -> None:
         results = [{"image": image, "captions": each} for image, each in captions.items()]
         write_json(path, results, way=rewriting)
         return
-    rows = [{"image_id": coco_id(i), "caption": text} for i in captions for text in captions[i]]
+    rows = [{"image_id": coco_id(i), "caption": texts[0]} for i, texts in captions.items()]
     # pycocotools reads it in the locale's encoding.
     write_json(path, rows, ascii_only=True, way=rewriting)
-    if len(rows) > len(captions):
-        warn("COCO's evaluation server takes one caption an image.", "for that, pass {n:1}")
 
 
 def _merge(result: ScoreResult, further: ScoreResult, prefix: str) -> None:

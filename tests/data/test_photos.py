@@ -30,7 +30,7 @@ def test_formats_and_modes_keep_their_colour(tmp_path, suffix, mode):
     path = tmp_path / f"фото 1.{suffix}"
     Image.new("RGB", (64, 32), ORANGE).convert(mode, palette=Image.Palette.ADAPTIVE).save(path)
     assert colour(load_photo(path)) == ORANGE
-    assert check_photo(path) == (64, 32)
+    assert check_photo(path).size == (64, 32)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_exif_rotation_is_applied_once(tmp_path, suffix):
     exif[0x0112] = 6  # the left edge is the top
     photo.save(tmp_path / f"turned.{suffix}", exif=exif.tobytes())
     upright = load_photo(tmp_path / f"turned.{suffix}")
-    assert upright.size == check_photo(tmp_path / f"turned.{suffix}") == (32, 64)
+    assert upright.size == check_photo(tmp_path / f"turned.{suffix}").size == (32, 64)
     assert colour(upright, (28, 4)) == ORANGE
     assert colour(upright, (4, 60)) == (0, 0, 0)
 
@@ -112,7 +112,7 @@ def test_a_mistyped_exif_tag_does_not_stop_the_rotation(tmp_path):
     tags = struct.pack("<HHII", 0x112, 3, 1, 6) + struct.pack("<HHI4s", 0x11A, 2, 3, b"72")
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
     Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=exif)
-    assert load_photo(tmp_path / "a.jpg").size == check_photo(tmp_path / "a.jpg") == (4, 8)
+    assert load_photo(tmp_path / "a.jpg").size == check_photo(tmp_path / "a.jpg").size == (4, 8)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
@@ -121,7 +121,7 @@ def test_bad_metadata_does_not_count_as_damage(tmp_path, suffix):
     notes.add_text("nodes", "{}" * 1_000_000, zip=True)
     odd = {"exif": b"Exif\0\0no tags", "icc_profile": b"no profile", "pnginfo": notes}
     Image.new("RGB", (16, 8), ORANGE).save(path := tmp_path / f"a.{suffix}", **odd)
-    assert colour(load_photo(path)) == ORANGE and check_photo(path) == (16, 8)
+    assert colour(load_photo(path)) == ORANGE and check_photo(path).size == (16, 8)
 
 
 @pytest.mark.parametrize("tail", [b"", b"\0\0depth\xff\x02" * 99])
@@ -129,7 +129,7 @@ def test_a_jpeg_needs_its_pixels_and_no_end_marker(tmp_path, tail):
     Image.new("RGB", (64, 256), ORANGE).save(path := tmp_path / "a.jpg")
     whole = path.read_bytes()
     path.write_bytes(whole[:-2] + bytes(16) + tail)
-    assert colour(load_photo(path), (63, 255)) == ORANGE and check_photo(path) == (64, 256)
+    assert colour(load_photo(path), (63, 255)) == ORANGE and check_photo(path).size == (64, 256)
     path.write_bytes(whole[:-200] + tail)
     with pytest.raises(VaricapError, match="damaged"):
         load_photo(path)
@@ -153,14 +153,14 @@ def test_a_jpeg_past_the_limit_is_read_at_half_its_width(tmp_path, monkeypatch):
     monkeypatch.setattr("varicap.data.photos.MAX_PIXELS", 1500)
     Image.new("RGB", (64, 32), ORANGE).save(tmp_path / "a.jpg")
     assert load_photo(tmp_path / "a.jpg").size == (32, 16)
-    assert check_photo(tmp_path / "a.jpg") == (64, 32)  # which boxes are measured against
+    assert check_photo(tmp_path / "a.jpg").size == (64, 32)  # which boxes are measured against
 
 
 def test_avif_is_read_and_other_formats_are_counted(tmp_path):
     Image.new("RGB", (8, 4), "red").save(tmp_path / "a.avif")
     for name in ("a.NEF", "b.NEF", "c.jxl"):
         (tmp_path / name).touch()
-    with pytest.warns(VaricapWarning, match="passed over 2 photos in other formats, such as b.NEF"):
+    with pytest.warns(VaricapWarning, match="passed over 2 files, such as b.NEF, for their format"):
         (found,) = photos_at(tmp_path)
     assert load_photo(found).getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=8)
 
@@ -168,4 +168,4 @@ def test_avif_is_read_and_other_formats_are_counted(tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_a_large_photo_within_the_limit_gets_no_warning(tmp_path):
     Image.new("1", (10_000, 10_000)).save(tmp_path / "a.png")
-    assert check_photo(tmp_path / "a.png") == (10_000, 10_000)
+    assert check_photo(tmp_path / "a.png").size == (10_000, 10_000)

@@ -52,26 +52,23 @@ def test_a_drawn_split_depends_on_the_seed_and_not_on_the_order(album, capsys):
     assert members(album.prepare(overwrite=True, seed=1), "test") != test
 
 
-def test_images_in_no_split_are_left_out_and_are_no_problem(album, capsys):
-    for record, split in zip(album.records, ["train", "restval", "dev"], strict=False):
+def test_images_in_no_split_count_as_skipped(album):
+    for record, split in zip(album.records, ["train", "restval", "dev"] * 13, strict=False):
         record["split"] = split
-    (album.photos / "p9.png").unlink()
-    dataset = album.prepare(strict=True)
-    assert "Left out 37 of 40 images" in capsys.readouterr().err
-    assert [dataset.split(name).tolist() for name in ("train", "val", "test")] == [[0, 1], [2], []]
+    with pytest.raises(VaricapError, match=r"no split \(1\)"):
+        album.prepare(strict=True)
+    with pytest.warns(VaricapWarning, match="p39.png"):
+        dataset = album.prepare()
+    assert [len(dataset.split(name)) for name in ("train", "val", "test")] == [26, 13, 0]
+    assert album.summary["skipped"] == 1
 
 
-def test_other_scripts_keep_their_letters(album):
-    album.records[0]["captions"] = ["一只狗。", "Straße"]
-    dataset = album.prepare(tokenizer="characters")
-    assert (dataset.tokenizer, dataset.words(0)) == ("characters", [["一", "只", "狗"], ["straße"]])
-
-
-def test_a_script_without_spaces_suggests_its_tokenizer(album):
+def test_a_script_without_spaces_gets_its_tokenizer(album):
     for record in album.records:
-        record["captions"] = ["一只狗在草地上奔跑"]
-    with pytest.warns(VaricapWarning, match='tokenizer="characters"'):
-        album.prepare()
+        record["captions"] = ["<start> 一只狗在草地上奔跑 <end>"]
+    dataset = album.prepare()
+    assert dataset.tokenizer == "characters" and dataset.words(0) == [list("一只狗在草地上奔跑")]
+    assert dataset.captions(0) == ["一只狗在草地上奔跑"]
 
 
 def test_the_fingerprint_follows_content_and_not_place(album, tmp_path):
@@ -191,6 +188,6 @@ def test_a_half_copied_dataset_is_refused(album, pattern):
 
 def test_a_newer_format_is_refused(album):
     album.prepare()
-    (album.out / "dataset.json").write_text('{"format_version": 2}')
+    (album.out / "dataset.json").write_text('{"format_version": 3}')
     with pytest.raises(VaricapError, match="Upgrade varicap"):
         Dataset.open(album.out)

@@ -51,6 +51,41 @@ def test_chair_needs_objects():
         varicap.score({"a": "a dog", "b": "a dog"}, REFERENCES, metrics="chair_s")
 
 
+def test_chair_needs_the_words_for_its_objects():
+    with pytest.raises(VaricapError, match=r"LisaAnne/Hallucination.*`synonyms`"):
+        chair({"a": "a dog", "b": "a dog"}, None)
+
+
+@pytest.mark.filterwarnings("ignore:.*has no line for 'kettle'")
+def test_a_category_that_no_image_shows_can_be_invented(synonyms, tmp_path):
+    instances = {
+        "images": [{"id": "a"}, {"id": "b"}],
+        "annotations": [{"image_id": "a", "category_id": 1}],
+        "categories": [{"id": 1, "name": "dog"}, {"id": 2, "name": "kettle"}],
+    }
+    (path := tmp_path / "instances.json").write_text(json.dumps(instances))
+    assert chair({"a": "a dog", "b": "a kettle"}, synonyms, path)["chair_s"] == 50
+    path.write_text(json.dumps(instances | {"annotations": []}))
+    with pytest.raises(VaricapError, match="labels no object"):
+        chair({"a": "a dog", "b": "a kettle"}, synonyms, path)
+
+
+def test_the_signature_names_the_labels_and_the_synonyms(synonyms):
+    def signature(objects):
+        options = {"objects": objects, "synonyms": synonyms, "metrics": "chair_s"}
+        return varicap.score({"a": "a dog", "b": "a dog"}, REFERENCES, **options)["signature"]
+
+    first, relabelled = signature(OBJECTS), signature(OBJECTS | {"b": ["dog"]})
+    synonyms.write_text(synonyms.read_text() + ", loo")
+    assert len({first, relabelled, signature(OBJECTS)}) == 3
+
+
+def test_the_published_synonyms_are_known_by_name(real_data):
+    options = {"objects": OBJECTS, "synonyms": real_data / "coco/chair_synonyms.txt"}
+    result = varicap.score({"a": "a dog", "b": "a dog"}, REFERENCES, metrics="chair_s", **options)
+    assert "|synonyms:rohrbach2018|" in result["signature"]
+
+
 def test_content_recall_is_of_the_whole_set_and_of_stems():
     candidates = {"a": ["puppies playing", "the man"], "b": ["a a a", "on a plate"]}
     scores = varicap.score(candidates, REFERENCES, metrics="content_recall")["scores"]

@@ -1,6 +1,7 @@
 import json
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -78,9 +79,10 @@ def test_self_cider_by_hand():
 
 
 def test_the_signature_states_what_the_scores_depend_on():
-    version = varicap.__version__
-    assert varicap.score(SETS, REFERENCES, metrics="cider")["signature"] == (
-        f"tokenizer:ptb|df:references(40)|kernel:cosine|n:3|protocol:same-captions|version:{version}"
+    assert re.fullmatch(
+        r"tokenizer:ptb\|df:references\(40\)\|kernel:cosine\|n:3\|protocol:same-captions"
+        rf"\|references:\w{{8}}\|version:{varicap.__version__}",
+        varicap.score(SETS, REFERENCES, metrics="cider")["signature"],
     )
     assert "df:candidates(40)" in varicap.score(SETS)["signature"]
     assert "df:corpus(9)" in varicap.score(SETS, corpus=wording.captions(2, 9, 2))["signature"]
@@ -93,9 +95,52 @@ def test_a_line_break_in_a_caption_is_a_space(character):
     assert scores(broken) == scores(SETS)
 
 
-def test_one_image_warns_of_its_cider_unless_there_is_a_corpus(recwarn):
+def test_other_data_of_the_same_size_changes_the_signature_and_other_names_do_not():
+    def signature(sets=SETS, references=REFERENCES, **options):
+        return varicap.score(sets, references, **options)["signature"]
+
+    one, other = wording.captions(2, 9, 2), wording.captions(3, 9, 2)
+    assert signature(corpus=one) != signature(corpus=other)
+    assert signature(training_captions=one) != signature(training_captions=other)
+    assert signature() != signature(references=REFERENCES | {3: ["a quince"]})
+    renamed = (
+        {f"x{key}": each[key][::-1] for key in reversed(each)} for each in (SETS, REFERENCES)
+    )
+    assert signature() == signature(*renamed)
+
+
+def test_candidates_can_be_scored_against_the_references_that_people_get():
+    references = {image: each[:3] for image, each in wording.captions(5, 40, 3).items()}
+    metrics = "bleu_2,rouge_l,cider"
+    rounds = [
+        varicap.score(SETS, {i: t[:k] + t[k + 1 :] for i, t in references.items()}, metrics=metrics)
+        for k in range(3)
+    ]
+    alike = varicap.score(SETS, references, metrics=metrics, human=True)
+    assert alike["scores"] == pytest.approx(
+        {key: sum(each["scores"][key] for each in rounds) / 3 for key in metrics.split(",")}
+    )
+    assert "protocol:one-reference-out" in alike["signature"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "tokenizer"),
+    [
+        (["白い猫が寝る", "黒い猫が寝る"], "characters"),
+        (["两只猫", "三只猫"], "characters"),
+        (["两 只 小猫", "三 只 小猫"], "ptb"),
+        (["a sign that says 出口", "a sign that says 入口"], "ptb"),
+    ],
+)
+def test_the_script_chooses_the_tokenizer(texts, tokenizer, recwarn):
+    result = varicap.score(texts[:1], texts[1:], metrics="bleu_1")
+    assert result["signature"].startswith(f"tokenizer:{tokenizer}|")
+    assert result["scores"]["bleu_1"] > 60 and not recwarn
+
+
+def test_one_image_has_no_cider_unless_there_is_a_corpus(recwarn):
     with pytest.warns(VaricapWarning, match="only one image.*`corpus`"):
-        assert scores({3: SETS[3]})["cider"] == 0
+        assert not {"cider", "self_cider"} & scores({3: SETS[3]}).keys()
     among_all = varicap.score(SETS, REFERENCES, per_image=True)["per_image"]["3"]["cider"]
     assert scores({3: SETS[3]}, corpus=REFERENCES)["cider"] == pytest.approx(among_all)
     assert among_all > 0 and not recwarn

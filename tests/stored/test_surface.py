@@ -10,6 +10,10 @@ import surface
 RELEASED = json.loads((Path(__file__).parent / "surface-0.1.0.json").read_text())
 # Calls without it still work. The model is now chosen by whether there is a prompt.
 RELEASED["signatures"]["load"]["model"]["default"] = "None"
+# Likewise for the tokenizer, by the captions' script, and for the decoder, by the model.
+for command in ("Scorer", "prepare", "score"):
+    RELEASED["signatures"][command]["tokenizer"]["default"] = "'auto'"
+RELEASED["signatures"]["evaluate"]["decoder"]["default"] = "None"
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 
 

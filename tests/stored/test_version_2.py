@@ -1,4 +1,4 @@
-"""Format version 2 of runs and reviews. Never regenerate these files: migrate them in code."""
+"""Format version 2. Never regenerate these files: migrate them in code."""
 
 import json
 import shutil
@@ -8,6 +8,9 @@ import pytest
 from albums import Person
 
 import varicap
+from varicap.data.dataset import Dataset
+from varicap.data.encoders.encoder import EncoderSpec
+from varicap.data.encoders.pixels import PixelEncoder
 
 STORED = Path(__file__).parent
 
@@ -27,3 +30,12 @@ def test_a_reviewed_folder_opens_as_it_was_left(kind, tmp_path):
         (["a square"], "captioned", 1.0),
         (["A cross."], "reviewed", None),
     ]
+
+
+def test_a_dataset_that_was_left_unencoded_is_encoded(tmp_path, monkeypatch):
+    monkeypatch.setattr("varicap.data.extraction.pinned", lambda spec: spec)
+    encoder = PixelEncoder(EncoderSpec("pixels", 4))
+    monkeypatch.setattr("varicap.data.extraction.load_encoder", lambda *_: encoder)
+    data = Dataset.open(shutil.copytree(STORED / "v2", tmp_path / "moved") / "dataset")
+    assert data.captions(0) == ["A café sign.", "Two words."]
+    assert len(data.features) == 3 and data.features.encoder.name.startswith("google/siglip2")

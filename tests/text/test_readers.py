@@ -56,7 +56,6 @@ SAVED_AS = {
     "old mac": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
-    "windows-1252": lambda text: text.encode("cp1252"),
     "blank rows": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
 }
 
@@ -81,7 +80,7 @@ def test_every_format_however_saved(read, layout, saving):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         assert named(read(SAVED_AS[saving](FORMATS[layout]))) == EXPECTED
-    assert len(caught) == (saving == "windows-1252" and not FORMATS[layout].isascii())
+    assert not caught
 
 
 @pytest.mark.parametrize(
@@ -191,8 +190,7 @@ def test_split_lists_beside_the_captions(tmp_path):
     }
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("text", ["café", "élève à côté de l'été", "“x”…", "ab"])
 def test_a_few_words_are_enough_to_read_a_text_file(tmp_path, text, encoding):
     (tmp_path / "a.txt").write_bytes(text.encode(encoding))
@@ -209,7 +207,6 @@ def test_text_beside_each_photo(tmp_path):
     with pytest.warns(VaricapWarning, match="notes.txt"):
         images = read_captions(tmp_path).images
     assert named(images) == [("b.png", ["three"]), ("c.png", []), ("train/a.JPG", ["one", "two"])]
-    assert images[2].split == "train"
 
 
 def test_metadata_in_each_split_folder(tmp_path):

@@ -36,7 +36,7 @@ REFUSALS = {
     "line 3: expected 2 cells": HEADER + "a.jpg,a dog\nand a cat",
     "line 3: 'and a cat' doesn't name an image": HEADER + "a.jpg,a dog\nand a cat, asleep",
     "line 3: 'Total' doesn't name an image": HEADER + "a.jpg,a dog\nTotal,",
-    "line 2: a spreadsheet has rounded": HEADER + "1.00009E+09,a dog",
+    "line 2: the id has been rounded": HEADER + "1.00009E+09,a dog",
     "line 3: image '1' is both": "image_id,file_name,caption\n1,a.jpg,x\n1,b.jpg,y",
     "line 2: expected `photo.jpg#0`": "a.jpg#0\ta dog\nand a cat",
     "line 2, column 2: this is not valid JSON": '{"image": "a", "text": "x"}\n{oops}',

@@ -155,12 +155,19 @@ def test_each_file_has_its_own_columns(tmp_path):
         scores(usual, caption_column="txet")
 
 
-def test_copies_and_markers_are_warned_of():
+def test_copies_are_warned_of():
     copied = {name: [CANDIDATES[name], texts[1].upper()] for name, texts in REFERENCES.items()}
     with pytest.warns(VaricapWarning, match=r"For 3 of 3 images.*copy of a reference"):
         scores(copied)
-    with pytest.warns(VaricapWarning, match="markers such as <start>"):
-        scores({name: f"<START> {text} <END>" for name, text in CANDIDATES.items()})
+
+
+@pytest.mark.parametrize("frame", ["<START> {} <END>", "startseq {} endseq", "<s>{}</s><pad>"])
+def test_markers_are_no_words_unless_the_text_is_tokenised_already(frame):
+    marked = {name: frame.format(text) for name, text in CANDIDATES.items()}
+    assert scores(marked) == EXPECTED
+    assert (
+        varicap.score(marked, REFERENCES, metrics=METRICS, tokenizer="none")["scores"] != EXPECTED
+    )
 
 
 def test_lines_of_text_pair_by_their_order(tmp_path):

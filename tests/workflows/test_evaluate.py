@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -15,7 +16,7 @@ def test_the_command_scores_the_captions_that_it_saves(scenes, trained, tmp_path
     again = varicap.score(saved, scenes.parent / "scenes/captions.json")
     assert again["scores"].items() <= result["scores"].items()
     assert (result["images"], result["captions_per_image"]) == (12, 5)
-    assert result["signature"] == again["signature"]
+    assert re.sub(r"\|training:\w+", "", result["signature"]) == again["signature"]
     assert result["decoder"]["name"] == "sample" and result["seconds_per_image"] > 0
     assert main(["evaluate", str(trained), "--captions-out", str(saved)]) == 2
     assert "already exists" in capsys.readouterr().err

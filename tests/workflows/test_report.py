@@ -105,7 +105,10 @@ def test_the_lead_in_correlation_is_the_difference_of_the_correlations(study):
 
 def test_the_page_says_what_it_shows_and_no_more(study, scenes, references, tmp_path):
     page = (study / "report.html").read_text()
-    assert "the test split of dataset" in page and "12 images: <code>tokenizer:ptb" in page
+    assert "This compares 5 systems on 12 images of the test split of the folder “dataset”." in page
+    rows = {k: v for k, v in table(study / "report.html").items() if k != "People"}
+    assert f"The most accurate is “{max(rows, key=lambda k: float(rows[k]['CIDEr']))}”" in page
+    assert "12 images: <code>tokenizer:ptb" in page
     assert (
         "beyond that curve" in page
         and "*" not in (study / "report-files/differences.md").read_text().partition("|")[2]
@@ -226,3 +229,33 @@ def test_the_page_alone_works_in_a_browser(browser, study, references, width, tm
     assert not any(each("details li", "e.checkVisibility()"))
     browser.find_element("tag name", "summary").click()
     assert any(each("details li", "e.checkVisibility()"))
+
+
+def test_people_and_systems_stand_side_by_side_only_on_equal_references(
+    scenes, references, tmp_path
+):
+    (path := tmp_path / "a.json").write_text(json.dumps({i: t[:1] for i, t in references.items()}))
+    varicap.report(path, dataset=scenes, out=(page := tmp_path / "r.html"))
+    assert table(page)["People"]["BLEU-4"] == "" and float(table(page)["a"]["BLEU-4"]) == 100
+    for name, captions in (("People", None), ("a", path)):
+        score = varicap.score(captions, references, human=True)["scores"]["bleu_4"]
+        assert float(table(page, "beside-people")[name]["BLEU-4"]) == pytest.approx(score, abs=0.05)
+
+
+def test_every_row_has_the_references_that_the_page_names(trained, references, tmp_path):
+    others = tmp_path / "others.json"
+    others.write_text(json.dumps(dict.fromkeys(references, ("quince", "medlar"))))
+    varicap.report(trained, references=others, out=(page := tmp_path / "a.html"), gallery=0)
+    assert float(table(page)["xe"]["ROUGE-L"]) == 0
+
+    results = {
+        "on-val": varicap.evaluate(trained, split="val", metrics="cider"),
+        "elsewhere": varicap.score(references, others, metrics="cider"),
+    }
+    for name, result in results.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(result))
+    files = [tmp_path / f"{name}.json" for name in results]
+    varicap.report([trained, *files], out=(page := tmp_path / "b.html"), gallery=0)
+    text = page.read_text()
+    assert "on-val was scored on the val split" in text and "The most accurate" not in text
+    assert "elsewhere was scored against other references" in text and "xe was scored" not in text

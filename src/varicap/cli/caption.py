@@ -36,7 +36,7 @@ def caption(
     options = CaptionOptions(**given(captioning))
     if missing := next((path for path in photos if not os.path.lexists(path)), None):
         raise VaricapError(f"There is no photo or folder {missing}. Check the path.")
-    paths = [photo for path in photos for photo in photos_at(path)]
+    paths = [photo for path in photos for photo in photos_at(path, options.exclude)]
     if options.out:
         check_captions_file(Path(options.out), overwrite=options.overwrite)
     saved_in = options.out or ("their .txt files" if options.sidecars else None)

@@ -24,6 +24,7 @@ def serve(
     *,
     loading: LoadFlags = None,
     out: Path | None = None,
+    exclude: list[str] | None = None,
     host: str = "127.0.0.1",
     port: int = 8000,
 ) -> None:
@@ -32,6 +33,7 @@ def serve(
     Args:
         folder: Photos to review. Their captions are in a .txt beside each.
         out: Keep the captions in this .json, .jsonl or .csv file instead.
+        exclude: Pass over the files and folders that fit this pattern.
         host: The address to listen on. Any but this machine's own needs a token, which is taken
             from VARICAP_TOKEN, or else made up and printed.
         port: The port to listen on, or 0 for a free one.
@@ -51,7 +53,7 @@ def serve(
         raise VaricapError("A captions file needs the folder of its photos. Name that too.")
     keywords = given(loading)
     options = LoadOptions(**keywords)
-    album = Album(folder, out) if folder else None
+    album = Album(folder, out, exclude or ()) if folder else None
     if album:
         album.scan()  # so that a mistake stops it here
     listener = _listen(host, check("port", port, int, at_least=0, at_most=65535))

@@ -22,7 +22,7 @@ from varicap.metrics.rouge import rouge_l
 from varicap.options import lookup
 from varicap.scoring import inputs
 from varicap.scoring.caption_sets import CaptionSets
-from varicap.scoring.checks import check_corpus
+from varicap.scoring.checks import one_image
 from varicap.scoring.options import ScorerOptions
 from varicap.scoring.settings import Settings
 
@@ -179,7 +179,8 @@ class Cider:
     def compute_score(self, gts: Texts, res: Texts) -> tuple[np.float64, Floats]:
         candidates, references = _pair(gts, res)
         frequencies = self._corpus or references.frequencies
-        check_corpus(frequencies.images)
+        if frequencies.images == 1:  # the original gives 0, and so must its stand-in
+            warn(f"{one_image().cause} So CIDEr is 0.")
         ours, theirs = (sets.vectors(frequencies) for sets in (candidates, references))
         scores, _ = score_spans(ours, theirs, references.spans, sigma=self._sigma)
         return scores.mean(), scores

@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
-from varicap.data.store import FORMAT_VERSION, PREPARE_AGAIN, FeatureStore, Regions
-from varicap.errors import VaricapError, unknown
+from varicap.data import store
+from varicap.data.encoders.encoder import EncoderSpec, StoredEncoder
+from varicap.data.store import PREPARE_AGAIN, FeatureStore, Regions
+from varicap.errors import VaricapError, counted, unknown
 from varicap.files import StrPath, as_stored, read_manifest, read_stored
 from varicap.text.caption import Caption
 from varicap.text.readers.records import SPLITS
@@ -23,6 +25,7 @@ from varicap.text.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from varicap.metrics.frequencies import DocumentFrequencies
 
+FORMAT_VERSION = 2  # version 1 always has its features
 MANIFEST = "dataset.json"
 UNFINISHED = "UNFINISHED"
 IMAGES = "images.json"
@@ -39,6 +42,7 @@ class _Manifest(TypedDict):
     fingerprint: str
     features: str
     photo_folder: str | None
+    encoder: NotRequired[StoredEncoder]
 
 
 class _Images(TypedDict):
@@ -60,14 +64,18 @@ class Example(NamedTuple):
 class Dataset:
     """Images are numbered from 0, in the order of the caption file."""
 
-    def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
+    def __init__(self, path: Path, manifest: dict[str, Any], device: str) -> None:
         as_stored(manifest, _Manifest, path / MANIFEST, PREPARE_AGAIN)
         self.path = path
         self.tokenizer: str = manifest["tokenizer"]
         self.fingerprint: str = manifest["fingerprint"]
         self.vocabulary = Vocabulary.load(path / VOCABULARY, self.tokenizer)
-        self.features = FeatureStore(path / STORES / manifest["features"])
-        self.regions: Callable[[int], Regions] = self.features.__getitem__  # what models read
+        self._store_path = path / STORES / manifest["features"]
+        pending = manifest.get("encoder")
+        self._encoder, self._device = pending and EncoderSpec.from_json(pending), device
+        self.regions: Callable[[int], Regions] = lambda image: self.features[
+            image
+        ]  # models read it
         images = read_stored(path / IMAGES, _Images, PREPARE_AGAIN)
         self.ids: list[str] = images["id"]
         self._splits = np.array(images["split"])
@@ -87,11 +95,13 @@ class Dataset:
             self._captions,
             self._words,
         )
-        if any(len(column) != len(self.features) for column in columns):
+        count = len(self.ids if pending else self.features)
+        if any(len(column) != count for column in columns):
             raise ValueError("its files disagree on the number of images")
 
     @classmethod
-    def open(cls, path: StrPath) -> Self:
+    def open(cls, path: StrPath, device: str = "auto") -> Self:
+        """`device` encodes the photos, if a model is the first to need their features."""
         folder = Path(path)
         if (folder / UNFINISHED).exists():
             raise VaricapError(
@@ -100,11 +110,20 @@ class Dataset:
             )
         manifest = read_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION)
         try:
-            return cls(folder, manifest)
+            return cls(folder, manifest, device)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise VaricapError(
                 f"The dataset {folder} is damaged ({error}). {PREPARE_AGAIN}"
             ) from error
+
+    @cached_property
+    def features(self) -> FeatureStore:
+        if self._encoder and not (self._store_path / store.MANIFEST).exists():
+            from varicap.data.extraction import fill_pending_store  # imports torch
+
+            photos = self.photos_of(range(len(self)), self._encoder.name)
+            fill_pending_store(self._store_path, photos, self._digests, self._encoder, self._device)
+        return FeatureStore(self._store_path)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -157,6 +176,19 @@ class Dataset:
         name = self.photo_names[image]
         return None if name is None else self._photo_folder / name
 
+    def photos_of(self, images: Sequence[int], reader: str) -> list[Path]:
+        photos = [photo for image in images if (photo := self.photo(image))]
+        if len(photos) < len(images):
+            raise VaricapError(
+                f"{reader} reads photos, and {self.path} has only features. Prepare it from photos."
+            )
+        if missing := [photo for photo in photos if not photo.is_file()]:
+            raise VaricapError(
+                f"{self.path} has lost {counted(len(missing), 'photo')}, such as {missing[0]}. If "
+                "they have moved, correct photo_folder in its dataset.json."
+            )
+        return [photo.resolve() for photo in photos]
+
     def marks(self, images: Sequence[int]) -> NDArray[np.uint64]:
         """[images, 2]: hashes by which an image is known again in another dataset.
 
@@ -170,6 +202,10 @@ class Dataset:
         digests = (self._digests[image] for image in images)
         pairs = [(of(d) if d else name, name) for d, name in zip(digests, named, strict=True)]
         return np.array(pairs, np.uint64).reshape(-1, 2)
+
+    def split_marks(self, split: str) -> list[int]:
+        """Equal for datasets in which the split has the same names and captions."""
+        return sorted(self.marks(self.split(split).tolist())[:, 1].tolist())
 
     def _line(self, name: str, lines: list[bytes], image: int) -> list[str]:
         try:

@@ -7,14 +7,48 @@ from itertools import islice
 from pathlib import Path
 
 from varicap.data.encoders.encoder import EncodedPhoto, Encoder, EncoderSpec
+from varicap.data.encoders.loading import load_encoder, pinned
 from varicap.data.photos import load_photo
 from varicap.data.store import PROGRESS, FeatureStore, StoreWriter, as_rows
-from varicap.errors import counted
-from varicap.processes import ProcessGroup
+from varicap.errors import VaricapError, counted
+from varicap.files import digest_of_file
+from varicap.ownership import locked
+from varicap.processes import ProcessGroup, join_group
 from varicap.progress import progress, say
 from varicap.threads import read_ahead
 
 PHOTOS_AT_ONCE = 16
+
+
+def fill_store(
+    path: Path, photos: Sequence[Path], spec: EncoderSpec, encoder: Encoder, group: ProcessGroup
+) -> None:
+    """Add a store to a finished dataset. Every process calls this."""
+    with group.holding(locked(path)):
+        if group.is_main:
+            encode_photos(path, photos, spec, encoder, group)
+            (path / PROGRESS).unlink()
+        else:
+            help_encode(photos, encoder, group)
+        group.gather(None)
+
+
+def fill_pending_store(
+    path: Path,
+    photos: Sequence[Path],
+    digests: Sequence[str | None],
+    spec: EncoderSpec,
+    device: str,
+) -> None:
+    """The one that `prepare` left for later, when the photos had these `digests`."""
+    for photo, then, now in zip(photos, digests, read_ahead(digest_of_file, photos), strict=True):
+        if now != then:
+            raise VaricapError(
+                f"{photo} has changed since its dataset was prepared. Run `varicap prepare "
+                "--overwrite`."
+            )
+    spec = pinned(spec)
+    fill_store(path, photos, spec, load_encoder(spec, device), join_group())
 
 
 def encode_photos(

@@ -1,11 +1,12 @@
 """Finding photos, and opening each as upright RGB."""
 
+import hashlib
 import io
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 import pillow_heif
@@ -13,10 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from varicap.data.pictures import JPEG_FORMATS, as_shown, decode, is_sideways
-from varicap.errors import ItemError, VaricapError, counted, warn
+from varicap.errors import ItemError, VaricapError, warn
 from varicap.files import StrPath
-from varicap.text.names import PHOTO_SUFFIXES, is_photo_name
-from varicap.text.readers.folders import files_under
+from varicap.text.readers.folders import Patterns, files_under, is_excluded
+from varicap.text.readers.photo_files import photos_to_caption
 
 Photo = StrPath | Image.Image | IO[bytes] | ArrayLike
 
@@ -25,10 +26,6 @@ MAX_PIXELS = 120_000_000
 # Pillow opens many more, some by starting another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 _FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC"
-_UNREADABLE_SUFFIXES = (
-    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"),
-    *(".jxl", ".jp2", ".j2k", ".psd", ".svg", ".tga", ".exr", ".ppm", ".pgm", ".dcm"),
-)
 
 pillow_heif.register_heif_opener()
 # Image generators keep their whole workflow in a PNG's text.
@@ -37,26 +34,22 @@ if Image.MAX_IMAGE_PIXELS:  # Pillow would warn of an attack at a phone's 200 me
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 2 * MAX_PIXELS)
 
 
-def photos_under(folder: Path) -> list[str]:
-    """Their paths within the folder. A warning counts those of formats that can't be read."""
-    names = files_under(folder, (*PHOTO_SUFFIXES, *_UNREADABLE_SUFFIXES))
-    photos = list(filter(is_photo_name, names))
-    stems = {name.rpartition(".")[0] for name in photos}  # a camera's raw file beside its JPEG
-    if others := [name for name in names if name.rpartition(".")[0] not in stems]:
-        warn(
-            f"{folder}: passed over {counted(len(others), 'photo')} in other formats, such as "
-            f"{others[0]}. Convert them to {_FORMAT_NAMES}."
-        )
+def photos_under(folder: Path, exclude: Patterns = ()) -> list[str]:
+    """The paths within the folder of those to caption. Warnings count the other files."""
+    photos, notices = photos_to_caption(folder, files_under(folder, exclude))
+    for notice in notices:
+        warn(notice)
     return photos
 
 
-def photos_at(path: StrPath) -> list[str]:
+def photos_at(path: StrPath, exclude: Patterns = ()) -> list[str]:
     """A folder's photos at any depth, sorted. Any other path stands for itself."""
     path = Path(path)
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look)
-        return [str(path)]
-    if not (names := photos_under(path)):
-        raise VaricapError(f"{path} holds no {_FORMAT_NAMES} photos. Name another folder.")
+        return [] if is_excluded(path.name, exclude) else [str(path)]
+    if not (names := photos_under(path, exclude)):
+        which = " that are not excluded" if exclude else ""
+        raise VaricapError(f"{path} holds no {_FORMAT_NAMES} photos{which}. Name another folder.")
     return [str(path / name) for name in names]
 
 
@@ -88,15 +81,24 @@ def _shrink_to_jpeg(photo: Image.Image, side: int, *, quality: int) -> bytes:
     return jpeg.getvalue()
 
 
-def check_photo(path: StrPath) -> tuple[int, int]:
-    """Decode a photo as cheaply as still finds damage, and return its upright width and height."""
+class Checked(NamedTuple):
+    size: tuple[int, int]  # the upright width and height
+    picture: bytes  # a digest that metadata and a lossless format leave alone
+
+
+def check_photo(path: StrPath) -> Checked:
+    """Decode a photo as cheaply as still finds damage."""
     with _opened(path, path) as photo:
-        width, height = photo.size
-        if photo.format not in (*JPEG_FORMATS, "PNG", "WEBP"):  # the others turn as they load
-            return as_shown(photo).size
-        photo.draft(None, (1, 1))
-        decode(photo)
-        return (height, width) if is_sideways(photo) else (width, height)
+        size = photo.size
+        if photo.format in (*JPEG_FORMATS, "PNG", "WEBP"):
+            photo.draft(None, (1, 1))
+            decode(photo)
+            size = (size[1], size[0]) if is_sideways(photo) else size
+        else:  # these turn as they load
+            photo = as_shown(photo)
+            size = photo.size
+        pixels = photo.convert("RGBA") if photo.mode == "P" else photo
+        return Checked(size, hashlib.sha256(repr(size).encode() + pixels.tobytes()).digest()[:16])
 
 
 @contextmanager

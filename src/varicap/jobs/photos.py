@@ -11,15 +11,17 @@ from varicap.captioning.pipeline import Item, Key
 from varicap.data.photos import Photo, load_photo, photos_at
 from varicap.files import StrPath
 from varicap.text.names import ImageName
-from varicap.text.readers.folders import PhotoFolder
+from varicap.text.readers.folders import Patterns, PhotoFolder
 
 
-def photo_items(photos: Photo | Iterable[Photo]) -> tuple[Iterator[Item], int | None]:
+def photo_items(
+    photos: Photo | Iterable[Photo], exclude: Patterns = ()
+) -> tuple[Iterator[Item], int | None]:
     """With their number, unless they come from an iterator. A folder stands for its photos."""
     is_one = isinstance(photos, str | bytes | os.PathLike) or hasattr(photos, "read")
     if is_one or getattr(photos, "ndim", 0) in (2, 3) or not isinstance(photos, Iterable):
         photos = [photos]  # type: ignore[list-item]
-    keyed = _keyed(photos)
+    keyed = _keyed(photos, exclude)
     if not isinstance(photos, list | tuple):
         return (photo_item(*each) for each in keyed), None
     listed = dict(keyed)
@@ -46,9 +48,9 @@ def named_items(images: Sequence[ImageName], place: StrPath) -> tuple[list[Item]
     return [Item(each.id, partial(photo, each.id)) for each in images], paths
 
 
-def _keyed(photos: Iterable[Photo]) -> Iterator[tuple[Key, Photo]]:
+def _keyed(photos: Iterable[Photo], exclude: Patterns) -> Iterator[tuple[Key, Photo]]:
     for place, photo in enumerate(photos):
         if isinstance(photo, str | os.PathLike):
-            yield from ((path, path) for path in photos_at(photo))
+            yield from ((path, path) for path in photos_at(photo, exclude))
         else:
             yield place, photo

@@ -1,8 +1,10 @@
 """In how many images' references each n-gram occurs: the source of CIDEr's weights."""
 
+import hashlib
 import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Self
@@ -75,6 +77,10 @@ class DocumentFrequencies:
     def _from_occurrences(cls, occurrences: Ints, images: int) -> Self:
         keys, counts = np.unique(occurrences, return_counts=True)
         return cls(keys, counts.astype(np.int32), images)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.keys.tobytes() + self.counts.tobytes()).hexdigest()[:8]
 
     def save(self, path: StrPath) -> None:
         with atomic(Path(path)) as partial, partial.open("wb") as file:

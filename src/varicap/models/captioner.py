@@ -178,6 +178,11 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
         warn("Compiling has no effect on this model, so it trains as usual.")
 
     @classmethod
+    def usual_decoding(cls, options: Any) -> tuple[str, int | None]:
+        """The decoder that shows what such a model has learned, and its number of captions."""
+        return "sample", None
+
+    @classmethod
     def check_blueprint(cls, blueprint: Blueprint) -> None:
         """Refuse a stored description from which the model can't be built."""
         if blueprint.features is None:

@@ -1,6 +1,7 @@
 """A policy gradient that pays for accuracy and charges for resembling the other samples."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,10 @@ class DiverseSet(PolicyGradient):
 
     options_type = DiverseSetOptions
     options: DiverseSetOptions
+
+    @classmethod
+    def keeps_last(cls, options: Any) -> bool:
+        return options.similarity_weight > 0 or super().keeps_last(options)
 
     def policy_loss(
         self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch

@@ -33,6 +33,11 @@ class Objective(nn.Module, ABC):
         self.options = options
         self.frequencies = frequencies
 
+    @classmethod
+    def keeps_last(cls, options: Any) -> bool:
+        """Whether `monitor` doesn't measure what it trains for, so that the last is the best."""
+        return False
+
     @abstractmethod
     def forward(self, model: Captioner, batch: Batch) -> Loss: ...
 

@@ -52,6 +52,10 @@ class PolicyGradient(Objective):
         self.reward = options.build_reward(frequencies, model.device)
         self._earned: dict[str, Tensor] = {}  # by each reward, for this batch's samples
 
+    @classmethod
+    def keeps_last(cls, options: PolicyGradientOptions) -> bool:
+        return not options.pays_cider_alone
+
     def forward(self, model: Captioner, batch: Batch) -> Loss:
         # No dropout: the scoring pass must see the distribution that was sampled.
         return self.learn(model, model.eval().encode(batch.images), batch, self.options.samples)

@@ -12,6 +12,7 @@ from varicap.files import rewriting, slug
 from varicap.ownership import FolderKind, check_folder, check_output_file, mark, remove
 from varicap.progress import printable
 from varicap.reporting.gallery import build_gallery
+from varicap.reporting.opening import opening
 from varicap.reporting.plane import draw_plane, draw_trajectories
 from varicap.reporting.systems import PROTOCOLS, SAME_CAPTIONS, Comparison, System, curves
 from varicap.reporting.table_formats import FORMATS, margin_text, value_text
@@ -26,6 +27,7 @@ class Plot:
     file: str
     title: str
     svg: str
+    narrow: str  # the same for a phone
 
 
 def files_folder(page: Path) -> Path:
@@ -52,6 +54,7 @@ def write_report(
     environment.filters |= {"value": value_text, "margin": margin_text, "base64": _base64}
     html = environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
         comparison=comparison,
+        opening=opening(comparison),
         planes=planes,
         has_curve=any("temperature" in (s.labels.curve or "") for s in comparison.systems.values()),
         trajectories=trajectories,
@@ -86,17 +89,17 @@ def _plots(comparison: Comparison) -> tuple[list[Plot], list[Plot]]:
         for protocol in PROTOCOLS:
             placed = [system for system in systems if system.point(protocol)]
             if placed and (protocol is SAME_CAPTIONS or 2 * len(placed) >= len(curves(systems))):
-                svg = draw_plane(placed, comparison.people, protocol)
+                svgs = draw_plane(placed, comparison.people, protocol)
                 heading = f"{title}: {protocol.title.lower()}"
-                planes.append(Plot(f"{name}-{protocol.name}.svg", heading, svg))
+                planes.append(Plot(f"{name}-{protocol.name}.svg", heading, *svgs))
         # Systems that decode one run in several ways share its trajectory.
         distinct: dict[object, System] = {}
         for system in systems:
             if len(steps := system.trajectory()) > 1:
                 distinct.setdefault(tuple(steps.items()), system)
         if distinct:
-            svg = draw_trajectories(list(distinct.values()))
-            trajectories.append(Plot(f"{name}-training.svg", title, svg))
+            svgs = draw_trajectories(list(distinct.values()))
+            trajectories.append(Plot(f"{name}-training.svg", title, *svgs))
     return planes, trajectories
 
 

@@ -5,7 +5,7 @@ import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib import rc_context
 from matplotlib.artist import Artist
@@ -20,15 +20,25 @@ from varicap.scoring.tradeoff import Point
 # Tableau's ten colours.
 _COLOURS = "4e79a7 f28e2b 59a14f b07aa1 e15759 76b7b2 9c755f edc948 ff9da7 79706e".split()  # noqa: SIM905
 _MARKERS = "os^DvPX<>h"
-# Narrow, so that the text is still legible across a phone.
-_WIDTH, _HEIGHT, _LEGEND_LINE = 5.6, 4.2, 0.2
+_LEGEND_LINE = 0.2
 _STYLE: Any = {"font.size": 9.5, "text.parse_math": False, "svg.hashsalt": "varicap"}
+
+
+class _Size(NamedTuple):
+    width: float  # in inches
+    height: float
+    legend_columns: int
+
+
+_WIDE, _NARROW = _Size(5.6, 4.2, 2), _Size(3.4, 3.2, 1)
 
 Legend = dict[str, Artist]
 
 
-def draw_plane(systems: Sequence[System], people: System | None, protocol: ScoringProtocol) -> str:
-    """`systems` must each have a point under `protocol`."""
+def draw_plane(
+    systems: Sequence[System], people: System | None, protocol: ScoringProtocol
+) -> list[str]:
+    """A wide drawing and a narrow one. `systems` must each have a point under `protocol`."""
 
     def draw(axes: Axes) -> Legend:
         legend: Legend = {}
@@ -48,10 +58,10 @@ def draw_plane(systems: Sequence[System], people: System | None, protocol: Scori
             legend |= _people(axes, point, people.name)
         return legend
 
-    return _svg(draw, "")
+    return [_svg(draw, "", size) for size in (_WIDE, _NARROW)]
 
 
-def draw_trajectories(systems: Sequence[System]) -> str:
+def draw_trajectories(systems: Sequence[System]) -> list[str]:
     def draw(axes: Axes) -> Legend:
         legend: Legend = {}
         styles = _styles({system.name: [system] for system in systems})
@@ -62,7 +72,7 @@ def draw_trajectories(systems: Sequence[System]) -> str:
                 _note(axes, f"step {step:,}", steps[step], style["color"] if step else "0.3")
         return legend
 
-    return _svg(draw, ", on validation images")
+    return [_svg(draw, ", on validation images", size) for size in (_WIDE, _NARROW)]
 
 
 def _styles(lines: dict[str, list[System]]) -> list[dict[str, Any]]:
@@ -104,7 +114,7 @@ def _drop_colliding_notes(figure: Figure, axes: Axes) -> None:
             kept.append(box)
 
 
-def _svg(draw: Callable[[Axes], Legend], where: str) -> str:
+def _svg(draw: Callable[[Axes], Legend], where: str, size: _Size) -> str:
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables still have the name
         figure = Figure(layout="constrained")
@@ -119,12 +129,13 @@ def _svg(draw: Callable[[Axes], Legend], where: str) -> str:
             legend.values(),
             labels,
             loc="outside lower center",
-            ncols=2,
+            ncols=size.legend_columns,
             frameon=False,
             fontsize=8.5,
         )
         lines = sum(1 + label.count("\n") for label in labels)
-        figure.set_size_inches(_WIDTH, _HEIGHT + _LEGEND_LINE * (lines + 1) / 2)
+        rows = (lines + 1) / size.legend_columns
+        figure.set_size_inches(size.width, size.height + _LEGEND_LINE * rows)
         _drop_colliding_notes(figure, axes)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})

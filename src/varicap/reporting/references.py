@@ -1,16 +1,23 @@
 """People's captions of the images in a report, and what they score."""
 
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from varicap.data.dataset import Dataset
-from varicap.errors import warn
+from varicap.errors import VaricapWarning, warn
 from varicap.files import StrPath
-from varicap.reporting.results import Result
+from varicap.reporting.results import PEOPLE, Labels, Result
+from varicap.reporting.systems import System
 from varicap.scoring import inputs, keys
 from varicap.scoring.scorer import DEFAULT_RESAMPLES, Scorer
+from varicap.scoring.signature import references_digest
 from varicap.text.readers.folders import PhotoFolder
+from varicap.text.tokenizer import AUTO
+
+_BESIDE_PEOPLE = "cider,bleu_4,rouge_l"
 
 
 @dataclass(frozen=True)
@@ -39,11 +46,11 @@ class References:
         photos = {} if images is None else PhotoFolder(images).find(table.named(table.captions))
         if images is not None and not photos:
             warn(f"{images} has none of the photos that {path} names.")
-        return cls(table.captions, photos, "ptb", str(path), table.file_names)
+        return cls(table.captions, photos, AUTO, str(path), table.file_names)
 
-    def score(self, path: Path) -> Result:
+    def score(self, candidates: Path | inputs.CaptionTable) -> Result:
         table = inputs.CaptionTable(self.source, self.captions, self.file_names)
-        captions = table.match(inputs.load(path, "candidates"))
+        captions = table.match(inputs.load(candidates, "candidates"))
         comparable = replace(self, captions={i: self.captions[i] for i in captions}).several
         scored = Scorer(self.captions, tokenizer=self.tokenizer).score(
             captions,
@@ -52,6 +59,30 @@ class References:
             tradeoff=comparable and all(len(each) > 1 for each in captions.values()),
         )
         return Result.of_scores(scored, captions)
+
+    def made(self, result: Result) -> bool:
+        """Whether these are the references behind `result`, as far as it says."""
+        if result.references is None:
+            return True
+        first = list(self.captions)[: result.summary.get("images")]
+        sets = (self.captions.get(image, []) for image in result.captions or first)
+        return result.references == references_digest(sets)
+
+    def beside_people(self, systems: Iterable[System]) -> list[System]:
+        """People, and each system that has captions, against the same references: all but one."""
+        scorer = Scorer(self.captions, metrics=_BESIDE_PEOPLE, tokenizer=self.tokenizer)
+
+        def scored(captions: dict[str, list[str]] | None) -> Result:
+            return Result.of_scores(scorer.human(captions, bootstrap=DEFAULT_RESAMPLES), {})
+
+        with warnings.catch_warnings(action="ignore", category=VaricapWarning):  # said already
+            rows = [
+                System(each.labels, [scored(seed.captions) for seed in each.seeds])
+                for each in systems
+                if all(seed.captions.keys() == self.captions.keys() for seed in each.seeds)
+                and not each.labels.curve
+            ]
+            return [System(Labels(name=PEOPLE), [scored(None)]), *rows] if rows else []
 
     @property
     def several(self) -> bool:

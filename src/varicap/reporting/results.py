@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from varicap.errors import VaricapError
+from varicap.scoring.signature import part_of
 
 PEOPLE = "People"
 
@@ -41,6 +42,11 @@ class Result:
     def of_scores(cls, scored: Mapping[str, Any], captions: dict[str, list[str]]) -> Self:
         summary = {key: value for key, value in scored.items() if key != "per_image"}
         return cls(summary, scored.get("per_image", {}), captions)
+
+    @property
+    def references(self) -> str | None:
+        """Their digest, if the result has one."""
+        return part_of(self.summary.get("signature", ""), "references")
 
     @property
     def of_people(self) -> bool:

@@ -98,9 +98,11 @@ class Comparison:
     systems: dict[str, System] = field(default_factory=dict)
     people: System | None = None
     people_per_image: dict[str, dict[str, float]] = field(default_factory=dict)
+    beside_people: list[System] = field(default_factory=list)  # people first, all scored alike
     references: dict[str, list[str]] = field(default_factory=dict)
     photos: dict[str, Path] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unlike: bool = False  # the systems were not all scored on the same images and references
     source: str = ""  # of the references
     people_name: str = PEOPLE
 

@@ -34,6 +34,14 @@ _METRICS = {
     "div_2": "Div-2",
     "unique": "Unique",
 }
+# People have one reference fewer, which lowers these. CIDEr is a mean over the references.
+_NOT_FOR_PEOPLE = [
+    title for key, title in _METRICS.items() if key != "cider" and key not in keys.DIVERSITY
+]
+_BESIDE_NOTE = (
+    "Each reference is left out in turn. It and every system's captions are scored against the "
+    "rest, so all rows have the same references."
+)
 _SCORES_NOTE = (
     "± is half a 95% bootstrap interval over images. Lower mBLEU-4 is more diverse. TPR is the "
     "mean relative gain over the references in CIDEr and self-CIDEr, in percent. TCR is the "
@@ -76,7 +84,11 @@ class Table:
 
 def build_tables(comparison: Comparison) -> list[Table]:
     tables = [_scores(comparison, protocol) for protocol in PROTOCOLS]
-    return [each for each in (*tables, _leads(comparison), _seeds(comparison)) if each]
+    return [
+        each
+        for each in (*tables, _beside_people(comparison), _leads(comparison), _seeds(comparison))
+        if each
+    ]
 
 
 def _table(name: str, title: str, note: str, rows: list[dict[str, Cell]]) -> Table | None:
@@ -113,8 +125,17 @@ def _scores(comparison: Comparison, protocol: ScoringProtocol) -> Table | None:
         rows.append({"System": system.name, **measured, **rates})
     if people and rows:
         shown = _measured(people, SAME_CAPTIONS) | {"System": people.name}
-        rows.insert(0, {key: shown.get(key) for key in rows[0]})
+        rows.insert(0, {key: None if key in _NOT_FOR_PEOPLE else shown.get(key) for key in rows[0]})
     return _table(protocol.name, protocol.title, f"{protocol.meaning} {_SCORES_NOTE}", rows)
+
+
+def _beside_people(comparison: Comparison) -> Table | None:
+    names = [comparison.people_name, *(each.name for each in comparison.beside_people[1:])]
+    rows = [
+        {"System": name, **_measured(system, SAME_CAPTIONS)}
+        for name, system in zip(names, comparison.beside_people, strict=False)
+    ]
+    return _table("beside-people", "Accuracy beside the references", _BESIDE_NOTE, rows)
 
 
 def _rate(

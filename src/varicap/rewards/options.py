@@ -46,6 +46,11 @@ class RewardOptions(Options):
         if "image-text" not in _weights(self.reward) and self.image_text_model:
             raise VaricapError("No reward uses the image-text model.", "pass {reward:image-text}")
 
+    @property
+    def pays_cider_alone(self) -> bool:
+        weights = {name: weight for name, weight in _weights(self.reward).items() if weight}
+        return weights.keys() == {"cider"} and weights["cider"] > 0
+
     def build_reward(self, frequencies: DocumentFrequencies, device: torch.device) -> Reward:
         def build(name: str) -> Reward:
             if name == "cider":

@@ -39,7 +39,7 @@ class HubModel:
         dtype = torch.bfloat16 if wants_bfloat16(device, precision) else torch.float32
         return load_untuned(self.blueprint, dtype).to(device).eval(), 0
 
-    def open_dataset(self, path: StrPath | None = None) -> Dataset:
+    def open_dataset(self, path: StrPath | None = None, device: str = "auto") -> Dataset:
         if self._dataset is None:
             raise VaricapError(f"{self.path} is not a run, and has no dataset.", "pass {dataset}")
         return self._dataset

@@ -175,14 +175,14 @@ class Run:
             except VaricapError as error:
                 warn(f"The calibration is used but not kept. {error}")
 
-    def open_dataset(self, path: StrPath | None = None) -> Dataset:
+    def open_dataset(self, path: StrPath | None = None, device: str = "auto") -> Dataset:
         """A dataset that the model can read; by default, the one that it was trained on."""
         if path is None and not Path(self.dataset).is_dir():
             raise VaricapError(
                 f"{self.path} was trained on {self.dataset}, which is no longer there.",
                 "name a dataset with {dataset}",
             )
-        dataset = Dataset.open(self.dataset if path is None else path)
+        dataset = Dataset.open(self.dataset if path is None else path, device)
         self.check_features(dataset)
         return dataset
 
@@ -197,7 +197,7 @@ class Run:
     def training_overlap_warning(
         self, dataset: Dataset, split: str, images: Sequence[int]
     ) -> str | None:
-        if split == "train" or (dataset.fingerprint == self.dataset_fingerprint and not self.init):
+        if split == "train":
             return None
         if (marks := self.trained_on()) is None:
             if dataset.fingerprint == self.dataset_fingerprint:
@@ -210,17 +210,21 @@ class Run:
             return (
                 f"{self.path} was trained on {seen:,} of the "
                 f"{counted(len(images), split + ' image')} of {dataset.path}, which inflates the "
-                "scores. Use the split that it began with."
+                "scores. Keep copies of its training photos out of that split."
             )
         return None
 
     def check_features(self, dataset: Dataset) -> None:
-        store, model = dataset.features, self.blueprint
+        model = self.blueprint
         if dataset.tokenizer != model.tokenizer:
             cause = f"the {model.tokenizer} tokenizer, but {dataset.path} has {dataset.tokenizer}"
         elif model.features is None:
             return
-        elif store.encoder and model.encoder and not store.encoder.agrees_with(model.encoder):
+        elif (
+            (store := dataset.features).encoder
+            and model.encoder
+            and not store.encoder.agrees_with(model.encoder)
+        ):
             cause = f"features from {model.encoder}, but {dataset.path} has {store.encoder}"
         elif store.width != model.features.width:
             cause = (

@@ -1,7 +1,7 @@
 """Tokenised captions grouped by image, with the arrays that several metrics share."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Self
@@ -37,6 +37,13 @@ class CaptionSets:
         split = find_tokenizer(tokenizer).split
         written = list(sets)
         return cls([[" ".join(split(caption)) for caption in each] for each in written], written)
+
+    def picked(
+        self, images: Iterable[int], pick: Callable[[Sequence[str]], Sequence[str]]
+    ) -> "CaptionSets":
+        """Some of the captions of some of the images."""
+        chosen = list(images)
+        return CaptionSets(*([pick(each[i]) for i in chosen] for each in (self.sets, self.written)))
 
     @cached_property
     def words(self) -> list[list[str]]:

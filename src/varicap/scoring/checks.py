@@ -8,14 +8,12 @@ from varicap.scoring import keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.measures import Measures
 from varicap.scoring.settings import Settings
-from varicap.text.language import looks_english, spread_sample
-from varicap.text.tokenizer import warn_if_unspaced
+from varicap.text.language import looks_english
 
 
 def check_tokens(captions: CaptionSets, ids: Sequence[str], role: str) -> None:
     if empty := [image for image, texts in zip(ids, captions.sets, strict=True) if not all(texts)]:
         warn(f"Some {role} have no words, and are scored as empty. See images {list_ids(empty)}.")
-    warn_if_unspaced(spread_sample(captions.texts), role)
 
 
 def check_copies(candidates: CaptionSets, references: CaptionSets, source: str) -> None:
@@ -43,14 +41,13 @@ def _check_english(captions: CaptionSets) -> None:
         )
 
 
-def check_corpus(images: int) -> None:
-    if images == 1:
-        warn(
-            "CIDEr and self-CIDEr are 0: they weigh an n-gram by its rarity among the images, and "
-            "there is only one image.",
-            "score more images",
-            "name a larger {corpus}",
-        )
+def one_image() -> VaricapError:
+    return VaricapError(
+        "CIDEr and self-CIDEr weigh an n-gram by its rarity among the images, and there is only "
+        "one image.",
+        "score more images",
+        "name a larger {corpus}",
+    )
 
 
 def computable(chosen: Sequence[str], measures: Measures, settings: Settings) -> list[str]:
@@ -64,8 +61,6 @@ def computable(chosen: Sequence[str], measures: Measures, settings: Settings) ->
     for reason in reasons:
         warn(f"{reason} The other scores are unaffected.")
 
-    if any(keys.METRICS[key].uses == "frequencies" for key in kept):
-        check_corpus(settings.corpus.images if settings.corpus else len(captions.sets))
     if measures.references and any(keys.METRICS[key].english for key in kept):
         _check_english(measures.references)
     single = int((captions.sizes == 1).sum())
@@ -81,6 +76,8 @@ def _obstacle(key: str, captions: CaptionSets, settings: Settings) -> str | None
         return "mBLEU needs two or more captions for an image."
     try:
         match keys.METRICS[key].uses:
+            case "frequencies" if settings.corpus_images(len(captions.sets)) == 1:
+                return str(one_image())
             case "meteor":
                 _ = settings.meteor
             case "spice" | "spice_approx":

@@ -31,6 +31,10 @@ class CaptionTable:
     flagged: list[ImageName] = field(default_factory=list)  # they have only void captions
     from_model: bool = False  # varicap has just decoded them, so they can't be copies
 
+    @property
+    def texts(self) -> list[str]:
+        return [caption for each in self.captions.values() for caption in each]
+
     def named(self, ids: Iterable[str]) -> list[ImageName]:
         return [ImageName(image, self.file_names.get(image)) for image in ids]
 
@@ -182,6 +186,8 @@ def load(
 
 
 def _from_file(file: CaptionFile, split: str | None) -> CaptionTable:
+    if file.unreadable:  # scores without them would pass for those of the whole
+        raise VaricapError(next(iter(file.unreadable.values())))
     images = [image for image in file.images if image.captions]
     if split is not None:
         splits = sorted({image.split for image in images if image.split})

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from varicap.metrics.ngrams import Floats, Ints
 from varicap.metrics.rouge import rouge_l
 from varicap.scoring import keys
 from varicap.scoring.caption_sets import CaptionSets
+from varicap.scoring.objects import ImageObjects
 from varicap.scoring.settings import Settings
 from varicap.scoring.statistic import CaptionScores, Statistic
 from varicap.text.names import ImageName
@@ -82,6 +84,10 @@ class Round(NamedTuple):
     slots: Ints
 
 
+def _all_but(slot: int, texts: Sequence[str]) -> list[str]:
+    return [*texts[:slot], *texts[slot + 1 :]]
+
+
 class Measures:
     """All the scores of one set of captions per image."""
 
@@ -114,25 +120,30 @@ class Measures:
 
     @classmethod
     def leave_one_out(
-        cls, references: CaptionSets, settings: Settings, names: Sequence[ImageName]
+        cls,
+        references: CaptionSets,
+        settings: Settings,
+        names: Sequence[ImageName],
+        candidates: CaptionSets | None = None,
     ) -> Self:
-        """Each reference in turn against its image's others. Every image needs at least two.
+        """Each reference in turn against its image's others, or `candidates` against the same.
 
-        Images keep as many references as most images have, so a stray sixth makes no sixth round.
+        Every image needs at least two. Images keep as many references as most images have, so a
+        stray sixth makes no sixth round.
         """
         usual = int(np.bincount(references.sizes).argmax())
-        forms = [[list(t[:usual]) for t in each] for each in (references.sets, references.written)]
-        sets = forms[0]
+        people = references.picked(range(len(names)), lambda texts: texts[:usual])
         rounds = []
         for slot in range(usual):
-            images = [image for image, texts in enumerate(sets) if len(texts) > slot]
-            held_out = CaptionSets(*([[each[i][slot]] for i in images] for each in forms))
-            others = CaptionSets(
-                *([each[i][:slot] + each[i][slot + 1 :] for i in images] for each in forms)
-            )
-            accuracy = Accuracy(held_out, others, settings)
-            rounds.append(Round(accuracy, np.array(images), np.full(len(images), slot)))
-        return cls(CaptionSets(*forms), references, settings, rounds, names)
+            images = np.flatnonzero(people.sizes > slot)
+            others = people.picked(images, partial(_all_but, slot))
+            if candidates is None:
+                scored = people.picked(images, itemgetter(slice(slot, slot + 1)))
+            else:
+                scored = candidates.picked(images, list)
+            slots = slot + usual * scored.slots
+            rounds.append(Round(Accuracy(scored, others, settings), images[scored.images], slots))
+        return cls(candidates or people, references, settings, rounds, names)
 
     def measure(self, key: str) -> Statistic | float:
         """The score's statistic, or the score itself if it doesn't add up over images."""
@@ -214,10 +225,13 @@ class Measures:
         return np.array(shares)
 
     @cached_property
+    def objects_shown(self) -> ImageObjects:
+        return self._settings.objects.of_images(self._images)
+
+    @cached_property
     def _invented_objects(self) -> tuple[Floats, Ints]:
         """The counts of each caption whose image's objects are known, and that image."""
-        objects = self._settings.objects
-        shown, counts = objects.of_images(self._images), []
+        objects, shown, counts = self._settings.objects, self.objects_shown, []
         for accuracy, images, _ in self._rounds:
             in_round = [shown[image] for image in dict.fromkeys(images.tolist())]
             counts.append(objects.count(accuracy.candidates, accuracy.references, in_round))

@@ -11,35 +11,44 @@ from varicap.metrics.chair import ObjectNames
 from varicap.metrics.ngrams import Floats
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.inputs import as_id
+from varicap.scoring.signature import digest
 from varicap.text.names import ImageName, Names
 from varicap.text.readers.objects import Labelled, read_objects, read_synonyms
 from varicap.text.tokenizer import tokenize
 
 ImageObjects = list[set[str] | None]  # each image's categories, if they are known
+SYNONYMS_SOURCE = "data/synonyms.txt of github.com/LisaAnne/Hallucination"
+_PUBLISHED_SYNONYMS = "df37120a"  # that file's digest
 
 
 class Objects:
     def __init__(
         self,
         objects: StrPath | Mapping[object, Sequence[str]],
-        synonyms: StrPath | None,
+        synonyms: StrPath,
         tokenizer: str,
     ) -> None:
         if isinstance(objects, Mapping):
             self._source = "the objects"
+            listed: list[str] = []
             labelled = [Labelled(as_id(i), None, list(names)) for i, names in objects.items()]
         else:
-            self._source, labelled = str(objects), read_objects(Path(objects))
-        words = {
-            name: tokenize(name, tokenizer)
-            for name in {name for image in labelled for name in image.objects}
-        }
-        listed = [] if synonyms is None else read_synonyms(Path(synonyms))
-        lines = [[tokenize(phrase, tokenizer) for phrase in line] for line in listed]
+            self._source, (labelled, listed) = str(objects), read_objects(Path(objects))
+        if not (names := {name for image in labelled for name in image.objects}):
+            raise VaricapError(f"{self._source} labels no object. Give the images' annotations.")
+        words = {name: tokenize(name, tokenizer) for name in {*names, *listed}}
+        phrases = read_synonyms(Path(synonyms))
+        lines = [[tokenize(phrase, tokenizer) for phrase in line] for line in phrases]
+        self.synonyms_signature = digest([line[0], sorted(set(line))] for line in phrases)
+        if self.synonyms_signature == _PUBLISHED_SYNONYMS:
+            self.synonyms_signature = "rohrbach2018"
         known = {tuple(phrase) for line in lines for phrase in line}
         if unlisted := sorted(name for name in words if tuple(words[name]) not in known):
-            where = "There are no synonyms" if synonyms is None else f"{synonyms} has no line"
-            warn(f"{where} for {list_ids(unlisted)}, so CHAIR counts only those very words.")
+            warn(
+                f"{synonyms} has no line for {list_ids(unlisted)}, so CHAIR counts only those very "
+                "words."
+            )
+        self._unlisted = unlisted
         self._names = ObjectNames([*([words[name]] for name in unlisted), *lines])
         categories = {name: self._names.mentions(words[name]) for name in words}
         self._images = labelled
@@ -61,6 +70,10 @@ class Objects:
                 f"{self._source}: {list_ids(unknown)}."
             )
         return [None if place is None else self._shown[place] for place in found]
+
+    def signature(self, shown: ImageObjects) -> str:
+        """Of the scored images' labels, and of the categories that only the labels name."""
+        return digest([*self._unlisted, *(sorted(each) for each in shown if each is not None)])
 
     def count(
         self, candidates: CaptionSets, references: CaptionSets, shown: ImageObjects

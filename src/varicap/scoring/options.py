@@ -8,6 +8,7 @@ from typing import Any
 from varicap.files import StrPath
 from varicap.options import argument
 from varicap.text.readers import CaptionFile
+from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
 
 CaptionSource = (
     StrPath
@@ -27,9 +28,7 @@ class ScorerOptions:
     metrics: str | Iterable[str] | None = argument(
         None, "Keys with commas between them, such as bleu_4,cider. By default, most of them."
     )
-    tokenizer: str = argument(
-        "ptb", "ptb; characters for scripts without spaces; or none, to split at spaces alone."
-    )
+    tokenizer: str = argument(AUTO, TOKENIZER_HELP)
     split: str | None = argument(None, "Use only this split of the references.")
     corpus: CaptionSource | None = argument(
         None,
@@ -44,7 +43,7 @@ class ScorerOptions:
         None, "A COCO instances file, or JSON of each image's objects, for chair_s and chair_i."
     )
     synonyms: StrPath | None = argument(
-        None, "A line for each kind of object: its name and other words for it, between commas."
+        None, "The words for each kind of object, which CHAIR needs: a line each, between commas."
     )
     meteor_data: StrPath | None = argument(None, "A METEOR 1.5 folder, in place of the extra.")
     spice_parser: Callable[[list[str]], Sequence[SpiceTuples]] | None = argument(

@@ -1,8 +1,7 @@
 """The scorer: references in once, then any number of results out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 from varicap.errors import VaricapError, counted, list_ids, warn
@@ -12,6 +11,7 @@ from varicap.scoring import checks, inputs, keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.inputs import CaptionTable
 from varicap.scoring.measures import Measures
+from varicap.scoring.objects import SYNONYMS_SOURCE
 from varicap.scoring.options import REFERENCES_HELP, CaptionSource, ScorerOptions
 from varicap.scoring.photos import Photos
 from varicap.scoring.results import (
@@ -25,8 +25,8 @@ from varicap.scoring.results import (
 )
 from varicap.scoring.reward import Reward
 from varicap.scoring.settings import Settings
+from varicap.scoring.signature import references_digest, signature_of
 from varicap.scoring.truth import Truth
-from varicap.text.tokenizer import warn_of_markers
 from varicap.version import __version__
 
 DEFAULT_RESAMPLES = 1000
@@ -50,6 +50,7 @@ class Scorer(ScorerOptions):
         if self.references is not None:
             self._references = inputs.load(self.references, "references", split=self.split)
             self.references = None  # a file's other splits needn't stay in memory
+            self._settings.suit(self._references)
         elif self.split is not None:
             self._need_references("A split")
         for key in self._keys or ():
@@ -61,6 +62,12 @@ class Scorer(ScorerOptions):
                 raise VaricapError(f"{key} needs each image's objects.", "pass {objects}")
         if self.objects is not None:
             self._need_references("CHAIR")
+            if self.synonyms is None:
+                raise VaricapError(
+                    'CHAIR needs the words for each object, or a "man" is no person. For COCO, '
+                    f"its authors' list is {SYNONYMS_SOURCE}.",
+                    "pass {synonyms}",
+                )
         elif self.synonyms is not None:
             raise VaricapError("Synonyms are the words for objects.", "pass {objects} too")
         self._prepared: tuple[list[str], CaptionSets] | None = None
@@ -87,7 +94,10 @@ class Scorer(ScorerOptions):
             seed: Seeds the resampling.
         """
         check_resampling(bootstrap, seed)
-        ids, measures = self._measure(inputs.load_candidates(candidates, self._references))
+        table = inputs.load_candidates(candidates, self._references)
+        if not self._references:
+            self._settings.suit(table)
+        ids, measures = self._measure(table)
         chosen = self._choose(measures, people=False)
         scores = Scores(measures, chosen, ids)
         result = self._describe(measures, scores, "same-captions", per_image)
@@ -108,14 +118,31 @@ class Scorer(ScorerOptions):
             result["tradeoff"] = self._tradeoff(ids, measures, other)
         return result
 
-    def human(self, *, per_image: bool = False, bootstrap: int = 0, seed: int = 0) -> ScoreResult:
-        """People's scores: each reference in turn against the other references of its image."""
+    def human(
+        self,
+        candidates: CaptionSource | CaptionTable | None = None,
+        *,
+        per_image: bool = False,
+        bootstrap: int = 0,
+        seed: int = 0,
+    ) -> ScoreResult:
+        """People's scores: each reference in turn against the other references of its image.
+
+        `candidates` are scored in people's place, against the same references.
+        """
         check_resampling(bootstrap, seed)
-        ids, measures = self._leave_one_out(self._need_references("Scoring people").captions)
-        if merged := [key for key in self._keys or () if key.startswith(("allspice", "content_"))]:
+        references, own = self._need_references("Scoring people"), None
+        if candidates is not None:
+            own = references.match(inputs.load_candidates(candidates, references))
+        images = [image for image in references.captions if own is None or image in own]
+        ids, measures = self._leave_one_out(images, own)
+        chosen = self._choose(measures, people=True)
+        unfit = ("allspice", "content_", *([keys.ORACLE] if own else []))
+        if merged := [key for key in chosen if key.startswith(unfit)]:
             raise VaricapError(f"{merged[0]} has no leave-one-out form.", "drop it from {metrics}")
-        scores = Scores(measures, self._choose(measures, people=True), ids)
-        result = self._describe(measures, scores, "leave-one-out", per_image)
+        scores = Scores(measures, chosen, ids)
+        protocol = "one-reference-out" if own else "leave-one-out"
+        result = self._describe(measures, scores, protocol, per_image)
         if bootstrap:
             result["intervals"] = intervals(scores.resample(bootstrap, seed))
         return result
@@ -140,7 +167,8 @@ class Scorer(ScorerOptions):
         """
         if count_end not in self._rewards:
             references, corpus = self._need_references("A reward"), self._settings.corpus
-            checks.check_corpus(corpus.images if corpus else len(references.captions))
+            if self._settings.corpus_images(len(references.captions)) == 1:
+                raise checks.one_image()
             self._rewards[count_end] = Reward(
                 references, self._settings.tokenizer, corpus, count_end=count_end
             )
@@ -155,7 +183,6 @@ class Scorer(ScorerOptions):
     def _prepare(self, references: CaptionTable, ids: list[str]) -> CaptionSets:
         if self._prepared is None or self._prepared[0] != ids:
             captions = [references.captions[image] for image in ids]
-            warn_of_markers(chain.from_iterable(captions), "references")
             self._prepared = ids, CaptionSets.tokenize(captions, self._settings.tokenizer)
             checks.check_tokens(self._prepared[1], ids, "references")
         return self._prepared[1]
@@ -176,14 +203,14 @@ class Scorer(ScorerOptions):
         sets = CaptionSets.tokenize((captions[image] for image in ids), self._settings.tokenizer)
         checks.check_tokens(sets, ids, "candidates")
         references = self._prepare(self._references, ids) if self._references else None
-        if not table.from_model:
-            warn_of_markers(chain.from_iterable(captions.values()), "candidates")
-            if references:
-                checks.check_copies(sets, references, table.source)
+        if references and not table.from_model:
+            checks.check_copies(sets, references, table.source)
         named = (self._references or table).named(ids)
         return ids, Measures.of_candidates(sets, references, self._settings, named)
 
-    def _leave_one_out(self, images: Iterable[str]) -> tuple[list[str], Measures]:
+    def _leave_one_out(
+        self, images: Iterable[str], candidates: Mapping[str, list[str]] | None = None
+    ) -> tuple[list[str], Measures]:
         references = self._need_references("A comparison with people")
         ids = [image for image in images if len(references.captions[image]) > 1]
         if not ids:
@@ -196,8 +223,11 @@ class Scorer(ScorerOptions):
                 f"People's scores omit {counted(len(alone), 'image')} with one reference: "
                 f"{list_ids(alone)}."
             )
+        sets = None
+        if candidates:
+            sets = CaptionSets.tokenize((candidates[i] for i in ids), self._settings.tokenizer)
         return ids, Measures.leave_one_out(
-            self._prepare(references, ids), self._settings, references.named(ids)
+            self._prepare(references, ids), self._settings, references.named(ids), sets
         )
 
     def _choose(self, measures: Measures, *, people: bool) -> list[str]:
@@ -218,6 +248,8 @@ class Scorer(ScorerOptions):
     def _tradeoff(self, ids: list[str], system: Measures, other: Measures | None) -> Tradeoff:
         if not all(measures.captions.several for measures in (system, other) if measures):
             raise VaricapError("The trade-off needs several captions per image.")
+        if self._settings.corpus_images(len(ids)) == 1:
+            raise checks.one_image()
         human_ids, human = self._leave_one_out(ids)
         return tradeoff_rates(
             Scores(system, TRADEOFF_KEYS, ids),
@@ -228,32 +260,52 @@ class Scorer(ScorerOptions):
     def _describe(
         self, measures: Measures, scores: Scores, protocol: str, per_image: bool
     ) -> ScoreResult:
-        sizes, corpus = measures.captions.sizes, self._settings.corpus
-        photos = self._settings.photos if scores.totals.keys() & keys.IMAGE_TEXT else None
-        truth = self._settings.truth if "truth" in scores.totals else None
+        sizes = measures.captions.sizes
         fewest, most = int(sizes.min()), int(sizes.max())
-        source = "corpus" if corpus else "references" if self._references else "candidates"
+        truth = self._settings.truth if "truth" in scores.totals else None
         signature = {
             "tokenizer": self._settings.tokenizer,
-            "df": f"{source}({corpus.images if corpus else len(sizes)})",
+            "df": self._frequencies_source(len(sizes)),
             "kernel": self._settings.kernel,
             "n": most if fewest == most else f"{fewest}-{most}",
             "protocol": protocol,
-            **({"image_text": photos.embedder.signature} if photos else {}),
-            **({"judge": truth.signature} if truth else {}),
+            **self._resources(measures, scores.totals.keys()),
             "version": __version__,
         }
         result: ScoreResult = {
             "scores": scores.totals,
             "images": len(sizes),
             "captions_per_image": most if fewest == most else float(sizes.mean()),
-            "signature": "|".join(f"{name}:{value}" for name, value in signature.items()),
+            "signature": signature_of(signature),
         }
         if truth and protocol == "same-captions":
             result["caveat"] = truth.caveat
         if per_image:
             result["per_image"] = scores.per_image()
         return result
+
+    def _frequencies_source(self, images: int) -> str:
+        if corpus := self._settings.corpus:
+            return f"corpus({corpus.images})@{corpus.digest}"
+        return f"{'references' if self._references else 'candidates'}({images})"
+
+    def _resources(self, measures: Measures, scored: Set[str]) -> dict[str, str]:
+        """The data and the models that these scores were made with."""
+        settings, parts = self._settings, {}
+        if measures.references:
+            parts["references"] = references_digest(measures.references.written)
+        if "novel" in scored:
+            parts["training"] = settings.training_digest
+        if any("objects" in keys.METRICS[key].needs for key in scored):
+            parts["objects"] = settings.objects.signature(measures.objects_shown)
+            parts["synonyms"] = settings.objects.synonyms_signature
+        if self.spice_parser and any(keys.METRICS[key].uses == "spice_approx" for key in scored):
+            parts["parser"] = getattr(self.spice_parser, "__name__", "own")
+        if settings.photos and scored & {*keys.IMAGE_TEXT}:
+            parts["image_text"] = settings.photos.embedder.signature
+        if settings.truth and "truth" in scored:
+            parts["judge"] = settings.truth.signature
+        return parts
 
 
 def with_photos(scorer: Scorer, photos: Photos) -> None:

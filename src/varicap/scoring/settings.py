@@ -19,20 +19,28 @@ from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.objects import Objects
 from varicap.scoring.options import ScorerOptions
 from varicap.scoring.photos import Photos
+from varicap.scoring.signature import digest
 from varicap.scoring.truth import Truth
 from varicap.text.readers import CaptionFile, read_captions
-from varicap.text.tokenizer import find_tokenizer, tokenize
+from varicap.text.tokenizer import check_tokenizer, choose_tokenizer, tokenize
 
 
 class Settings:
     def __init__(self, options: ScorerOptions) -> None:
         self.tokenizer, self.kernel = options.tokenizer, options.self_cider_kernel
-        find_tokenizer(self.tokenizer)
+        check_tokenizer(self.tokenizer)
         is_clipped(self.kernel)
         self._options = options
         self.photos: Photos | None = None
         self.truth: Truth | None = None
         self._spices: dict[bool, Spice] = {}
+
+    def suit(self, captions: inputs.CaptionTable) -> None:
+        """Settle the tokenizer, before anything is tokenised."""
+        self.tokenizer = choose_tokenizer(self.tokenizer, captions.texts)
+
+    def corpus_images(self, scored: int) -> int:
+        return self.corpus.images if self.corpus else scored
 
     def __getstate__(self) -> dict[str, object]:
         """Without the language data, which is large and loads again when it is needed."""
@@ -68,8 +76,12 @@ class Settings:
         return frozenset(CaptionSets.tokenize([captions], self.tokenizer).texts)
 
     @cached_property
+    def training_digest(self) -> str:
+        return digest(self.training_texts)
+
+    @cached_property
     def objects(self) -> Objects:
-        assert self._options.objects is not None
+        assert self._options.objects is not None and self._options.synonyms is not None
         return Objects(self._options.objects, self._options.synonyms, self.tokenizer)
 
     @cached_property

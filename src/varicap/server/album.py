@@ -50,12 +50,13 @@ class ConflictError(Exception):
 
 
 class Album:
-    def __init__(self, folder: Path, out: Path | None) -> None:
+    def __init__(self, folder: Path, out: Path | None, exclude: Sequence[str] = ()) -> None:
         if not folder.is_dir():
             raise VaricapError(f"{folder} is not a folder. Name the folder of the photos.")
         if out:
             check_captions_file(out, overwrite=True)
         self.folder, self._as_given = folder.resolve(), folder
+        self._exclude = exclude
         self._identity = str(self.folder), out and str(out.resolve())
         self.store: Store = FileStore(out) if out else TextStore(self.folder)
         self._lock = threading.RLock()
@@ -65,7 +66,7 @@ class Album:
 
     def scan(self) -> list[str]:
         """The ids of the photos that are in the folder now."""
-        listing = photos_under(self.folder)
+        listing = photos_under(self.folder, self._exclude)
         with self._lock:
             photos = self._photos
             if listing != self._listing:

@@ -12,7 +12,13 @@ from varicap.files import FileStamp, real_path, rewrite_text, stamp_of
 from varicap.stores.store import Store
 from varicap.text.names import is_photo_name
 from varicap.text.readers.plain_text import read_text
-from varicap.text.readers.sidecars import TEXT_SUFFIXES, read_lines, text_owners, text_stems
+from varicap.text.readers.sidecars import (
+    TEXT_SUFFIXES,
+    captions_of,
+    is_one_text,
+    text_owners,
+    text_stems,
+)
 
 _FOLDERS_REMEMBERED = 64
 _DISK_TROUBLES = (errno.ENOSPC, errno.EDQUOT, errno.EIO)  # no later photo would fare better
@@ -98,10 +104,10 @@ class TextStore(Store):
 
     def _lines(self, photo: Path, path: Path) -> list[str]:
         if not self._served:
-            return read_lines(path)
+            return captions_of(read_text(path))
         known, stamp = self._known.setdefault(photo, {}), stamp_of(path)
         if path not in known or known[path][0] != stamp:
-            known[path] = stamp, read_lines(inside(self._served, path))
+            known[path] = stamp, captions_of(read_text(inside(self._served, path)))
         return known[path][1]
 
     def _files(self, photo: Path) -> tuple[list[Path], Path]:
@@ -120,7 +126,10 @@ class TextStore(Store):
             for each in (*listed, *(each for each in usual if each.casefold() not in folded))
             if each.lower().endswith(TEXT_SUFFIXES) and os.path.lexists(f"{folder}/{each}")
         ]
-        own = text_owners(folder, sorted([name, *rivals]), there).get(name, [])
+        owners, disputes = text_owners(folder, sorted([name, *rivals]), there)
+        if name in disputes:
+            raise ItemError(disputes[name])
+        own = owners.get(name, [])
         is_shared = any(stem.casefold() in others[each] for each in rivals)
         return [folder / each for each in own], folder / f"{name if is_shared else stem}.txt"
 
@@ -130,12 +139,14 @@ def _with_lines(old: str, captions: list[str]) -> str:
     new = [" ".join(each.splitlines()) for each in captions]
     lines = old.split("\n")
     places = [place for place, line in enumerate(lines) if line.strip()]
+    plainly = "".join(f"{each}\n" for each in new)
     if not {*new} & {*lines}:
-        return "".join(f"{each}\n" for each in new)
+        return plainly
     lines[places[-1] + 1 : places[-1] + 1] = new[len(places) :]
     for place, caption in zip(places, new, strict=False):
         lines[place] = caption
-    return "\n".join(line for at, line in enumerate(lines) if at not in places[len(new) :])
+    spaced = "\n".join(line for at, line in enumerate(lines) if at not in places[len(new) :])
+    return plainly if is_one_text(spaced) else spaced
 
 
 def _first_part(name: str) -> str:

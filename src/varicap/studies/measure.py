@@ -22,24 +22,26 @@ DECODER_OPTIONS = [name for decoder in DECODERS.values() for name in decoder.nam
 
 
 def split_options(
-    own: Mapping[str, Any], defaults: Mapping[str, Any], model: type[Captioner]
+    own: Mapping[str, Any],
+    defaults: Mapping[str, Any],
+    model: type[Captioner],
+    model_options: Options,
 ) -> tuple[EvaluationSettings, Options]:
     """Check `own` options over `defaults`, which may hold those of other decoders."""
     given = {**defaults, **own}
     if isinstance(given.get("metrics"), str | list):
         given["metrics"] = ",".join(keys.parse(given["metrics"]))
     check("metrics", given.get("metrics"), str | None)
-    settings = EvaluationSettings.pick(given)
+    settings = EvaluationSettings.pick(given).suited(model, model_options, given)
+    decoder = str(settings.decoder)
     if settings.metrics and not settings.several:
         fitting = [key for key in keys.parse(settings.metrics) if key not in keys.DIVERSITY]
         if not fitting:
             raise VaricapError("A set of one caption has no diversity. Raise n, or add to metrics.")
         settings = replace(settings, metrics=",".join(fitting))
-    usable = {*lookup("decoder", settings.decoder, DECODERS).names(), *own} - {
-        *EvaluationSettings.names()
-    }
+    usable = {*lookup("decoder", decoder, DECODERS).names(), *own} - {*EvaluationSettings.names()}
     options = {name: value for name, value in given.items() if name in usable}
-    return settings, make_decoding(settings.decoder, settings.n, options, model.preset).options
+    return settings, make_decoding(decoder, settings.n, options, model.preset).options
 
 
 def measure_run(run: Path, dataset: Dataset, device: str, **options: Any) -> Result:

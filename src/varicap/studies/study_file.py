@@ -12,7 +12,8 @@ from typing import Any
 from varicap.errors import VaricapError, unknown
 from varicap.evaluation import EvaluationSettings
 from varicap.models.table import MODELS, find_model, pretrained_name
-from varicap.options import check, lookup, read_toml
+from varicap.objectives.table import find_objective
+from varicap.options import Options, check, lookup, read_toml
 from varicap.reporting.results import PEOPLE, Labels
 from varicap.studies.measure import DECODER_OPTIONS, split_options
 from varicap.training.options import TrainingOptions
@@ -43,7 +44,9 @@ class Stage:
 
     name: str
     key: str
+    last_key: str  # of its last checkpoint, which doesn't depend on how the best is chosen
     model: str
+    model_options: Options
     options: TomlTable
     training: TrainingOptions
     init: "Stage | None"
@@ -227,7 +230,9 @@ def _stage(
         given |= {"epochs": whole.epochs, "max_steps": min(max_steps, whole.max_steps or max_steps)}
         chosen = choose_options(given, model, objective)
     key = _key(init.key if init else data, model, objective, *(each.identity() for each in chosen))
-    return Stage(name, key, model, given, chosen[-1], init)
+    run_key = _key(key, "keeps last") if find_objective(objective).keeps_last(chosen[1]) else key
+    model_options = init.model_options if init else chosen[0]
+    return Stage(name, run_key, key, model, model_options, given, chosen[-1], init)
 
 
 def _trials(
@@ -240,8 +245,11 @@ def _trials(
     if curve:
         curve = _join(curve, *fixed)
     for swept, own in _sweep(entry, {"seed": defaults.get("seed", 0)}):
-        settings, decoder = split_options(own, defaults, find_model(stage.model))
+        settings, decoder = split_options(
+            own, defaults, find_model(stage.model), stage.model_options
+        )
         how = settings.decoder, settings.n, decoder.identity()
+        weights = stage.last_key if settings.checkpoint == "last" else stage.key
         yield Trial(
             Labels(
                 name=_join(name, *_words(swept)),
@@ -249,7 +257,7 @@ def _trials(
                 figures=figures,
                 against=against,
             ),
-            _key(stage.key, settings.identity(), decoder.identity()),
+            _key(weights, settings.identity(), decoder.identity()),
             stage,
             asdict(settings) | asdict(decoder),
             _key(*how, settings.split, settings.max_images),

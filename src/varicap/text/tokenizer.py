@@ -1,6 +1,6 @@
 """Captions to words, and words back to readable text."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,14 +8,27 @@ import regex
 
 from varicap.errors import unknown, warn
 from varicap.text import ptb
+from varicap.text.language import spread_sample
 
 Words = Sequence[str]
 
 _LATIN_WORD = regex.compile(r"(?:[\p{Latin}0-9]\p{M}*)+")
 _CHARACTER = regex.compile(rf"{_LATIN_WORD.pattern}|[\p{{L}}\p{{N}}]\p{{M}}*")
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_UNSPACED_LETTERS = regex.compile(rf"{_UNSPACED}{{2}}")
 # Longer than any word. Thai and its neighbours spell with more letters than Chinese does.
 _UNSPACED_PHRASE = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
+)
+_MARKER = regex.compile(
+    r"</?(?:start|end|bos|eos|sos|pad|s)>|<\|\w+\|>|\[(?:cls|sep|pad)\]|\b(?:start|end)seq\b",
+    regex.IGNORECASE,
+)
+
+AUTO = "auto"
+TOKENIZER_HELP = (
+    "ptb; characters for scripts without spaces; or none, to split at spaces alone. auto chooses "
+    "one of the first two by the captions' script."
 )
 
 
@@ -24,9 +37,21 @@ class Tokenizer(NamedTuple):
     join: Callable[[Words], str]
 
 
+def without_markers(caption: str) -> str:
+    """Without what a model's code puts around a caption, such as <start> and <end>."""
+    if not ("<" in caption or "[" in caption or "seq" in caption.lower()):  # which is far quicker
+        return caption
+    text, found = _MARKER.subn(" ", caption)
+    return " ".join(text.split()) if found else caption
+
+
+def _split_words(caption: str) -> list[str]:
+    return ptb.split(without_markers(caption))
+
+
 def _split_characters(caption: str) -> list[str]:
     """Each letter with its marks. Latin words and numbers among them stay whole."""
-    return _CHARACTER.findall(caption.lower())
+    return _CHARACTER.findall(without_markers(caption).lower())
 
 
 def _join_characters(words: Words) -> str:
@@ -38,25 +63,35 @@ def _join_characters(words: Words) -> str:
 
 
 TOKENIZERS = {
-    "ptb": Tokenizer(ptb.split, ptb.join),
+    "ptb": Tokenizer(_split_words, ptb.join),
     "characters": Tokenizer(_split_characters, _join_characters),
     "none": Tokenizer(str.split, " ".join),
 }
-_MARKER = regex.compile(
-    r"</?(?:start|end|bos|eos|sos|pad|s)>|<\|\w+\|>|\[(?:cls|sep|pad)\]|\b(?:start|end)seq\b"
-)
 
 
-def warn_of_markers(captions: Iterable[str], role: str) -> None:
-    text = "\n".join(captions).lower()
-    if any(part in text for part in ("<", "[", "seq")) and (marker := _MARKER.search(text)):
-        warn(f"The {role} hold markers such as {marker[0]}, which count as words. Remove them.")
+def choose_tokenizer(name: str, captions: Sequence[str]) -> str:
+    """`name`, or for auto the one that suits most of `captions`."""
+    if name == AUTO:
+        return "characters" if _are_unspaced(captions) else "ptb"
+    if name == "ptb" and _are_unspaced(captions):
+        cause = "The captions are in a script without spaces, so whole phrases count as words."
+        warn(cause, "leave out {tokenizer}")
+    return name
 
 
-def warn_if_unspaced(tokenised: Sequence[str], role: str) -> None:
-    if 2 * sum(bool(_UNSPACED_PHRASE.search(text)) for text in tokenised) > len(tokenised):
-        cause = f"The {role} are in a script without spaces, so whole phrases count as words."
-        warn(cause, "pass {tokenizer:characters}", "put spaces between the words")
+def _are_unspaced(captions: Sequence[str]) -> bool:
+    def is_unspaced(text: str) -> bool:
+        if _UNSPACED_PHRASE.search(text):
+            return True
+        return bool(_UNSPACED_LETTERS.search(text)) and " " not in text
+
+    sample = spread_sample(captions)
+    return 2 * sum(map(is_unspaced, sample)) > len(sample)
+
+
+def check_tokenizer(name: str) -> None:
+    if name not in (AUTO, *TOKENIZERS):
+        raise unknown("tokenizer", name, [AUTO, *TOKENIZERS])
 
 
 def find_tokenizer(name: str) -> Tokenizer:

@@ -9,6 +9,19 @@ from varicap.files import read_stored, write_json
 from varicap.text.caption import FIRST_WORD, UNKNOWN, Caption
 from varicap.text.tokenizer import detokenize, tokenize
 
+_USUAL_MIN_COUNT = 5
+_MOST_UNKNOWN = 0.05  # of the running words
+
+
+def choose_min_count(captions: Iterable[Sequence[str]]) -> int:
+    """The usual 5, or less where that would leave a small dataset with too few of its words."""
+    counts = Counter(word for caption in captions for word in caption)
+    allowed = _MOST_UNKNOWN * counts.total()
+    for min_count in range(_USUAL_MIN_COUNT, 1, -1):
+        if sum(count for count in counts.values() if count < min_count) <= allowed:
+            return min_count
+    return 1
+
 
 class Vocabulary:
     """A `TokenCodec` whose tokens are the words of `tokenizer`."""

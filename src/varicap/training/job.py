@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
-import torch
 
 from varicap.captioning.presets import DEFAULT_COUNT
 from varicap.data.dataset import Dataset
@@ -16,7 +15,7 @@ from varicap.devices import DEVICE_HELP, choose_device, seeded
 from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath, atomic, write_json
 from varicap.models.captioner import Captioner
-from varicap.models.table import MODELS, find_model, pretrained_name
+from varicap.models.table import MODELS, pretrained_name
 from varicap.objectives.table import find_objective
 from varicap.options import Options, argument, read_config, required, takes_more_than
 from varicap.ownership import locked, mark
@@ -36,6 +35,7 @@ from varicap.runs.run import (
     clear_run,
 )
 from varicap.training.card import write_card
+from varicap.training.first_model import first_model
 from varicap.training.learner import Learner
 from varicap.training.log import figures_of, read_log
 from varicap.training.loop import Loop
@@ -92,7 +92,8 @@ def train(job: TrainOptions, **options: object) -> TrainResult:
 
 def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
     init, resume, overwrite = job.init, job.resume, job.overwrite
-    data, folder, target = Dataset.open(job.dataset), Path(job.out), choose_device(job.device)
+    folder, target = Path(job.out), choose_device(job.device)
+    data = Dataset.open(job.dataset, job.device)
     if init is not None and Path(init).resolve() == folder.resolve():
         raise VaricapError(f"A new stage needs another folder than {folder}.", "change {out}")
 
@@ -118,7 +119,7 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
             held_out = data.split("val").tolist()
             if start and (doubt := start.training_overlap_warning(data, "val", held_out)):
                 warn(doubt)
-            model = _first_model(run, data, start, target)
+            model = first_model(run, data, targets, start, target)
         objective_options, training = stored_options(run)
         validated = max(training.validation_images, training.calibration_images)
         data = model.with_features(data, {"train": None, "val": validated}, group)
@@ -129,6 +130,7 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
             learner.restore(run.checkpoint("last"))
             say(f"Resuming {run.path} after step {learner.progress.step:,}.")
         else:
+            learner.progress.keeps_last = bool(targets) or objective.keeps_last(objective_options)
             group.on_main(lambda: _lay_out(run, data, learner, start, targets))
         group.on_main(run.save)
         loop = Loop(run, data.with_captions(targets), learner)
@@ -154,22 +156,6 @@ def _pretrained(source: StrPath) -> str:
     if Path(source).name != str(source):
         raise VaricapError(f"{source} is neither a hub id nor a folder with a config.json.")
     return str(source)  # a misspelling, for which planning suggests a name
-
-
-def _first_model(run: Run, data: Dataset, start: Run | None, device: torch.device) -> Captioner:
-    if start:
-        earlier = start.load_model("best", device)[0]
-        if start.blueprint.name == run.blueprint.name:
-            return earlier
-        with seeded(run.training["seed"]):
-            extended = find_model(run.blueprint.name).restore(run.blueprint, start.path)
-        extended.load_state_dict(earlier.state_dict(), strict=False)
-        return extended.to(device)
-    with seeded(run.training["seed"]):
-        model = find_model(run.blueprint.name).create(run.blueprint, data)
-    if model.starts_random and find_objective(run.objective).stage == "reward":
-        warn(f"{run.objective} learns little from random weights.", "start it with {init:RUN}")
-    return model.to(device)
 
 
 def _lay_out(

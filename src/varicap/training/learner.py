@@ -29,16 +29,19 @@ class Progress:
     best_score: float | None = None
     stale_validations: int = 0
     plateaus: int = 0
+    keeps_last: bool = False  # as the best checkpoint, whatever it scores
 
     def record(self, score: float, patience: int) -> bool:
-        """Note a validation score, and say whether it is the best so far."""
+        """Note a validation score, and say whether this checkpoint is the one to keep."""
+        if self.keeps_last:
+            self.best_step = self.step
         if self.best_score is None or score >= self.best_score:
             self.best_step, self.best_score, self.stale_validations = self.step, score, 0
             return True
         self.stale_validations += 1
         if self.stale_validations > patience:
             self.plateaus, self.stale_validations = self.plateaus + 1, 0
-        return False
+        return self.keeps_last
 
 
 class _Forward(nn.Module):

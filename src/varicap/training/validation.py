@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from varicap.data.batches import TokenBatch
-from varicap.data.dataset import Dataset
+from varicap.data.dataset import FREQUENCIES, Dataset
 from varicap.decoding.sampling import Greedy, Sample
 from varicap.decoding.table import Decoding
 from varicap.models.captioner import Captioner, Encoded
@@ -37,7 +37,11 @@ class Validation:
 
     def _score(self, captions: CaptionTable, metrics: str) -> dict[str, float]:
         scorer = Scorer(
-            self._subset.references(), metrics=metrics, tokenizer=self._dataset.tokenizer
+            self._subset.references(),
+            metrics=metrics,
+            tokenizer=self._dataset.tokenizer,
+            # One image gives n-grams no weights.
+            corpus=None if self.indices[1:] else self._dataset.path / FREQUENCIES,
         )
         return dict(scorer.score(captions)["scores"])
 

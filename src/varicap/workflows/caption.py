@@ -21,6 +21,7 @@ from varicap.judges.table import load_judge
 from varicap.options import Options, argument, documenting, option, takes
 from varicap.selection.similarity import WordSimilarity
 from varicap.stores.caption_file import CaptionResult
+from varicap.text.readers.folders import EXCLUDE_HELP, Patterns
 from varicap.text.style import Style, Wording
 from varicap.writers.model import WriteSettings
 from varicap.writers.options import LoadOptions
@@ -43,6 +44,7 @@ class CaptionOptions(Options):
         False, "Add each caption's estimate, or else its log-probability, and any judge's verdict."
     )
     seed: int = option(0, "The same seed gives a photo the same captions.", at_least=0)
+    exclude: Patterns = argument((), EXCLUDE_HELP)
     out: StrPath | None = argument(None, "Write this .json, .jsonl or .csv file, or continue it.")
     sidecars: bool = argument(False, "Write a .txt beside each photo that has none.")
     overwrite: bool = argument(False, "Replace that file or the text files, but no review.")
@@ -87,6 +89,7 @@ class LoadedModel:
         max_tokens: int | None = None,
         scores: bool = False,
         seed: int = 0,
+        exclude: Patterns = (),
         out: StrPath | None = None,
         sidecars: bool = False,
         overwrite: bool = False,
@@ -109,7 +112,7 @@ class LoadedModel:
         keep: bool = True,
     ) -> JobReport:
         """`caption`, for a caller that wants the counts, or doesn't `keep` the results."""
-        items, total = photo_items(photos)
+        items, total = photo_items(photos, options.exclude)
         pipeline, settings = self._plan(options, decoder_options)
         destination = self._destination(options, settings, pipeline)
         return run_job(pipeline, items, total, destination, scores=options.scores, keep=keep)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import TypedDict
@@ -22,6 +22,7 @@ from varicap.reporting.results import Labels, Result, check_summary
 from varicap.reporting.systems import Comparison, System
 from varicap.runs.run import MANIFEST as RUN_MANIFEST
 from varicap.runs.run import Run
+from varicap.scoring.inputs import CaptionTable
 from varicap.studies.measure import measure_run
 from varicap.studies.stored import MANIFEST, StoredStudy
 from varicap.text.readers.plain_text import read_text
@@ -84,7 +85,7 @@ def _compare(paths: list[Path], options: ReportOptions) -> Comparison:
     opened = {name: _open(path) for name, path in _named(paths).items()}
     studies = [each for each in opened.values() if isinstance(each, StoredStudy)]
     runs = {name: each for name, each in opened.items() if isinstance(each, Run)}
-    data = _dataset(dataset, studies, list(runs.values()))
+    data = _dataset(dataset, studies, list(runs.values()), options.device)
     chosen_split = split or (studies[0].split if studies else "test")
     people = None
     if references is not None:
@@ -95,11 +96,11 @@ def _compare(paths: list[Path], options: ReportOptions) -> Comparison:
     comparison = Comparison(options.title or (studies[0].title if studies else "Captions compared"))
     if studies:
         comparison.people_name = studies[0].people_name
-        comparison.source = f"the {chosen_split} split of {studies[0].dataset.resolve().name}"
+        comparison.source = _split_of(studies[0].dataset, chosen_split)
     if references is not None:
         comparison.source = f"{f'the {split} split of ' if split else ''}{Path(references).name}"
     elif data:
-        comparison.source = f"the {chosen_split} split of {data.path.resolve().name}"
+        comparison.source = _split_of(data.path, chosen_split)
         if any(each.dataset_fingerprint not in (None, data.fingerprint) for each in studies):
             comparison.notes.append("The dataset has changed since the study's scores were made.")
             warn(comparison.notes[-1])
@@ -114,18 +115,25 @@ def _compare(paths: list[Path], options: ReportOptions) -> Comparison:
             _add(comparison, Labels(name=name), source)
         elif isinstance(source, Run):
             say(f"Evaluating {source.path}.")
-            own = source.open_dataset(dataset)
-            result = measure_run(source.path, own, options.device, split=chosen_split)
+            assert data and people, "a run has a dataset"
+            result = _measure(source, data, people, chosen_split, options)
             _add(comparison, Labels(name=name, start=names.get(source.init or "")), result)
     if not comparison.systems:
         raise VaricapError("There is no system to report on yet, only people or unfinished work.")
     _add_people(comparison, people)
-    _note_unlike(comparison)
+    for note in _unlike(comparison, people, chosen_split if data and not references else None):
+        comparison.notes.append(note)
+        comparison.unlike = True
+        warn(note)
     seeds = (seed for system in comparison.systems.values() for seed in system.seeds)
     comparison.notes += dict.fromkeys(
         str(s.summary["warning"]) for s in seeds if "warning" in s.summary
     )
     return comparison
+
+
+def _split_of(dataset: Path, split: str) -> str:
+    return f"the {split} split of the folder “{dataset.resolve().name}”"
 
 
 def _named(paths: list[Path]) -> dict[str, Path]:
@@ -154,13 +162,33 @@ def _open(path: Path) -> StoredStudy | Run | Result | Path:
     return path
 
 
-def _dataset(given: StrPath | None, studies: list[StoredStudy], runs: list[Run]) -> Dataset | None:
+def _dataset(
+    given: StrPath | None, studies: list[StoredStudy], runs: list[Run], device: str
+) -> Dataset | None:
     if given is not None:
         return Dataset.open(given)
     for study in studies:
         if study.dataset.is_dir():
             return Dataset.open(study.dataset)
-    return runs[0].open_dataset() if runs else None
+    return runs[0].open_dataset(device=device) if runs else None
+
+
+def _measure(
+    run: Run, data: Dataset, people: References, split: str, options: ReportOptions
+) -> Result:
+    """On the images and against the references that the page names."""
+    if options.dataset is None and Path(run.dataset).is_dir():  # it may have other features
+        own = Dataset.open(run.dataset)
+        if own.split_marks(split) == data.split_marks(split):
+            data = own
+    result = measure_run(run.path, data, options.device, split=split)
+    if people.made(result):
+        return result
+    rescored = people.score(
+        CaptionTable(f"the captions of {run.path}", result.captions, from_model=True)
+    )
+    kept = {key: result.summary[key] for key in ("trajectory", "warning") if key in result.summary}
+    return replace(rescored, summary=rescored.summary | kept)
 
 
 def _score_captions(path: Path, people: References | None) -> Result:
@@ -212,6 +240,7 @@ def _add_people(comparison: Comparison, people: References | None) -> None:
         if people.several:
             scored = people.people("cider,self_cider" if comparison.people else None)
             comparison.people_per_image = scored.per_image
+            comparison.beside_people = people.beside_people(comparison.systems.values())
             comparison.people = comparison.people or System(
                 Labels(name=comparison.people_name), [scored]
             )
@@ -219,17 +248,25 @@ def _add_people(comparison: Comparison, people: References | None) -> None:
         comparison.people = System(Labels(name=comparison.people_name), [Result({"scores": human})])
 
 
-def _note_unlike(comparison: Comparison) -> None:
+def _unlike(comparison: Comparison, people: References | None, split: str | None) -> Iterator[str]:
     """CIDEr's weights come from the images that are scored, so only equal sets compare."""
+    for system in comparison.systems.values():
+        own_split = system.seeds[0].summary.get("split", split) if split else None
+        if own_split != split:
+            yield f"{system.name} was scored on the {own_split} split."
+        elif people and not people.made(system.seeds[0]):
+            yield f"{system.name} was scored against other references."
     counts: dict[object, str] = {}
     ids: dict[object, str] = {}
+    sources: dict[object, str] = {}
     for system in filter(None, (*comparison.systems.values(), comparison.people)):
         result = system.seeds[0]
         if count := result.summary.get("images"):
+            if result.references and not people:
+                sources.setdefault(result.references, f"{system.name} on {count:,}")
             counts.setdefault(count, f"{system.name} on {count:,}")
             if result.captions:
                 ids.setdefault(frozenset(result.captions), f"{system.name} on {count:,}")
-    if len(unlike := max(counts, ids, key=len)) > 1:
+    if len(unlike := max(counts, ids, sources, key=len)) > 1:
         examples = ", ".join(unlike.values())
-        comparison.notes.append(f"These were not all scored on the same images: {examples}.")
-        warn(comparison.notes[-1])
+        yield f"These were not all scored on the same images: {examples}."

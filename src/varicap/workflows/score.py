@@ -23,7 +23,10 @@ class ScoreOptions(ScorerOptions):
     candidates: CaptionSource | None = argument(None, "One or more captions per image.")
     references: CaptionSource | None = argument(None, REFERENCES_HELP)
     _: KW_ONLY
-    human: bool = argument(False, "Score each reference against the others of its image.")
+    human: bool = argument(
+        False,
+        "Score each reference against the others of its image, or candidates against the same.",
+    )
     baseline: CaptionSource | None = argument(
         None, "Another system's captions for the same images, for a paired test."
     )
@@ -59,10 +62,9 @@ def score(options: ScoreOptions) -> "ScoreResult":
     from varicap.scoring.scorer import Scorer  # `--help` needn't wait for Numba
 
     candidates, baseline, tradeoff = options.candidates, options.baseline, options.tradeoff
-    if options.human and (candidates is not None or baseline is not None or tradeoff):
+    if options.human and (baseline is not None or tradeoff):
         raise VaricapError(
-            "Scoring people takes the references alone, with no candidates, baseline or trade-off.",
-            "name the references with {references}",
+            "Scoring as people are scored has no baseline or trade-off.", "leave out {human}"
         )
     if not options.human and candidates is None:
         raise VaricapError(
@@ -81,9 +83,9 @@ def score(options: ScoreOptions) -> "ScoreResult":
     shared = {spec.name: getattr(options, spec.name) for spec in fields(ScorerOptions)}
     scorer = Scorer(references, **shared)
     _show_photos(scorer, options)
-    if candidates is None:
+    if options.human or candidates is None:
         return scorer.human(
-            per_image=options.per_image, bootstrap=options.bootstrap, seed=options.seed
+            candidates, per_image=options.per_image, bootstrap=options.bootstrap, seed=options.seed
         )
     return scorer.score(
         candidates,

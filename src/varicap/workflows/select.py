@@ -23,7 +23,7 @@ from varicap.stores.caption_file import CaptionResult, check_captions_file
 from varicap.stores.file_store import save_results
 from varicap.text.readers.columns import ColumnNames
 from varicap.text.style import Wording
-from varicap.text.tokenizer import find_tokenizer
+from varicap.text.tokenizer import check_tokenizer, choose_tokenizer
 from varicap.writers.file import ENOUGH_IMAGES, FileWriter
 from varicap.writers.options import SelectOptions
 
@@ -38,7 +38,7 @@ def select(options: SelectOptions) -> list[CaptionResult]:
 
 
 def run_select(options: SelectOptions) -> JobReport:
-    find_tokenizer(options.tokenizer)
+    check_tokenizer(options.tokenizer)
     out = None if options.out is None else Path(options.out)
     if out:
         check_captions_file(out, overwrite=options.overwrite)
@@ -61,9 +61,10 @@ def _plan(options: SelectOptions) -> tuple[Pipeline, list[Item]]:
     if candidates is None:
         raise VaricapError("Name the captions to choose from.")
     table, n = inputs.load_candidates(candidates, None), options.n
-    writer = FileWriter(table.captions, options.tokenizer, n)
+    tokenizer = choose_tokenizer(options.tokenizer, table.texts)
+    writer = FileWriter(table.captions, tokenizer, n)
     selection = Selection(diversity=options.diversity, coverage=options.coverage)
-    similarity, wording = WordSimilarity(writer.frequencies()), Wording(None, options.tokenizer)
+    similarity, wording = WordSimilarity(writer.frequencies()), Wording(None, tokenizer)
     people = usual_self_cider(n)
     pipeline = Pipeline(writer, n, selection, similarity, wording, people_self_cider=people)
     if options.images is not None:

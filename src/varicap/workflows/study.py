@@ -8,11 +8,12 @@ from varicap.data.dataset import Dataset
 from varicap.devices import DEVICE_HELP, choose_device
 from varicap.errors import VaricapError, spelling_options, spellings
 from varicap.files import StrPath
+from varicap.models.table import MODELS
 from varicap.options import Options, argument, option, required, takes
 from varicap.plugins import allowing
 from varicap.processes import join_group
 from varicap.studies.scheduler import Scheduler, TaskState
-from varicap.studies.study_file import StudyFile, as_toml_key
+from varicap.studies.study_file import Stage, StudyFile, as_toml_key
 from varicap.workflows.report import report
 
 _REPORT = "report.html"
@@ -58,7 +59,7 @@ def _run(source: StudyFile, options: StudyOptions) -> StudyResult:
             "A study doesn't run under torchrun.", "start it once per device, with the same {out}"
         )
     choose_device(options.device)
-    data = Dataset.open(location)
+    data = Dataset.open(location, options.device)
     trials = source.expand(data.fingerprint, options.max_steps)
     work = Scheduler(folder, data, trials, options.device)
     if options.plan:
@@ -66,6 +67,8 @@ def _run(source: StudyFile, options: StudyOptions) -> StudyResult:
 
     with work.exclusive():
         work.write_manifest(source.title, source.people)
+        if any(isinstance(task, Stage) and task.model in MODELS for task in work.pending()):
+            _ = data.features  # one process encodes the photos, and the others wait
     failures = work.finish()
     if any(map(work.is_done, trials)):
         with work.exclusive():

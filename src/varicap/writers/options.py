@@ -9,6 +9,7 @@ from varicap.files import StrPath
 from varicap.options import Options, argument, option, required
 from varicap.plugins import ALLOW_CLASS_HELP
 from varicap.scoring.options import IMAGE_TEXT_HELP, CaptionSource
+from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class SelectOptions(Options):
     server: str | None = argument(None, presets.JUDGE_SERVER_HELP)
     image_text_model: StrPath | None = argument(None, "Count this model's image-text score too.")
     device: str = argument("auto", "Where those models run: auto, cpu, cuda and so on.")
-    tokenizer: str = argument("ptb", "ptb, characters for scripts without spaces, or none.")
+    tokenizer: str = argument(AUTO, TOKENIZER_HELP)
     image_column: str | None = argument(None, "The column of images, in the files that have it.")
     caption_column: str | None = argument(None, "The column of captions, likewise.")
     scores: bool = argument(False, "Add each caption's estimate, and any judge's verdict.")

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from varicap.errors import VaricapError, unknown
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
+DEFAULT_WIDTH = 768  # of its features
 DEFAULT_GRID = 4
 MAX_GRID = 32
 PIXELS = "pixels"

@@ -13,7 +13,7 @@ from varicap.text.readers.objects import read_objects
 def add_categories(entries: Sequence[Entry], paths: Iterable[StrPath]) -> None:
     """From COCO's instances files, or JSON from each image's id or file name to a list of names."""
     for path in map(Path, paths):
-        labelled = read_objects(path)
+        labelled, _ = read_objects(path)
         matches = Names(labelled).match(entries, ids_first=False)
         pairs = zip(entries, matches, strict=True)
         found = [(entry, labelled[place]) for entry, (place, _) in pairs if place is not None]

@@ -9,7 +9,7 @@ from typing import TypeVar
 import regex
 
 from varicap.data.encoders.encoder import EncoderSpec
-from varicap.data.photos import check_photo, photos_under
+from varicap.data.photos import Checked, check_photo
 from varicap.data.prepare.entries import Entry, Problems
 from varicap.data.prepare.feature_files import FeatureFiles
 from varicap.data.prepare.regions import read_regions
@@ -17,9 +17,12 @@ from varicap.errors import VaricapError, counted, excerpt, warn
 from varicap.files import digest_of_file
 from varicap.progress import progress, say
 from varicap.text.names import match_listing
-from varicap.text.readers import CaptionFile
+from varicap.text.readers import CaptionedImage, CaptionFile
+from varicap.text.readers.folders import Patterns, files_under, is_excluded
 from varicap.text.readers.path_splits import assign_path_splits
-from varicap.text.tokenizer import tokenize, warn_if_unspaced, warn_of_markers
+from varicap.text.readers.photo_files import photos_among
+from varicap.text.readers.records import SPLITS
+from varicap.text.tokenizer import tokenize, without_markers
 from varicap.threads import read_ahead
 
 Result = TypeVar("Result")
@@ -28,15 +31,15 @@ _LEAVES_FOLDER = regex.compile(r"(^|[/\\])\.\.([/\\]|$)")
 _COCO_FOLDER = regex.compile(r"20\d\d[/\\]")
 
 
-def check_captions(source: CaptionFile, tokenizer: str, problems: Problems) -> list[Entry]:
-    """Tokenise the images that take part. Where a file gives splits, those are the ones in one."""
+def taking_part(source: CaptionFile, exclude: Patterns, problems: Problems) -> list[CaptionedImage]:
+    """The images to prepare, with their splits if the file or their paths give any."""
     images = [image for image in source.images if image.id not in source.flagged]
     if source.flagged:
         say(f"Left out {counted(len(source.flagged), 'image')} with only flagged captions.")
-    if not any(image.captions for image in images):
-        say(f"{source.path} has no captions, so its images make a test split to caption.")
-        return [Entry(image.id, image.file_name, "test") for image in images]
-    warn_of_markers((each for image in images for each in image.captions), "captions")
+    if exclude:
+        listed = len(images)
+        images = [each for each in images if not is_excluded(each.file_name or each.id, exclude)]
+        say(f"Excluded {listed - len(images):,} of {counted(listed, 'image')}.")
     # COCO's train2014/ and val2014/ are its editions, which published splits cut across.
     unsplit = not any(each.split or _COCO_FOLDER.search(each.file_name or "") for each in images)
     if unsplit and not source.split_faults and assign_path_splits(images, own_folder=False):
@@ -44,11 +47,19 @@ def check_captions(source: CaptionFile, tokenizer: str, problems: Problems) -> l
     for path, uncaptioned in source.split_lists.items():
         note = f" There are no captions for {uncaptioned:,} of its photos." if uncaptioned else ""
         say(f"Took a split from {path}.{note}")
-    if any(image.split for image in images):
-        listed = len(images)
-        images = [image for image in images if image.split or image.id in source.split_faults]
-        if left_out := listed - len(images):
-            say(f"Left out {left_out:,} of {listed:,} images, for being in no split.")
+    if any(each.split for each in images) and any(each.captions for each in images):
+        for image in images:
+            if not (image.split or image.id in source.split_faults):
+                problems.skip(image.id, "no split", "Other images have a split. Give it one too.")
+    return [image for image in images if image.id not in problems.skipped]
+
+
+def check_captions(
+    source: CaptionFile, images: Sequence[CaptionedImage], tokenizer: str, problems: Problems
+) -> list[Entry]:
+    if not (source.unreadable or any(image.captions for image in images)):
+        say(f"{source.path} has no captions, so its images make a test split to caption.")
+        return [Entry(image.id, image.file_name, "test") for image in images]
     entries = []
     with progress("Tokenising", len(images)) as advance:
         for image in images:
@@ -57,32 +68,45 @@ def check_captions(source: CaptionFile, tokenizer: str, problems: Problems) -> l
             entry = Entry(image.id, image.file_name, image.split, captions=[], words=[])
             for number, caption in enumerate(image.captions, 1):
                 if words := tokenize(caption, tokenizer):
-                    entry.captions.append(caption)
+                    entry.captions.append(
+                        caption if tokenizer == "none" else without_markers(caption)
+                    )
                     entry.words.append(" ".join(words))
                 else:
                     cause = f"Caption {number}, {excerpt(caption)}, has no words."
                     problems.note(image.id, "empty caption", cause)
-            if not entry.captions:
+            if fault := source.unreadable.get(image.id):
+                problems.skip(image.id, "unusable text file", fault)
+            elif not entry.captions:
                 problems.skip(image.id, "no captions", "Give it a caption, or remove it.")
             entries.append(entry)
             advance()
-    warn_if_unspaced([each.words[0] for each in entries[:1000] if each.words], "captions")
     return entries
 
 
 def check_photos(entries: Sequence[Entry], folder: Path, problems: Problems) -> None:
-    names = photos_under(folder)
+    names = photos_among(folder, files_under(folder))
     for entry, name in _matched(entries, names, "photo", folder, problems):
         entry.photo = name
     found = [entry for entry in entries if entry.photo]
 
-    def measure(entry: Entry) -> tuple[int, int]:
-        size = check_photo(path := folder / str(entry.photo))
+    def measure(entry: Entry) -> Checked:
+        checked = check_photo(path := folder / str(entry.photo))
         entry.digest = digest_of_file(path)
-        return size
+        return checked
 
-    for entry, size in _each(found, measure, "photo", problems):
-        entry.size = size
+    for entry, checked in _each(found, measure, "photo", problems):
+        entry.size, entry.picture = checked
+
+
+def check_copies(entries: Sequence[Entry], problems: Problems) -> None:
+    """No held-out photo is trained on. The test split stays whole, since others report on it."""
+    holders: dict[object, Entry] = {}
+    usable = (each for each in entries if each.split and each.id not in problems.skipped)
+    for entry in sorted(usable, key=lambda each: -SPLITS.index(str(each.split))):
+        if (holder := holders.setdefault(entry.content, entry)).split != entry.split:
+            cause = f"It is the same photo as {holder.id} of the {holder.split} split. Remove one."
+            problems.skip(entry.id, "copy in another split", cause)
 
 
 def check_features(

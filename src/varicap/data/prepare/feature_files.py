@@ -79,8 +79,9 @@ class NumpyFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._names: dict[str, list[str]] = {}
-        for name in files_under(path, (".npz", ".npy")):
-            self._names.setdefault(name[:-4], []).append(name)
+        for name in files_under(path):
+            if name.lower().endswith((".npz", ".npy")):
+                self._names.setdefault(name[:-4], []).append(name)
         self.keys = list(self._names)
 
     def read(self, key: str) -> Arrays:

@@ -9,6 +9,7 @@ from varicap.data.dataset import PROBLEMS
 from varicap.data.encoders.encoder import (
     DEFAULT_ENCODER,
     DEFAULT_GRID,
+    DEFAULT_WIDTH,
     DETECTIONS,
     PIXELS,
     EncoderSpec,
@@ -32,8 +33,8 @@ from varicap.progress import say
 from varicap.text.readers import read_captions
 from varicap.text.readers.detect import METADATA_FILES
 from varicap.text.readers.records import SPLITS
-from varicap.text.tokenizer import find_tokenizer
-from varicap.text.vocabulary import Vocabulary
+from varicap.text.tokenizer import check_tokenizer, choose_tokenizer
+from varicap.text.vocabulary import Vocabulary, choose_min_count
 
 
 @takes(PrepareOptions)
@@ -47,7 +48,7 @@ def prepare(options: PrepareOptions) -> PrepareResult:
     if images is None and features is None:
         images = _own_photo_folder(Path(options.captions))
     _check_sources(images, features, options.boxes)
-    find_tokenizer(options.tokenizer)
+    check_tokenizer(options.tokenizer)
     spec = _encoder_spec(options)
     group = join_group()
     check_destination = partial(writing.check_destination, folder, overwrite=options.overwrite)
@@ -63,12 +64,16 @@ def prepare(options: PrepareOptions) -> PrepareResult:
     feature_files = None if features is None else open_feature_files(Path(features))
     box_files = None if options.boxes is None else open_feature_files(Path(options.boxes))
     problems = Problems()
-    entries = checks.check_captions(source, options.tokenizer, problems)
+    listed = checks.taking_part(source, options.exclude, problems)
+    total = len(listed) + len(problems.skipped)
+    tokenizer = choose_tokenizer(options.tokenizer, [c for each in listed for c in each.captions])
+    entries = checks.check_captions(source, listed, tokenizer, problems)
     if images is not None:
         checks.check_photos(entries, Path(images), problems)
     if feature_files is not None:
         checks.check_features(entries, feature_files, box_files, spec, problems)
-    problems.refuse_if_serious(len(entries), strict=options.strict, max_skipped=options.max_skipped)
+    checks.check_copies(entries, problems)
+    problems.refuse_if_serious(total, strict=options.strict, max_skipped=options.max_skipped)
     entries = [entry for entry in entries if entry.id not in problems.skipped]
     if problems.found:
         warn(f"These are left out, and listed in {folder / PROBLEMS}:\n{problems.listing()}")
@@ -78,8 +83,13 @@ def prepare(options: PrepareOptions) -> PrepareResult:
         add_categories(entries, labels)
     vocabulary, min_count = _build_vocabulary(entries, options.min_count)
 
-    fill: Callable[[Path], FeatureStore]
-    if feature_files is not None:
+    # A pretrained captioner brings its own encoder, and would never read these features.
+    unasked = (options.encoder, options.detector, features, options.device, group.size)
+    fill: Callable[[Path], FeatureStore] | None
+    if unasked == (None, None, None, "auto", 1):
+        fill = None
+        say("Keep the photos: they are encoded when a model first needs their features.")
+    elif feature_files is not None:
         fill = partial(
             copy_features, entries=entries, spec=spec, features=feature_files, boxes=box_files
         )
@@ -92,8 +102,10 @@ def prepare(options: PrepareOptions) -> PrepareResult:
 
     def write() -> int:
         with writing_to(folder, resumable=True):
-            store = fill(writing.begin(folder, store_name(spec)))
-        if spec and spec.detects and not labels:
+            stores = writing.begin(folder, store_name(spec) if fill else None)
+            store = fill(stores / store_name(spec)) if fill else spec
+        assert store is not None
+        if isinstance(store, FeatureStore) and spec and spec.detects and not labels:
             for entry, found in zip(entries, store.detected_categories(), strict=True):
                 entry.categories = sorted(set(found))
         writing.finish(
@@ -101,11 +113,11 @@ def prepare(options: PrepareOptions) -> PrepareResult:
             entries,
             store=store,
             vocabulary=vocabulary,
-            tokenizer=options.tokenizer,
+            tokenizer=tokenizer,
             photo_folder=None if images is None else Path(images),
             problems=problems,
         )
-        return store.width
+        return store.width if isinstance(store, FeatureStore) else DEFAULT_WIDTH
 
     with group.holding(locked(folder, writing.DATASET)):
         group.on_main(check_destination)  # again, since the checks took a while
@@ -178,9 +190,9 @@ def _settle_splits(entries: Sequence[Entry], seed: int) -> dict[str, int]:
 
 def _build_vocabulary(entries: Sequence[Entry], min_count: int | None) -> tuple[Vocabulary, int]:
     training = [entry for entry in entries if entry.split == "train"]
-    min_count = min_count or writing.choose_min_count(training)
-    captions = (text.split() for entry in training for text in entry.words)
-    vocabulary = Vocabulary.build(captions, min_count)
+    texts = [text for entry in training for text in entry.words]
+    min_count = min_count or choose_min_count(map(str.split, texts))
+    vocabulary = Vocabulary.build(map(str.split, texts), min_count)
     if training and not vocabulary.words:
         raise VaricapError(f"No training word occurs {min_count} times.", "lower {min_count}")
     return vocabulary, min_count

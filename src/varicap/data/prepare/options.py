@@ -6,6 +6,8 @@ from typing import TypedDict
 
 from varicap.files import StrPath
 from varicap.options import Options, argument, option, required
+from varicap.text.readers.folders import EXCLUDE_HELP, Patterns
+from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class PrepareOptions(Options):
     _: KW_ONLY
     out: StrPath = required("The dataset folder to write.")
     images: StrPath | None = argument(None, "The folder that holds the photos, at any depth.")
+    exclude: Patterns = argument((), EXCLUDE_HELP)
     features: StrPath | None = argument(
         None, "Ready-made features: a folder of .npz or .npy files, bottom-up TSV, or HDF5."
     )
@@ -25,8 +28,8 @@ class PrepareOptions(Options):
     )
     encoder: StrPath | None = argument(
         None,
-        'A hub id, a model folder or "pixels". By default SigLIP 2. With ready-made features, the '
-        "encoder that made them, so that runs can caption new photos.",
+        'A hub id, a model folder or "pixels". By default SigLIP 2, once a model needs it. With '
+        "ready-made features, the encoder that made them, so that runs can caption new photos.",
     )
     grid: int | None = argument(
         None, "The encoder's patches are averaged to this many cells a side. By default 4."
@@ -38,9 +41,7 @@ class PrepareOptions(Options):
     image_column: str | None = argument(None, "The column or key of the image, if oddly named.")
     caption_column: str | None = argument(None, "The column or key of the captions, likewise.")
     split_column: str | None = argument(None, "The column or key of the split, likewise.")
-    tokenizer: str = argument(
-        "ptb", "ptb; characters for scripts without spaces; or none, to split at spaces alone."
-    )
+    tokenizer: str = argument(AUTO, TOKENIZER_HELP)
     min_count: int | None = option(
         None,
         "Rarer training words are left out of the vocabulary. By default 5, or less for a small "

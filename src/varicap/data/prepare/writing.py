@@ -4,22 +4,20 @@ import glob
 import hashlib
 import json
 import os
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from varicap.data import dataset
+from varicap.data.encoders.encoder import EncoderSpec
 from varicap.data.prepare.entries import Entry, Problems
-from varicap.data.store import FORMAT_VERSION, PROGRESS, STORE_FILES, FeatureStore
+from varicap.data.store import PROGRESS, STORE_FILES, FeatureStore, store_name
 from varicap.errors import VaricapError
 from varicap.files import DamagedError, atomic, read_manifest, write_json
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.ownership import FolderKind, check_folder, mark, remove
 from varicap.text.vocabulary import Vocabulary
 
-_USUAL_MIN_COUNT = 5
-_MOST_UNKNOWN = 0.05  # of the training captions' words
 DATASET = FolderKind(
     "dataset", {dataset.MANIFEST: '"photo_folder"', dataset.UNFINISHED: "`varicap prepare`"}
 )
@@ -34,11 +32,11 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
                 f"{folder} already holds a dataset.", "change {out}", "pass {overwrite:True}"
             )
         with suppress(DamagedError):  # which is what --overwrite is for
-            read_manifest(folder / dataset.MANIFEST, "dataset", FORMAT_VERSION)
+            read_manifest(folder / dataset.MANIFEST, "dataset", dataset.FORMAT_VERSION)
 
 
-def begin(folder: Path, store: str) -> Path:
-    """Mark the folder as unfinished, clear it of other stores, and return the path for `store`."""
+def begin(folder: Path, store: str | None) -> Path:
+    """Mark the folder as unfinished, clear it of all stores but `store`, and return their home."""
     mark(folder, DATASET)
     (folder / dataset.UNFINISHED).write_text("Run the same `varicap prepare` command again.\n")
     (folder / dataset.MANIFEST).unlink(missing_ok=True)
@@ -46,30 +44,23 @@ def begin(folder: Path, store: str) -> Path:
         if other.parent.name != store:
             inside = f"{dataset.STORES}/{glob.escape(other.parent.name)}"
             remove(folder, *(f"{inside}/{name}" for name in (*STORE_FILES, ".lock")))
-    return folder / dataset.STORES / store
-
-
-def choose_min_count(training: Iterable[Entry]) -> int:
-    """The usual 5, or less where that would leave a small dataset with too few of its words."""
-    counts = Counter(word for entry in training for text in entry.words for word in text.split())
-    allowed = _MOST_UNKNOWN * counts.total()
-    for min_count in range(_USUAL_MIN_COUNT, 1, -1):
-        if sum(count for count in counts.values() if count < min_count) <= allowed:
-            return min_count
-    return 1
+    return folder / dataset.STORES
 
 
 def finish(
     folder: Path,
     entries: Sequence[Entry],
     *,
-    store: FeatureStore,
+    store: FeatureStore | EncoderSpec,
     vocabulary: Vocabulary,
     tokenizer: str,
     photo_folder: Path | None,
     problems: Problems,
 ) -> None:
-    """Write all but the features, and then declare the dataset whole."""
+    """Write all but the features, and then declare the dataset whole.
+
+    In place of the `store`, there may be the encoder that will fill it.
+    """
     ids, splits = [entry.id for entry in entries], [entry.split for entry in entries]
     images: dict[str, object] = {"id": ids, "split": splits, "photo": [e.photo for e in entries]}
     images["digest"] = [entry.digest for entry in entries]
@@ -81,22 +72,28 @@ def finish(
     vocabulary.save(folder / dataset.VOCABULARY)
     training = ([text.split() for text in e.words] for e in entries if e.split == "train")
     DocumentFrequencies.count(training).save(folder / dataset.FREQUENCIES)
+    if isinstance(store, FeatureStore):
+        name, features, pending = store.path.name, store.digest, {}
+    else:
+        name, pending = store_name(store), {"encoder": store.to_json()}
+        features = json.dumps([pending, images["digest"]])
     content = [
         _write_lines(folder / dataset.CAPTIONS, (entry.captions for entry in entries)),
         _write_lines(folder / dataset.WORDS, (entry.words for entry in entries)),
-        *(ids, splits, tokenizer, vocabulary.words, store.digest),
+        *(ids, splits, tokenizer, vocabulary.words, features),
         *([categories] if any(categories) else []),
     ]
     manifest = {
-        "format_version": FORMAT_VERSION,
+        "format_version": dataset.FORMAT_VERSION if pending else 1,
         "tokenizer": tokenizer,
-        "features": store.path.name,
+        "features": name,
+        **pending,
         "photo_folder": None if photo_folder is None else _seen_from(folder, photo_folder),
         "fingerprint": hashlib.sha256(json.dumps(content).encode()).hexdigest(),
     }
     write_json(folder / dataset.MANIFEST, manifest)
     (folder / dataset.UNFINISHED).unlink()
-    (store.path / PROGRESS).unlink()
+    (folder / dataset.STORES / name / PROGRESS).unlink(missing_ok=True)
 
 
 def _write_lines(path: Path, values: Iterable[list[str]]) -> str:

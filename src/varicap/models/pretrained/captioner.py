@@ -123,6 +123,10 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         return cls.blueprint(name, options, dataset.tokenizer)
 
     @classmethod
+    def usual_decoding(cls, options: PretrainedOptions) -> tuple[str, int | None]:
+        return "select", None
+
+    @classmethod
     def create(cls, blueprint: Blueprint, dataset: Dataset) -> Self:
         return cls(blueprint, tuned=True)
 

@@ -39,6 +39,10 @@ class Places(Transformer):
         self.places = nn.Linear(options.places, options.width, bias=False)
         nn.init.normal_(self.places.weight, std=0.3)
 
+    @classmethod
+    def usual_decoding(cls, options: PlacesOptions) -> tuple[str, int | None]:
+        return "greedy", options.places
+
     def hidden_states(self, layout: Layout, inputs: Tensor, noise: Tensor) -> Tensor:
         place = self.places(layout.so_far(self, noise)[:, 0])
         return self.decoder.forward(self.embed_inputs(layout, inputs) + place, layout)

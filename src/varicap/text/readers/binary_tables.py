@@ -1,18 +1,23 @@
 """Parquet files and Excel workbooks, each through its optional library."""
 
 import csv
+import hashlib
 import io
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
 from varicap.errors import VaricapError
 from varicap.text.readers.records import MAX_CELLS, MAX_FILE_BYTES
 
+UNCOMPUTED = "=(no stored value)"  # stands for a formula that was never calculated
+
 _ROWS_AT_ONCE = 64
+_EXACT_IN_A_WORKBOOK = 1e15
 
 
 def binary_format(path: Path) -> str | None:
@@ -31,7 +36,7 @@ def binary_format(path: Path) -> str | None:
 
 
 def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
-    """Without the columns of bytes, which hold photos."""
+    """Without the columns of bytes, which hold photos. Each photo has a path of its own."""
     with _reading(path, "a Parquet file", "pyarrow"):
         from pyarrow import parquet
 
@@ -44,13 +49,44 @@ def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
             ]
             # Not by the column chunks' own sizes: on damaged ones, pyarrow ends the process.
             size, cells = 0, file.metadata.num_rows * len(names)
+            held = (each.path.rpartition(".bytes") for each in leaves if each.path not in names)
+            photos = {
+                column: _photo_names(file, column)
+                for column, found, rest in held
+                if found and not rest and "." not in column and f"{column}.path" in names
+            }
             for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names):
                 _check_size(path, size := size + batch.nbytes, cells)
-                yield from batch.to_pylist()
+                for record in batch.to_pylist():
+                    yield record | {column: next(each) for column, each in photos.items()}
 
 
-def workbook_sheets(path: Path) -> dict[str, str]:
-    """Each visible sheet that holds anything, as comma-separated text with a line for each row."""
+def _photo_names(file: Any, column: str) -> Iterator[object]:
+    """Each row's path. If paths don't tell the photos apart, the first id of the same bytes."""
+
+    def rows(*parts: str) -> Iterator[dict[str, Any]]:
+        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=parts):
+            yield from (row | (row[column] or {}) for row in batch.to_pylist())
+
+    paths = [row.get("path") for row in rows(f"{column}.path")]
+    if None not in paths and len(set(paths)) == len(paths):
+        return iter(paths)
+    first_ids: dict[str, object] = {}
+    names = []
+    for row in rows(column, "id"):
+        digest = row.get("bytes") and hashlib.sha256(row["bytes"]).hexdigest()[:16]
+        names.append(first_ids.setdefault(digest, row.get("id", digest)) if digest else None)
+    photos_by_path: dict[str | None, set[object]] = {}
+    for photo_path, name in zip(paths, names, strict=True):
+        photos_by_path.setdefault(photo_path, set()).add(name)
+    return (
+        name if name is not None and (not path or len(photos_by_path[path]) > 1) else path
+        for path, name in zip(paths, names, strict=True)
+    )
+
+
+def workbook_sheets(path: Path) -> dict[str, str | None]:
+    """Each sheet that holds anything, as comma-separated text. A hidden one is None."""
     with _reading(path, "an Excel workbook", "openpyxl"), warnings.catch_warnings():
         import openpyxl
 
@@ -58,21 +94,43 @@ def workbook_sheets(path: Path) -> dict[str, str]:
         with zipfile.ZipFile(path) as archive:
             parts = [each for each in archive.infolist() if "/media/" not in each.filename]
         _check_size(path, sum(each.file_size for each in parts), 0)
-        sheets, cells, size = {}, 0, 0
+        sheets: dict[str, str | None] = {}
+        cells = size = 0
         with (
             path.open("rb") as file,
-            closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook,
+            closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as values,
+            closing(openpyxl.load_workbook(file, read_only=True)) as formulas,
         ):
-            for sheet in (each for each in workbook.worksheets if each.sheet_state == "visible"):
-                sheet.reset_dimensions()  # some programs record them wrongly
+            for sheet in values.worksheets:
                 text = io.StringIO()
                 writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
-                for row in sheet.iter_rows(values_only=True):
+                for row in _rows(sheet, formulas[sheet.title]):
                     size += writer.writerow(row)
                     _check_size(path, size, cells := cells + 1 + len(row))
                 if text.getvalue().strip('",\n '):
-                    sheets[sheet.title] = text.getvalue()
+                    sheets[sheet.title] = (
+                        text.getvalue() if sheet.sheet_state == "visible" else None
+                    )
         return sheets
+
+
+def _rows(values: Any, formulas: Any) -> Iterator[list[object]]:
+    values.reset_dimensions()  # some programs record them wrongly
+    formulas.reset_dimensions()
+    for row, sources in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
+        yield [_shown(cell, source) for cell, source in zip(row, sources, strict=True)]
+
+
+def _shown(cell: Any, source: Any) -> object:
+    value = cell.value
+    # A library that writes a formula stores nothing as its value, or 0.
+    if source.data_type == "f" and cell.data_type == "n" and not value:
+        return UNCOMPUTED
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date()
+    if isinstance(value, int | float) and abs(value) >= _EXACT_IN_A_WORKBOOK:
+        return f"{value:.14E}"
+    return value
 
 
 def _check_size(path: Path, size: int, cells: int) -> None:

@@ -1,11 +1,12 @@
 """Which column of a table, or key of a JSON record, holds what."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from varicap.errors import VaricapError, excerpt, unknown, worded
+from varicap.text.names import is_photo_name
 
 # Spelled as `plain` leaves them, best first.
 _IDS = ("imageid", "cocoid", "imgid", "photoid")
@@ -13,13 +14,19 @@ _FILES = (
     *("filename", "imagefilename", "imagename", "imagefile", "imagepath", "imgname", "imgpath"),
     *("image", "img", "photo", "picture", "file", "filepath", "path", "images"),
 )
+_FOLDERS = (
+    *("filepath", "path", "imagepath", "imgpath", "folder", "subfolder", "foldername"),
+    *("imagefolder", "directory", "dir", "subdir", "dirname", "imagedir", "imgdir"),
+)
 _ROW_IDS = ("id", "name", "key")  # beside a better name, these number the rows
 _OTHER_IDS = ("videoid", "clipid", "imagekey", *_ROW_IDS, "imageurl", "url")
 _CAPTION = re.compile(
     r"captions?|sentences?|raw|references|comment|text|description|captiontext|alttext"
     r"|(caption|sentence|reference|ref|comment|text|description)\d+"
 )
-_WHAT = "(captions?|text|sentences?|reports?)?"
+_SURE_CAPTIONS = {"caption", "captions", "sentence", "sentences"}  # a "text" may be anything
+_ODD_CAPTION = re.compile(r".*caption(?!.*(ids?|index|idx|number|count|len|length|scores?)$).*")
+_WHAT = "(captions?|text|sentences?|reports?)?(list)?"
 _PREDICTION = re.compile(
     rf"{_WHAT}(model)?(preds?|predicted|predictions?|hyps?|hypo|hypothes[ie]s|gen|generated"
     rf"|generations?|candidates?|outputs?|responses?){_WHAT}"
@@ -79,6 +86,24 @@ class Columns:
     captions: tuple[int, ...]
     split: int | None = None
     notice: str | None = None  # what the user should know about this choice
+    folder: int | None = None  # of the file, or its whole path
+    overlap: bool = False  # columns of different names, such as a list and its first caption
+
+    def in_folder(self, name: str, row: Sequence[object]) -> str:
+        """A bare file name with its folder, without which cats/1.jpg would be dogs/1.jpg."""
+        folder = None if self.folder is None else row[self.folder]
+        if not isinstance(folder, str) or not (folder := folder.strip().rstrip("/\\")):
+            return name
+        if re.split(r"[/\\]", folder)[-1] == name:
+            return folder
+        return name if is_photo_name(folder) or re.search(r"[/\\]", name) else f"{folder}/{name}"
+
+    def gathered(self, parts: Sequence[Sequence[str]]) -> list[str]:
+        """The captions of a row, from those in each of its columns."""
+        if self.overlap:
+            longest = max(parts, key=len)
+            parts = [p if p is longest else [c for c in p if c and c not in longest] for p in parts]
+        return [caption for part in parts for caption in part]
 
 
 def is_prediction(name: str) -> bool:
@@ -146,7 +171,15 @@ def find_columns(header: Sequence[str], chosen: ColumnNames) -> Columns:
             *(["keep only captions, to pair rows by order"] if chosen.role and captions else []),
         )
     split = first(_SPLITS if chosen.split is None else [plain(chosen.split)])
-    return Columns(image, file, captions, split, notice)
+    folders = (names.index(name) for name in _FOLDERS if name in names)
+    folder = next((each for each in folders if file is not None and each != file), None)
+    overlap = len({_kind(names[position]) for position in captions}) > 1
+    return Columns(image, file, captions, split, notice, None if chosen.image else folder, overlap)
+
+
+def _kind(name: str) -> str:
+    """caption_1 to caption_5 are one kind."""
+    return name.rstrip("0123456789")
 
 
 def _is_rarer_caption(name: str) -> bool:
@@ -160,11 +193,11 @@ def caption_columns(
     names = [plain(name) for name in header]
     if chosen.caption is not None:
         return tuple(p for p, name in enumerate(names) if name == plain(chosen.caption)), None
-    kinds: dict[str, list[int]] = {}  # caption_1 ... caption_5 are one kind
+    kinds: dict[str, list[int]] = {}
     usual = set()
     for position, name in enumerate(names):
         if _CAPTION.fullmatch(name) or _is_rarer_caption(name):
-            kinds.setdefault(kind := name.rstrip("0123456789"), []).append(position)
+            kinds.setdefault(kind := _kind(name), []).append(position)
             usual |= {kind} if _CAPTION.fullmatch(name) else set()
     predictions = set(filter(is_prediction, kinds))
     preferences = [
@@ -175,24 +208,34 @@ def caption_columns(
         if chosen.role
         else usual,
         usual,
-        {"caption", "captions"},  # beside which a "comment" or a "description" is something else
+        _SURE_CAPTIONS,
+        # A system's set, and not its best caption as well.
+        {kind for kind in kinds if kind.endswith(("s", "list")) and chosen.role == "candidates"},
     ]
     kept = set(kinds)
     for preferred in preferences:
         kept = kept & preferred or kept
 
-    def shown(some: set[str]) -> str:
-        return " and ".join(repr(header[kinds[kind][0]]) for kind in kinds if kind in some)
+    def shown(positions: Iterable[int]) -> str:
+        return " and ".join(repr(header[position]) for position in sorted(positions))
 
-    if len(kept) > 1:
-        raise chosen.rivalry(shown(kept), "caption")
-    fits_role = is_prediction if chosen.role == "candidates" else is_reference
-    others = kinds.keys() - kept - {plain(chosen.not_caption or "")}
-    passed_over = {
-        k for k in others if k in ("caption", "captions") or (chosen.role and fits_role(k))
-    }
+    taken = shown(kinds[kind][0] for kind in kept)
+    if len(kept) > 1 and not kept <= _SURE_CAPTIONS:
+        raise chosen.rivalry(taken, "caption")
+    is_other_side = is_reference if chosen.role == "candidates" else is_prediction
+    passed_over = [
+        position
+        for position, name in enumerate(names)
+        if _kind(name) not in kept
+        and name != plain(chosen.not_caption or "")
+        and (
+            position == kinds[_kind(name)][0] if _kind(name) in kinds else _ODD_CAPTION.match(name)
+        )
+        and not (is_other_side(name) if chosen.role else name in _VAGUE)
+    ]
     notice = None
-    if passed_over:
-        cause = f"the {chosen.role} are taken from {shown(kept)}, not from {shown(passed_over)}."
+    if kept and passed_over:
+        what = chosen.role or "captions"
+        cause = f"the {what} are taken from {taken}, not from {shown(passed_over)}."
         notice = worded(cause, f"name another with {chosen.option('caption')}")
-    return tuple(position for kind in kept for position in kinds[kind]), notice
+    return tuple(sorted(position for kind in kept for position in kinds[kind])), notice

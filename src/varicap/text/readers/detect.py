@@ -3,21 +3,23 @@
 import re
 from pathlib import Path
 
-from varicap.errors import VaricapError, counted, excerpt, list_ids
+from varicap.errors import VaricapError, counted, excerpt, list_ids, warn
 from varicap.files import StrPath
-from varicap.text.names import PHOTO_SUFFIXES, is_photo_name, match_listing
+from varicap.text.names import is_photo_name, match_listing
 from varicap.text.readers.binary_tables import binary_format, parquet_records, workbook_sheets
 from varicap.text.readers.columns import ColumnNames, Role
 from varicap.text.readers.folders import files_under
 from varicap.text.readers.json_files import read_json
 from varicap.text.readers.json_records import RecordReader
-from varicap.text.readers.path_splits import assign_path_splits
+from varicap.text.readers.path_splits import assign_path_splits, split_in
+from varicap.text.readers.photo_files import photos_to_caption
 from varicap.text.readers.plain_text import read_text
 from varicap.text.readers.records import CaptionFile, Collector, split_named
-from varicap.text.readers.sidecars import TEXT_SUFFIXES, read_lines, text_owners
+from varicap.text.readers.sidecars import TEXT_SUFFIXES, captions_of, is_one_text, text_owners
 from varicap.text.readers.split_lists import apply_split_lists
 from varicap.text.readers.tables import find_header, read_bare_table, read_table
 from varicap.text.readers.token_files import is_token_file, read_tokens
+from varicap.text.readers.values import captions_in
 
 # Hugging Face's image folders, in which file names are relative to the metadata file.
 METADATA_FILES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
@@ -61,14 +63,12 @@ def _read_file(collector: Collector, chosen: ColumnNames) -> None:
         reader = RecordReader(collector, chosen)
         for number, record in enumerate(parquet_records(collector.path), 1):
             reader.read(f"row {number}", record)
-        return
-    if kind == "xlsx":
+    elif kind == "xlsx":
         _read_workbook(collector, chosen)
     elif not (text := read_text(collector.path)) or text.isspace():
         raise VaricapError(f"{collector.path} is empty. Name a file that holds captions.")
     elif _JSON_START.match(text):
         read_json(text, collector, chosen)
-        return
     else:
         _read_rows(text, collector, chosen)
     if not collector.by_order and not any(image.split for image in collector.images.values()):
@@ -85,9 +85,15 @@ def _read_rows(text: str, collector: Collector, chosen: ColumnNames) -> None:
 
 
 def _read_workbook(collector: Collector, chosen: ColumnNames) -> None:
-    sheets = workbook_sheets(collector.path)
-    names = [name for name in sheets if find_header(sheets[name], chosen)] or list(sheets)[:1]
-    if len(names) > 1 and not all(map(split_named, names)):
+    every = workbook_sheets(collector.path)
+    sheets = {name: text for name, text in every.items() if text is not None}
+    for name in every:
+        if name not in sheets:
+            collector.warn_once(f"the sheet {excerpt(name)} is hidden and is passed over.")
+    names = [name for name in sheets if find_header(sheets[name], chosen)]
+    if all(map(split_named, names)):  # such sheets need no header
+        names = list(filter(split_named, sheets)) or list(sheets)[:1]
+    elif len(names) > 1:
         raise VaricapError(
             f"{collector.path}: the sheets {list_ids(names)} could each hold the captions. Save "
             "one as a file of its own, or name each after its split."
@@ -95,50 +101,41 @@ def _read_workbook(collector: Collector, chosen: ColumnNames) -> None:
     for name, text in sheets.items():
         if name not in names:
             collector.warn_once(f"the sheet {excerpt(name)} has no captions and is passed over.")
-        elif len(names) == 1:
-            _read_rows(text, collector, chosen)
-        else:
+        elif len(names) > 1:
             part = Collector(Path(f"{collector.path}, sheet {name}"))
             _read_rows(text, part, chosen)
             _join(collector, part, "", name)
+        else:
+            _read_rows(text, collector, chosen)
+            for image in collector.images.values():
+                image.split = image.split or split_named(name)
 
 
 def _read_folder(collector: Collector, chosen: ColumnNames) -> None:
     folder = collector.path
-    names = files_under(folder, (*METADATA_FILES, *PHOTO_SUFFIXES, *TEXT_SUFFIXES))
-    homes: dict[str, str] = {}
-    for name in sorted(names, key=lambda name: name.lower().endswith(".parquet")):
-        prefix = name.removesuffix(base := name.rpartition("/")[2])
-        if base.lower() not in METADATA_FILES:
-            continue
-        if (first := homes.setdefault(prefix, name)) == name:
-            part = Collector(folder / name)
-            _read_file(part, chosen)
-            _join(collector, part, prefix, None)
-        elif name.lower().endswith(".parquet"):
-            collector.warn_once(f"{name} is passed over, since {first} is beside it.")
-        else:
-            raise VaricapError(f"{folder} has both {first} and {name}. Name one.")
-
-    photos = list(filter(is_photo_name, names))
+    names = files_under(folder)
+    has_metadata = _read_metadata(collector, names, chosen)
+    photos, notices = photos_to_caption(folder, names)
     texts = [name for name in names if name.lower().endswith(TEXT_SUFFIXES)]
-    if homes:
+    is_photo = set(photos).__contains__
+    if has_metadata:
         photos = _unlisted(photos, collector)
-    owners = text_owners(folder, photos, texts)
-    if not homes and not photos:  # they are in another folder, and each text is named after one
-        for text in texts:
+    owners, collector.unreadable = text_owners(folder, photos, texts)
+    if not has_metadata and not owners:
+        if parts := [name for name in names if name.lower().endswith(".parquet")]:
+            _read_parts(collector, parts, chosen)
+            return
+        for text in () if photos else texts:  # they are elsewhere, and each text is named after one
             owners.setdefault(text.rpartition(".")[0], []).append(text)
-    if not homes and not owners:
-        raise VaricapError(
-            f"{folder} has no metadata.jsonl, .csv or .parquet, and no .txt or .caption named "
-            "after a photo. Name the caption file itself."
-        )
-    for image in photos if photos and not homes else owners:
-        own = owners.get(image, [])
-        lines = [line for text in own for line in read_lines(folder / text)]
-        file_name = image if is_photo_name(image) else None
-        collector.add(own[0] if own else image, image, lines, file_name=file_name)
-    if homes and (bare := [photo for photo in photos if photo not in owners]):
+        if not owners:
+            raise VaricapError(
+                f"{folder} has no metadata.jsonl, .csv or .parquet, and no .txt or .caption named "
+                "after a photo. Name the caption file itself."
+            )
+    for image in photos if photos and not has_metadata else owners:
+        file_name = image if is_photo(image) or is_photo_name(image) else None
+        _read_texts(collector, image, file_name, owners.get(image, []), chosen)
+    if has_metadata and (bare := [photo for photo in photos if photo not in owners]):
         collector.warn_once(
             f"the metadata leaves out {counted(len(bare), 'photo')}, such as {bare[0]}."
         )
@@ -147,6 +144,59 @@ def _read_folder(collector: Collector, chosen: ColumnNames) -> None:
             f"passed over {counted(len(strays), 'text file')}, such as {strays[0]}, for having no "
             "photo that needs captions."
         )
+    if descriptions := collector.descriptions:
+        collector.warn_once(
+            f"read {counted(len(descriptions), 'text file')} of paragraphs as one caption each, "
+            f"such as {descriptions[0]}."
+        )
+    for notice in notices:
+        warn(notice)
+
+
+def _read_metadata(collector: Collector, names: list[str], chosen: ColumnNames) -> bool:
+    """Read each subfolder's metadata file, and say whether there was any."""
+    homes: dict[str, str] = {}
+    for name in sorted(names, key=lambda name: name.lower().endswith(".parquet")):
+        prefix = name.removesuffix(base := name.rpartition("/")[2])
+        if base.lower() not in METADATA_FILES:
+            continue
+        if (first := homes.setdefault(prefix, name)) == name:
+            part = Collector(collector.path / name)
+            _read_file(part, chosen)
+            _join(collector, part, prefix, None)
+        elif name.lower().endswith(".parquet"):
+            collector.warn_once(f"{name} is passed over, since {first} is beside it.")
+        else:
+            raise VaricapError(f"{collector.path} has both {first} and {name}. Name one.")
+    return bool(homes)
+
+
+def _read_parts(collector: Collector, names: list[str], chosen: ColumnNames) -> None:
+    """One table in several Parquet files, as in split=test/0.parquet or test-00000.parquet."""
+    for name in names:
+        part = Collector(collector.path / name)
+        _read_file(part, chosen)
+        splits = (split_in(each.rpartition("=")[2]) for each in reversed(name.split("/")))
+        _join(collector, part, "", next(filter(None, splits), None))
+
+
+def _read_texts(
+    collector: Collector, image: str, file_name: str | None, texts: list[str], chosen: ColumnNames
+) -> None:
+    """A text file's trouble is its photo's alone."""
+    collector.add(image, image, [], file_name=file_name)
+    try:
+        for text in texts:
+            entries = captions_of(content := read_text(collector.path / text))
+            try:
+                captions = list(captions_in(entries, chosen))
+            except VaricapError as error:
+                raise collector.error(text, str(error)) from None
+            collector.add(text, image, captions)
+            if captions == entries and is_one_text(content):
+                collector.descriptions.append(text)
+    except VaricapError as error:
+        collector.unreadable[image] = str(error)
 
 
 def _unlisted(photos: list[str], collector: Collector) -> list[str]:
@@ -160,6 +210,7 @@ def _join(collector: Collector, part: Collector, prefix: str, split: str | None)
         raise VaricapError(f"{part.path} names no images. Add a column for them.")
     collector.split_faults |= {prefix + key: why for key, why in part.split_faults.items()}
     collector.used_columns |= part.used_columns
+    collector.missing += part.missing
     for image in part.images.values():
         collector.add(
             part.path.name,

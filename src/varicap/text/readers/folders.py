@@ -2,20 +2,35 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from varicap.errors import ItemError, VaricapError, list_ids
-from varicap.text.names import PHOTO_SUFFIXES, ImageName, match_listing
+from varicap.text.names import ImageName, match_listing
+from varicap.text.readers.photo_files import photos_among
+
+Patterns = str | Sequence[str]
+EXCLUDE_HELP = "Pass over the files and folders that fit this pattern, such as 'drafts' or '*.gif'."
+
+# Where Windows, macOS, Linux, Synology and QNAP keep thumbnails, deleted files and snapshots.
+_SYSTEM_FOLDERS = (
+    *("$recycle.bin", "recycler", "system volume information", "__macosx", "lost+found"),
+    *("@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot"),
+)
 
 
-def files_under(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
-    """Sorted paths, relative to `folder`, of its files with these suffixes in any case.
+def files_under(folder: Path, exclude: Patterns = ()) -> list[str]:
+    """Sorted paths of its files, relative to `folder`, without what fits a pattern in `exclude`.
 
     Hidden names are passed over: macOS leaves a `._a.jpg` beside each `a.jpg` that it copies.
     """
 
     def refuse(error: OSError) -> None:
         raise VaricapError(f"Cannot list {error.filename}: {error.strerror}. Check the path.")
+
+    def is_wanted(prefix: str, name: str) -> bool:
+        if name.startswith(".") or name.lower() in _SYSTEM_FOLDERS:
+            return False
+        return not (exclude and is_excluded(prefix + name, exclude))
 
     names: list[str] = []
     visited: set[Path] = set()  # links may form a loop
@@ -26,15 +41,19 @@ def files_under(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
                 folders.clear()
                 continue
             visited.add(real)
-            folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-            tops += filter(Path.is_symlink, (Path(parent, name) for name in folders))
             prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-            names += [
-                prefix + name
-                for name in files
-                if name.lower().endswith(suffixes) and not name.startswith(".")
-            ]
+            folders[:] = sorted(name for name in folders if is_wanted(prefix, name))
+            tops += filter(Path.is_symlink, (Path(parent, name) for name in folders))
+            names += [prefix + name for name in files if is_wanted(prefix, name)]
     return sorted(names)
+
+
+def is_excluded(name: str, patterns: Patterns) -> bool:
+    """Whether a pattern fits the end of this path, or that of a folder on it, in any case."""
+    path = PureWindowsPath(name)  # which takes either slash
+    given = [patterns] if isinstance(patterns, str) else patterns
+    wanted = [pattern for each in given if (pattern := each.strip("/\\")) not in ("", ".")]
+    return any(each.match(pattern) for each in (path, *path.parents) for pattern in wanted)
 
 
 class PhotoFolder:
@@ -42,7 +61,7 @@ class PhotoFolder:
         self.path = Path(path)
         if not self.path.is_dir():
             raise VaricapError(f"{path} is not a folder.", "give {images} the photos' folder")
-        self._listing = files_under(self.path, PHOTO_SUFFIXES)
+        self._listing = photos_among(self.path, files_under(self.path))
 
     def find(self, images: Sequence[ImageName]) -> dict[str, Path]:
         """By id, the photos of the images that have exactly one."""

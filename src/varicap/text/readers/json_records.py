@@ -37,7 +37,9 @@ class RecordReader:
             if (columns := self._layouts.get(tuple(record))) is None:
                 record, columns = self._lay_out(record)
             values = list(record.values())
-            captions = [t for c in columns.captions for t in captions_in(values[c], self._chosen)]
+            captions = columns.gathered(
+                [list(captions_in(values[each], self._chosen)) for each in columns.captions]
+            )
         except VaricapError as error:
             raise self._collector.error(where, str(error)) from None
         split = split if columns.split is None else values[columns.split]
@@ -47,15 +49,15 @@ class RecordReader:
         if self._collector.by_order:
             raise self._collector.error(where, "this names its image, and those above don't.")
         image_id = _one_name(values[columns.id])
-        if isinstance(image_id, list) and "id" in record:  # several views of one thing
+        if isinstance(image_id, list | None) and "id" in record:  # several views, or no file
             image_id = record["id"]
         file_name = image_id if columns.file is None else _one_name(values[columns.file])
         file_name = file_name.strip() if isinstance(file_name, str) else None
         if file_name and columns.file is None and not is_photo_name(file_name):
             file_name = None
-        folder = record.get("filepath")  # Karpathy's COCO file has the folder apart
-        if file_name and "filename" in record and folder and isinstance(folder, str):
-            file_name = folder if is_photo_name(folder) else f"{folder}/{file_name}"
+        if file_name:
+            file_name = columns.in_folder(file_name, values)
+            image_id = file_name if columns.id == columns.file else image_id
         self._collector.add(where, image_id, captions, file_name=file_name, split=split)
 
     def fits(self, record: Any) -> bool:

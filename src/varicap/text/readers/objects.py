@@ -29,8 +29,11 @@ def read_synonyms(path: Path) -> list[list[str]]:
     return lines
 
 
-def read_objects(path: Path) -> list[Labelled]:
-    """From a COCO instances file, or JSON from each image's id or file name to a list of names."""
+def read_objects(path: Path) -> tuple[list[Labelled], list[str]]:
+    """From a COCO instances file, or JSON from each image's id or file name to a list of names.
+
+    With the categories that an instances file lists, which no image need show.
+    """
     text = read_text(path)
     try:
         values = [value for _, value in documents(path, text)]
@@ -42,7 +45,9 @@ def read_objects(path: Path) -> list[Labelled]:
         (document,) = values
         if "annotations" in document:
             labelled = _from_coco(document)
+            listed = [tidied(each["name"]) for each in document["categories"]]
         else:
+            listed = []
             labelled = [Labelled(key.strip(), None, names) for key, names in document.items()]
         for image in labelled:
             if not isinstance(image.objects, list) or {*map(type, image.objects)} - {str}:
@@ -54,7 +59,7 @@ def read_objects(path: Path) -> list[Labelled]:
             f"Cannot read object categories from {path}: {cause}. Give a COCO instances file, or "
             'JSON such as {"a.jpg": ["dog", "ball"]}.'
         ) from error
-    return labelled
+    return labelled, listed
 
 
 def _from_coco(document: dict[str, Any]) -> list[Labelled]:

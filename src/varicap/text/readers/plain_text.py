@@ -1,12 +1,9 @@
-"""A file's text, whichever way an editor or a spreadsheet encoded it."""
+"""A file's text, within the limits on its size."""
 
-import math
-import re
+import json
 from pathlib import Path
 
-import charset_normalizer
-
-from varicap.errors import VaricapError, warn
+from varicap.errors import VaricapError
 from varicap.text.readers.records import MAX_CAPTION_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING
 
 _BLOCK = 1 << 20
@@ -20,10 +17,6 @@ _NOT_TEXT = {
     b"\xff\xd8\xff": "a photo. Name the caption file",
     b"\x89PNG": "a photo. Name the caption file",
 }
-_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
-_REAL_NON_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff]")
-# Western words have an accent here and there. Another script misread has nothing else.
-_ACCENT_RUN = re.compile("[^\x00-\x7f]{5}")
 
 
 def read_text(path: Path) -> str:
@@ -64,36 +57,12 @@ def _read_within_limits(path: Path) -> bytearray:
 
 
 def _decode(path: Path, data: bytearray) -> str:
-    # The library ranks encodings by how tidy the text looks, which fails on a few words: it takes
-    # "café" in Windows-1252 for UTF-16, mistakes the byte order, and finds French too untidy for
-    # any encoding. So valid UTF-8 wins, and UTF-16 without a mark must show its zero bytes.
-    even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
-    wide = 16 * max(even, odd) > len(data[:4096])
+    """Only Unicode shows its encoding. A guess among code pages gives wrong letters in silence."""
     try:
-        text, line = data.decode(), 1
-        if not wide:
-            return text
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-    unmarked = ("utf_16_le" if odd > even else "utf_16_be") if wide else "cp1252"
-    encodings = ["utf_16", "utf_32", unmarked]
-    found = charset_normalizer.from_bytes(
-        bytes(data), cp_isolation=encodings, threshold=math.inf
-    ).best()
-    if found and found.encoding != "cp1252":
-        return str(found)
-    if not found or _is_misread(data, str(found)):
         raise VaricapError(
-            f"{path}, line {line}: the text is damaged, or in an encoding other than UTF-8, "
-            "UTF-16 and Windows-1252. Save the file as UTF-8."
-        )
-    warn(f"{path} is not UTF-8 (line {line}), so it is read as Windows-1252.")
-    return str(found)
-
-
-def _is_misread(data: bytearray, text: str) -> bool:
-    """Damaged UTF-8 and other code pages also decode as Windows-1252, to the wrong letters."""
-    as_utf8 = data.decode("utf-8", "surrogateescape")
-    # An accented letter before a curly quote is valid UTF-8 by chance, but only now and then.
-    mostly_utf8 = 4 * _REAL_NON_ASCII.subn("", as_utf8)[1] >= _ESCAPED_BYTE.subn("", as_utf8)[1]
-    return mostly_utf8 or bool(_ACCENT_RUN.search(text))
+            f"{path}, line {line}: the text is damaged, or in an encoding other than UTF-8 and "
+            'UTF-16, such as Windows-1252. Save it as UTF-8, which Excel calls "CSV UTF-8".'
+        ) from None

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from varicap.errors import VaricapError, excerpt, warn
+from varicap.errors import VaricapError, counted, excerpt, warn
 from varicap.text.names import ImageName, is_photo_name
+from varicap.text.readers.printed import is_missing
 
 MAX_CAPTION_CHARACTERS = 10_000
 MAX_CAPTIONS_PER_IMAGE = 2_000
@@ -41,6 +42,7 @@ class CaptionFile:
     flagged: set[str] = field(default_factory=set)  # images whose every caption is marked as void
     by_order: bool = False  # the file names no images, so the ids are places from "0"
     used_columns: set[str] = field(default_factory=set)  # of those that the user named
+    unreadable: dict[str, str] = field(default_factory=dict)  # why, by the id of the text's image
 
 
 def tidied(text: str) -> str:
@@ -70,7 +72,10 @@ class Collector:
         self.flagged: set[str] = set()
         self.by_order = False
         self.used_columns: set[str] = set()  # those of the user's names that the file has
+        self.unreadable: dict[str, str] = {}
+        self.descriptions: list[str] = []  # the text files whose lines make one caption
         self._warned: set[str] = set()
+        self.missing: list[tuple[str, str]] = []  # each missing value, and where it is
 
     def warn_once(self, message: str) -> None:
         if message not in self._warned:
@@ -89,12 +94,19 @@ class Collector:
     def image_id(self, where: str, value: object) -> str:
         """The id as text, so that 42, 42.0 and "42" are one image."""
         if isinstance(value, float) and value.is_integer():
+            if abs(value) >= 2**53:
+                raise self.rounded(where, value)
             value = int(value)
         if isinstance(value, bool) or not isinstance(value, str | int | None):
             raise self.error(where, f"{excerpt(value)} can't name an image. Use text or a number.")
-        if value is None or not str(value).strip():
+        if value is None or not (key := str(value).strip()) or is_missing(key):
             raise self.error(where, "the image is not named. Give its id or its file name.")
-        return str(value).strip()
+        return key
+
+    def rounded(self, where: str, image_id: object) -> VaricapError:
+        return self.error(
+            where, f"the id has been rounded to {image_id}. Export that column as text."
+        )
 
     def add(
         self,
@@ -145,8 +157,14 @@ class Collector:
 
     def finish(self, *, captions_needed: bool = True) -> CaptionFile:
         images = list(self.images.values())
-        if not images or (captions_needed and not any(image.captions for image in images)):
-            raise VaricapError(f"{self.path} holds no captions. Name a file that does.")
+        if not any(image.captions for image in images) and (captions_needed or not images):
+            nothing = f"{self.path} holds no captions. Name a file that does."
+            raise VaricapError(next(iter(self.unreadable.values()), nothing))
+        for where, value in self.missing[:1]:
+            warn(
+                f"{self.path}: passed over {counted(len(self.missing), 'missing value')}, such "
+                f"as {excerpt(value)} in {where}."
+            )
         flagged = {image.id for image in images if image.id in self.flagged and not image.captions}
         return CaptionFile(
             self.path,
@@ -156,6 +174,7 @@ class Collector:
             flagged,
             self.by_order,
             self.used_columns,
+            self.unreadable,
         )
 
     def _add_captions(self, where: str, image: CaptionedImage, captions: list[str]) -> None:
@@ -165,7 +184,10 @@ class Collector:
                 f"image {excerpt(image.id)} has more than {MAX_CAPTIONS_PER_IMAGE:,} captions, "
                 "which is the limit. Check that the right column names the image.",
             )
-        for caption in captions:
+        present = [each for each in captions if not is_missing(each)]
+        if len(present) < len(captions):
+            self.missing += [(where, each) for each in captions if is_missing(each)]
+        for caption in present or [""] * bool(captions):
             if len(caption) > MAX_CAPTION_CHARACTERS:
                 raise self.error(
                     where,

@@ -6,6 +6,7 @@ from itertools import product
 
 from varicap.errors import VaricapError, counted, excerpt, warn
 from varicap.text.names import is_photo_name
+from varicap.text.readers.binary_tables import UNCOMPUTED
 from varicap.text.readers.columns import (
     ColumnNames,
     Columns,
@@ -19,11 +20,13 @@ from varicap.text.readers.columns import (
 )
 from varicap.text.readers.records import Collector, without_caption_number
 from varicap.text.readers.rows import DELIMITERS, Row, first_rows, split_rows
-from varicap.text.readers.values import captions_in_text
+from varicap.text.readers.values import captions_in
+from varicap.text.spreadsheets import unguarded
 
 _NUMBERED_CAPTION = re.compile(r"\s*(\d+)\s+(\S.*)")
 _NUMBER = re.compile(r"\s*-?[\d.,]+\s*")
-_ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
+_SCORE = re.compile(r"-?\d+(\.\d+)?")  # in prose, a space would follow the comma
+_ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{17,}\.0+")
 
 
 def find_header(text: str, chosen: ColumnNames) -> tuple[str, Row] | None:
@@ -70,7 +73,7 @@ def read_table(
         if row.line >= header.line:
             break
         collector.pass_over_title(row.line, row.cells)
-    table = _Table(collector, delimiter, names, columns)
+    table = _Table(collector, delimiter, names, columns, chosen)
     table.read(row for row in rows if not _repeats(row, header, columns))
 
 
@@ -90,7 +93,7 @@ def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> Non
                     "such as `image` and `caption`.",
                 )
             names = ["caption", "image"] if image else ["image", "caption"]
-            table = _Table(collector, delimiter, names, find_columns(names, chosen))
+            table = _Table(collector, delimiter, names, find_columns(names, chosen), chosen)
             table.read(split_rows(text, delimiter))
             return
     if chosen.role and _is_plain_lines(text, collector):
@@ -123,18 +126,32 @@ def _is_plain_lines(text: str, collector: Collector) -> bool:
 
 class _Table:
     def __init__(
-        self, collector: Collector, delimiter: str, names: list[str], columns: Columns
+        self,
+        collector: Collector,
+        delimiter: str,
+        names: list[str],
+        columns: Columns,
+        chosen: ColumnNames,
     ) -> None:
         self._collector = collector
         self._delimiter = delimiter
         self._names = names
         self._columns = columns
+        self._chosen = chosen
         self._first_id: str | None = None
         self._rejoined: list[int] = []
 
     def read(self, rows: Iterable[Row]) -> None:
+        count = 0
         for row in rows:
             self._read_row(row)
+            count += 1
+        if count and len(self._rejoined) == count:
+            raise self._collector.error(
+                f"line {self._rejoined[0]}",
+                f"every row has more cells than the {len(self._names)} that are named. Name each "
+                f"column in a header, or put quotes around captions that hold {self._delimiter!r}.",
+            )
         if self._rejoined:
             warn(
                 f"{self._collector.path}: there are more cells than in the header in "
@@ -145,10 +162,16 @@ class _Table:
     def _read_row(self, row: Row) -> None:
         where, columns = f"line {row.line}", self._columns
         self._check_quotes(where, row)
-        cells = [cell.strip() for cell in self._fitted(where, row)]
+        cells = [unguarded(cell.strip()) for cell in self._fitted(where, row)]
+        if UNCOMPUTED in cells:
+            self._check_formulas(where, cells)
         # With a column for each caption, an image that has fewer leaves some blank.
         filled = [cells[column] for column in columns.captions if cells[column]]
-        captions = [caption for cell in filled or [""] for caption in captions_in_text(cell)]
+        try:
+            parts = [list(captions_in(cell, self._chosen)) for cell in filled or [""]]
+        except VaricapError as error:
+            raise self._collector.error(where, str(error)) from None
+        captions = columns.gathered(parts)
         split = None if columns.split is None else cells[columns.split]
         if columns.id is None:
             self._collector.add_unnamed(where, captions, split)
@@ -157,7 +180,20 @@ class _Table:
         file_name = image_id if is_photo_name(image_id) else None
         if columns.file is not None and columns.file != columns.id:
             file_name = cells[columns.file] or file_name
+        if file_name:
+            file_name = columns.in_folder(file_name, cells)
+            image_id = file_name if columns.id == columns.file else image_id
         self._collector.add(where, image_id, captions, file_name=file_name, split=split)
+
+    def _check_formulas(self, where: str, cells: list[str]) -> None:
+        columns = self._columns
+        for column in (columns.id, columns.file, columns.folder, columns.split, *columns.captions):
+            if column is not None and cells[column] == UNCOMPUTED:
+                raise self._collector.error(
+                    where,
+                    f"the formula under {excerpt(self._names[column])} has no stored value. Open "
+                    "the workbook in a spreadsheet program, and save it again.",
+                )
 
     def _fitted(self, where: str, row: Row) -> list[str]:
         """The row's cells, as many as the header has."""
@@ -170,8 +206,10 @@ class _Table:
                 or self._delimiter == "\t"
                 or last in row.quoted
                 or any(is_photo_name(cell.strip()) for cell in surplus)
+                or _SCORE.fullmatch(surplus[-1])
             ):
-                raise self._misfit(where, row, "Put quotes around a cell that holds the delimiter.")
+                remedy = "Name each column, or put quotes around a cell that holds the delimiter."
+                raise self._misfit(where, row, remedy)
             self._rejoined.append(row.line)
             return [*cells[:last], self._delimiter.join(surplus)]
         if len(cells) > self._columns.captions[0]:
@@ -223,12 +261,10 @@ class _Table:
 
     def _image_id(self, where: str, cell: str, *, has_caption: bool) -> str:
         cell = without_caption_number(cell)  # a token file made into a table
+        if _ROUNDED_NUMBER.fullmatch(cell):
+            raise self._collector.rounded(where, cell)
         if re.fullmatch(r"\d+\.0+", cell):  # pandas, once a column has had a gap
             cell = cell.partition(".")[0]
-        if _ROUNDED_NUMBER.fullmatch(cell):
-            raise self._collector.error(
-                where, f"a spreadsheet has rounded the id to {cell}. Export that column as text."
-            )
         self._first_id = self._first_id or cell
         # A row of totals, or the second line of a caption.
         out_of_place = " " in cell or not has_caption

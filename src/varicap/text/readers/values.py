@@ -1,36 +1,24 @@
 """The captions in one cell or JSON value."""
 
-import ast
-import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from varicap.errors import VaricapError, excerpt
 from varicap.text.readers.columns import ColumnNames, caption_columns, names_a_caption
+from varicap.text.readers.printed import printed_value
 
-_STRING = r"""(?:'(?:[^'\\\n]|\\['"\\nrtxuU])*+'|"(?:[^"\\\n]|\\['"\\/nrtxuU])*+")"""
-_LIST_OF_STRINGS = re.compile(rf"\[\s*{_STRING}(?:\s*+,?\s*+{_STRING})*+\s*\]")
 _MODEL_SPEAKERS = ("assistant", "gpt", "model", "bot")
 
 
-def captions_in_text(text: str) -> list[str]:
-    """The text, or its items where it is a list as JSON, Python or NumPy prints one."""
-    if "[" not in text or not _LIST_OF_STRINGS.fullmatch(text.strip()):
-        return [text]
-    try:
-        return list(json.loads(text))
-    except ValueError:
-        try:
-            return [ast.literal_eval(item) for item in re.findall(_STRING, text)]
-        except (ValueError, SyntaxError):
-            return [text]
-
-
 def captions_in(value: Any, chosen: ColumnNames) -> Iterator[str]:
-    """From text, a list, an object with a caption's key, or a chat, whose answers count."""
+    """From text, a list, an object with a caption's key, or a chat, whose answers count.
+
+    Text may be any of these, as a program printed it.
+    """
     if isinstance(value, str):
-        yield from captions_in_text(value)
+        value = printed_value(value)
+    if isinstance(value, str):
+        yield value
     elif isinstance(value, list):
         for item in value:
             yield from captions_in(item, chosen)
