@@ -3,7 +3,8 @@
 python benchmarks/against_people.py SETS... --references FILE [--split test] [--corpus FILE]
     [--objects FILE --synonyms FILE]
 
-Several files are seeds of one system, and are averaged image by image.
+Both are scored against all the references but one, which is left out in turn. Several files are
+seeds of one system, and are averaged image by image.
 """
 
 from pathlib import Path
@@ -40,9 +41,8 @@ def main(
     metrics = METRICS + (["chair_s", "chair_i"] if objects else [])
     options = {"corpus": corpus, "objects": objects, "synonyms": synonyms, "per_image": True}
     human = varicap.score(references=people, human=True, metrics=metrics, **options)
-    seeds = [
-        varicap.score(s, people, metrics=[*metrics, "content_recall"], **options) for s in systems
-    ]
+    seeds = [varicap.score(s, people, human=True, metrics=metrics, **options) for s in systems]
+    recalls = [varicap.score(s, people, metrics="content_recall")["scores"] for s in systems]
 
     random = np.random.default_rng(0)
     for key in metrics:
@@ -60,7 +60,7 @@ def main(
             f"{key}: {np.mean(each):.1f} {np.round(each, 1)}, people {human['scores'][key]:.1f}; "
             f"mean lead on {len(images)} images {leads.mean():+.1f} ({low:+.1f} to {high:+.1f})"
         )
-    print(f"content_recall: {np.mean([seed['scores']['content_recall'] for seed in seeds]):.1f}")
+    print(f"content_recall: {np.mean([each['content_recall'] for each in recalls]):.1f}")
     ours = content_counts(each for system in systems for each in system.values())
     print(
         f"content words in a set: {ours:.1f}, people "

@@ -179,6 +179,17 @@ def unlisted():
     return llava(tf.VipLlavaConfig, vision_feature_layers=[-1, -2])
 
 
+def convolutions():
+    """Its cache has states that are changed in place."""
+    config, processor = llava()
+    layers = {"model_type": "lfm2", "layer_types": ["conv", "full_attention"]}
+    language = text(processor.tokenizer, **layers)
+    vision = config.vision_config.to_dict()
+    return tf.LlavaConfig(
+        vision_config=vision, text_config=language, image_token_index=2
+    ), processor
+
+
 def paligemma():
     images = tf.SiglipImageProcessorPil(**SQUARE, image_seq_length=16)
     processor = tf.PaliGemmaProcessor(images, byte_pieces(image_token="<image>"))
@@ -232,7 +243,7 @@ BUILDERS = {
     each.__name__: each
     for each in (
         *(blip, blip_2, florence2, gemma3, git, idefics3, llava, llava_next, paligemma),
-        *(qwen2_vl, qwen3_vl, smolvlm, unlisted, vision_encoder_decoder),
+        *(qwen2_vl, qwen3_vl, smolvlm, unlisted, convolutions, vision_encoder_decoder),
     )
 } | {"blip_2_t5": lambda: blip_2("t5")}
 

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from contextvars import ContextVar
+from typing import Literal, NamedTuple
 
 import numpy as np
+import psutil
 import torch
 
 from varicap.errors import VaricapError
 
 DEVICE_HELP = "auto, cpu, cuda or another of PyTorch's devices."
-PRECISION_HELP = "Of an untuned pretrained model. auto is bfloat16 on a card that has it."
+PRECISION_HELP = "Of a pretrained model. auto is bfloat16 on a card that has it."
 Precision = Literal["auto", "float32", "bfloat16"]
 
 
@@ -49,6 +51,34 @@ def wants_bfloat16(device: torch.device, precision: Precision) -> bool:
     """If asked, or for "auto" on a card that has it in hardware."""
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return native if precision == "auto" else precision == "bfloat16"
+
+
+def free_memory(device: torch.device) -> int:
+    """In bytes. On a card, what PyTorch holds and doesn't use counts as free."""
+    if device.type != "cuda":
+        return int(psutil.virtual_memory().available)
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused
+
+
+class Placement(NamedTuple):
+    device: torch.device
+    dtype: torch.dtype
+
+
+_ON_THE_HOST = Placement(torch.device("cpu"), torch.float32)
+placement = ContextVar("placement", default=_ON_THE_HOST)
+
+
+@contextmanager
+def placing(device: torch.device, precision: Precision) -> Iterator[None]:
+    """In this block, a pretrained model's weights are loaded straight to where they will run."""
+    dtype = torch.bfloat16 if wants_bfloat16(device, precision) else torch.float32
+    token = placement.set(Placement(device, dtype))
+    try:
+        yield
+    finally:
+        placement.reset(token)
 
 
 def mixed_precision(device: torch.device, precision: Precision) -> torch.autocast:

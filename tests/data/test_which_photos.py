@@ -1,5 +1,6 @@
 """Which files count as photos, which split they get, and when they are encoded."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def test_masks_thumbnails_and_bins_are_no_photos(tmp_path):
 
 def test_what_has_captions_or_no_twin_is_a_photo(tmp_path):
     draw(tmp_path, "a.jpg", "masks/venice.png")
+    os.mkfifo(tmp_path / "pipe.jpg")
     draw(tmp_path, "a_mask.png", text="a mask")
     assert photos_under(tmp_path) == ["a.jpg", "a_mask.png", "masks/venice.png"]
 

@@ -201,7 +201,7 @@ def test_bad_input_is_named(content, out, cause, tmp_path):
     assert not (tmp_path / out).exists()
 
 
-@pytest.mark.parametrize("width", [1400, 360])
+@pytest.mark.parametrize("width", [1400, 390])
 def test_the_page_alone_works_in_a_browser(browser, study, references, width, tmp_path):
     (tmp_path / "_odd $_$.json").write_text(json.dumps(dict.fromkeys(references, [MARKUP] * 2)))
     page = tmp_path / "page" / "r.html"
@@ -218,6 +218,8 @@ def test_the_page_alone_works_in_a_browser(browser, study, references, width, tm
 
     assert browser.title == MARKUP and browser.get_log("browser") == []
     assert each("html", "e.scrollWidth <= e.clientWidth") == [True]
+    assert all(each(".scroll", "e.scrollWidth <= e.clientWidth"))
+    assert all(each("figure img", "e.width >= 0.9 * e.naturalWidth"))  # so its text isn't shrunk
     # Two planes, the trajectories and two photos.
     assert each("img", f"e.naturalWidth > 0 && e.width <= {width}") == [True] * 5
     assert all(each("nav a", "document.querySelector(e.hash) !== null"))

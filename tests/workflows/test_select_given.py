@@ -65,3 +65,21 @@ def test_several_files_make_the_pool_and_no_torch_is_needed(tmp_path, capsys):
     )
     assert json.loads((tmp_path / "o.json").read_text()) == expected
     assert main([*command, "--out", str(tmp_path / "o.json")]) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "is_whole"),
+    [
+        ("A dog runs on the grass as a boy looks on.", True),
+        ("A dog runs on the grass in a vest marked A.", True),
+        ("A dog runs on the grass with a.", False),
+        ("A dog runs on the grass;", False),
+        ("A dog runs on the grass beside", False),
+        ("A dog runs on the grass with three", False),
+        ("Captions of a dog that runs on the grass:", False),
+        ("**Dog runs on the grass**", False),
+    ],
+)
+def test_only_whole_captions_are_chosen_while_any_are_left(text, is_whole):
+    (result,) = varicap.select({"a.jpg": [*POOL, *[text] * 6]}, 2)
+    assert (text in result["captions"]) == is_whole

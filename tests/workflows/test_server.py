@@ -16,6 +16,7 @@ import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.cli.main import main
 from varicap.clients.chat_server import ChatServer
+from varicap.clients.wrappings import unwrapped
 
 KEY = "sk-very-secret"
 
@@ -45,6 +46,12 @@ QUIRKS = {
     ),
     "refuses logprobs": lambda r: "logprobs" in r and refusal(400, "logprobs is not supported"),
     "refuses with no reason": lambda r: {"n", "seed"} & r.keys() and refusal(422, "Bad fields"),
+    "forbids logprobs": lambda r: "logprobs" in r and refusal(403, "Not allowed: logprobs"),
+    "knows only its own fields": lambda r: (
+        (odd := {"top_k", "min_p", "chat_template_kwargs"} & r.keys())
+        and refusal(422, f"Unexpected fields: {odd}")
+    ),
+    "takes no top_p": lambda r: "top_p" in r and refusal(400, "temperature excludes top_p"),
     "renamed max_tokens": lambda r: "max_tokens" in r and refusal(400, "Use max_completion_tokens"),
 }
 
@@ -88,6 +95,74 @@ def test_only_captions_become_captions(photos):
     assert sorted(result["captions"]) == ["A dog digs.", "A dog eats.", "A dog sleeps."]
     with pytest.raises(VaricapError, match="empty, refused or cut off"):
         caption(chat, photos / "10.png", pool=5)
+
+
+@pytest.mark.parametrize(
+    "wrapping",
+    [
+        "\u2018{}\u2019",
+        "Short caption: _{}_",
+        "2) \u00ab{}\u00bb",
+        'Sure!\n```json\n[{{"description": "{}"}}]\n```',
+        "Here are two options:\n\n1. {}\n2. A cat.",
+        "{} Would you like a longer one?",
+    ],
+)
+def test_a_caption_is_taken_out_of_its_wrappings(wrapping):
+    assert unwrapped(wrapping.format("A man's hat floats.")) == "A man's hat floats."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"Open" says a sign that was "Shut"',
+        'A mug says "Hi. Let me know"',
+        "3 cows - 1 calf",
+        "{x}",
+    ],
+)
+def test_what_only_looks_wrapped_stays(text):
+    assert unwrapped(text) == text
+
+
+def test_nothing_that_shapes_the_samples_is_left_to_the_server(photos):
+    caption(chat := Chat(), photos / "10.png")
+    wanted = {"top_p": 1, "top_k": -1, "min_p": 0, "reasoning_effort": "none"}
+    assert wanted.items() <= chat.answered[0].items()
+    with serving(chat := Chat()) as url:
+        fields = '{"top_k": 40, "reasoning_effort": null}'
+        assert (
+            main(["caption", str(photos), "--server", url, "--model=m", "--request-fields", fields])
+            == 0
+        )
+        with pytest.raises(VaricapError, match="a JSON object"):
+            varicap.load("m", server=url, request_fields="top_k=40")
+    assert chat.answered[0]["top_k"] == 40 and "reasoning_effort" not in chat.answered[0]
+
+
+@pytest.mark.parametrize(("reason", "n"), [("n_cmpl exceeds the slots", 3), ("Bad request", 1)])
+def test_a_limit_on_n_costs_no_other_field(reason, n, photos):
+    caption(chat := Chat(lambda r: r.get("n", 1) > 4 and refusal(400, reason)), photos / "10.png")
+    assert all("top_k" in each for each in chat.answered)
+    assert max(each.get("n", 1) for each in chat.answered) == n
+
+
+def test_a_top_p_that_was_asked_for_is_not_given_up(photos):
+    with pytest.raises(VaricapError, match="excludes top_p"):
+        caption(Chat(QUIRKS["takes no top_p"]), photos, decoder="sample", top_p=0.5)
+
+
+def test_no_two_replies_share_a_seed(photos):
+    caption(chat := Chat(QUIRKS["refuses a large n"]), photos / "10.png")
+    seeds = [each["seed"] + reply for each in chat.answered for reply in range(each["n"])]
+    assert len(set(seeds)) == len(seeds) == 24
+
+
+def test_a_model_that_only_reasons_stops_the_job_early(photos):
+    chat = Chat(lambda _: [choice("", "length", reasoning="Let me see")])
+    with pytest.raises(VaricapError, match=r"cut off at 128 tokens.*max_tokens"):
+        caption(chat, photos, concurrency=1)
+    assert len(chat.answered) == 24
 
 
 def test_log_probabilities_are_used_where_they_are_given(photos):

@@ -69,4 +69,4 @@ def _as_typed(kind: Any) -> Any:
         return list[str]
     if os.PathLike[str] in members:
         return Path
-    return str if Iterable[str] in members else kind
+    return str if {Iterable[str], Mapping[str, object]} & {*members} else kind

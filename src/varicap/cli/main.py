@@ -34,7 +34,7 @@ COMMANDS = {
 _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
 _USE_LESS_MEMORY = (
     "cut each batch into parts with {accumulate}",
-    "write fewer captions at once, with the environment variable VARICAP_DECODING_ROWS=256",
+    "write fewer captions at once, with the environment variable VARICAP_DECODING_ROWS=16",
 )
 _INTERRUPTED = 130
 

@@ -3,12 +3,23 @@
 import base64
 import math
 import threading
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from varicap.errors import counted
 
-_OPTIONAL = ("logprobs", "top_logprobs", "seed", "generation_config")
+# Left out, these are up to the model's files, which may all but turn sampling off.
+_WHOLE_DISTRIBUTION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0}
+# Reasoning would use up the reply. Ollama and OpenAI read the first, vLLM and llama.cpp the second.
+_NO_REASONING = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False}}
+# What a request can do without, in the order in which it is given up.
+OPTIONAL_FIELDS = (
+    ("n",),
+    ("top_k", "min_p", *_NO_REASONING),
+    ("logprobs", "top_logprobs", "seed", "generation_config", "top_p"),
+)
 
 
 def photo_message(jpeg: bytes, text: str) -> list[dict[str, Any]]:
@@ -34,21 +45,27 @@ class ServerAbilities(NamedTuple):
     def fields(self, request: ChatRequest) -> dict[str, Any]:
         length = "max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"
         fields = {"logprobs": True, "seed": request.seed, length: request.max_tokens}
-        more: dict[str, Any] = dict(request.sampling)
+        sampled = bool(request.sampling["temperature"])
+        more: dict[str, Any] = _NO_REASONING | (_WHOLE_DISTRIBUTION if sampled else {})
+        more |= request.sampling
         if "logprobs" in self.refused:
             more.pop("top_logprobs", None)
         if (n := int(min(request.n, self.most_choices))) > 1:
             more["n"] = n
-        if request.do_sample and request.sampling["temperature"]:
+        if request.do_sample and sampled:
             more["generation_config"] = '{"do_sample": true}'
-        return {name: each for name, each in (fields | more).items() if name not in self.refused}
+        kept = {name: each for name, each in (fields | more).items() if name not in self.refused}
+        return kept | {name: each for name, each in request.sampling.items() if name == "top_p"}
 
-    def without(self, name: str | None, sent: dict[str, Any]) -> "ServerAbilities | None":
-        """What to try once the field `name` is refused. With no name, the likeliest is given up."""
-        if "n" in sent and name in ("n", None):
-            return self._replace(most_choices=sent["n"] // 2 if name else 1)
-        suspects = {name} & {*_OPTIONAL, "max_tokens"} if name else {*_OPTIONAL}
-        dropped = sent.keys() & suspects
+    def without(self, names: Set[str], sent: Mapping[str, Any]) -> "ServerAbilities | None":
+        """What to try once these fields are refused. With none, the likeliest are given up."""
+        droppable = sent.keys() - self.refused
+        if names:
+            dropped = droppable & names & {"max_tokens", *chain(*OPTIONAL_FIELDS)}
+        else:
+            dropped = next(filter(None, (droppable & {*each} for each in OPTIONAL_FIELDS)), set())
+        if "n" in dropped:
+            return self._replace(most_choices=sent["n"] // 2 if names else 1)
         return self._replace(refused=self.refused | dropped) if dropped else None
 
 

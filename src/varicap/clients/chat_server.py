@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
 import openai
 
-from varicap.clients.chat import ChatRequest, ServerAbilities, Usage
+from varicap.clients.chat import OPTIONAL_FIELDS, ChatRequest, ServerAbilities, Usage
 from varicap.errors import ItemError, ServerError, ServerItemError, VaricapError
 
 _RETRIES = 6  # by the client, with growing pauses and the server's own Retry-After
@@ -15,18 +17,17 @@ _SECONDS_FOR_A_REPLY = 600
 _NO_KEY = "none"  # the client insists on one
 _BAD_REQUEST = (400, 413, 422)
 # For the servers whose errors have no `param`: the words that name each field.
-_FIELD_NAMES = {
+_FIELD_NAMES = {name: name for name in chain(*OPTIONAL_FIELDS)} | {
     "max_tokens": "max_completion_tokens",
-    "generation_config": "generation_config",
-    "logprobs": "logprobs",
-    "seed": "seed",
-    "n": r"\bn\b|choice|candidate",
+    "logprobs": "logprobs|log prob",
+    "reasoning_effort": "reasoning",
+    "n": r"\bn\b|n_cmpl|choice|candidate",
 }
 
 
 class ChatServer:
-    def __init__(self, url: str, model: str, option: str) -> None:
-        """`option` is the one that named the model."""
+    def __init__(self, url: str, model: str, option: str, fields: Mapping[str, Any] = {}) -> None:
+        """`option` is the one that named the model. `fields` overrule ours. None removes one."""
         try:
             parts = urlsplit(url)
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -39,7 +40,7 @@ class ChatServer:
                 "A server's address takes no login or query. Put a key in VARICAP_API_KEY."
             )
         self.url = url.rstrip("/") + ("" if parts.path.strip("/") else "/v1")
-        self.model, self._option = model, option
+        self.model, self._option, self.fields = model, option, fields
         is_openai = parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")
         # VARICAP_API_KEY may be set for another server, so OpenAI's own key comes first there.
         variables = ["OPENAI_API_KEY"] * is_openai + ["VARICAP_API_KEY"]
@@ -61,7 +62,8 @@ class ChatServer:
         abilities = self.abilities
         messages: Any = [{"role": "user", "content": request.content}]
         while True:
-            fields = abilities.fields(request)
+            ours = {k: v for k, v in abilities.fields(request).items() if k not in self.fields}
+            fields = ours | {k: v for k, v in self.fields.items() if v is not None}
             try:
                 reply = self._client.chat.completions.create(
                     model=self.model,
@@ -71,7 +73,7 @@ class ChatServer:
                 )
                 break
             except openai.APIStatusError as error:
-                abilities = self._simpler(abilities, fields, error)
+                abilities = self._simpler(abilities, ours, error)
             except openai.APIError as error:
                 raise ServerError(
                     f"Cannot reach {self.url} ({self.redacted_message(error.__cause__ or error)}). "
@@ -113,6 +115,9 @@ class ChatServer:
         """What to try after this refusal, or else the error for the user."""
         status, message = error.status_code, self.redacted_message(error)
         cause = f"{self.url} answered {status} ({message})."
+        named = {name for name, words in _FIELD_NAMES.items() if re.search(words, message, re.I)}
+        if status == 403 and "logprobs" in named & sent.keys():  # as OpenAI's reasoning models do
+            return abilities._replace(refused=abilities.refused | {"logprobs"})
         if status in (401, 403):
             raise ServerError(
                 f"{cause} Check the key in the environment variable {self._variable}."
@@ -122,13 +127,14 @@ class ChatServer:
             raise ServerError(cause, f"check {{{self._option}}}, {remedy}") from None
         if status < 500 and status not in _BAD_REQUEST:
             raise ServerError(f"{cause} The same job continues once it is well.") from None
-        named = (
-            n for n, words in _FIELD_NAMES.items() if n in sent and re.search(words, message, re.I)
-        )
         # Another name for max_tokens helps only where the server asks for one.
-        field = error.param if error.param not in (None, "", "max_tokens") else next(named, None)
+        blamed = (
+            {str(error.param)}
+            if error.param not in (None, "", "max_tokens")
+            else named & sent.keys()
+        )
         # Once a request has worked as it is, a refusal with no reason is the photo's.
         may_guess = status < 500 and (not self._has_answered or abilities != self.abilities)
-        if (field or may_guess) and (simpler := abilities.without(field, sent)):
+        if (blamed or may_guess) and (simpler := abilities.without(blamed, sent)):
             return simpler
         raise (ItemError if status < 500 else ServerItemError)(cause) from None

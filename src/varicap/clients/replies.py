@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+from varicap.clients.wrappings import unwrapped
 from varicap.text.caption import Caption
 from varicap.text.tokenizer import tokenize
 
@@ -11,15 +12,12 @@ _THINKING = r"(?:think|thinking|reasoning|thought)"
 # Some templates write the opening tag into the prompt, so only the closing one comes back.
 _THOUGHTS = re.compile(rf".*(?:</{_THINKING}>|\[/THINK\]|\u25c1/think\u25b7)", re.DOTALL | re.I)
 _UNFINISHED_THOUGHT = re.compile(rf"<{_THINKING}>|\[THINK\]|\u25c1think\u25b7", re.I)
-_MARKUP = re.compile(r"\*\*|</?answer>|<\|\w+\|>|^\s*#+ .*$|^\s*> ", re.MULTILINE)
-_LABEL = re.compile(r"\s*(?:(?:sure|okay|certainly|here)\b[^\n:]{0,100}:|caption:)\s*", re.I)
 _REFUSAL = re.compile(
     r"(?:i['\u2019]?m |i am )?(?:sorry|unable)\b|as an ai\b|i apologi[sz]e\b"
     r"|(?:unfortunately, )?i(?: am|['\u2019]m)? (?:can['\u2019]t|cannot|won['\u2019]t|not able"
     r"|(?:do not|don['\u2019]t) see (?:an|any) (?:image|photo|picture))\b",
     re.IGNORECASE,
 )
-_QUOTED = re.compile(r'["\u201c]([^"\u201c\u201d]*)["\u201d]')
 _UNFINISHED = ("length", "content_filter", "abort", "error", "tool_calls")
 
 
@@ -34,15 +32,15 @@ def caption_in(choice: Any) -> Caption | None:
     return Caption(text, words, sum(numbers) if known else None)
 
 
+def is_cut_off(choice: Any) -> bool:
+    return getattr(choice, "finish_reason", None) == "length"
+
+
 def answer_in(choice: Any) -> str:
-    """The reply without reasoning, markup, label or quotes. It is empty if there is none."""
+    """The reply without its reasoning and wrappings. It is empty if there is none."""
     content = _content(choice)
-    text = _MARKUP.sub(
-        "", content[found.end() :] if (found := _THOUGHTS.match(content)) else content
-    )
-    text = " ".join((text[label.end() :] if (label := _LABEL.match(text)) else text).split())
-    text = quoted[1] if (quoted := _QUOTED.fullmatch(text)) else text
-    return "" if _UNFINISHED_THOUGHT.search(text) else text
+    text = content[found.end() :] if (found := _THOUGHTS.match(content)) else content
+    return "" if _UNFINISHED_THOUGHT.search(text) else unwrapped(text)
 
 
 def tokens_in(choice: Any) -> list[Any]:

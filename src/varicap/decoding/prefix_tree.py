@@ -1,5 +1,7 @@
 """Drawing many captions of an image, with one pass of the model for each distinct prefix."""
 
+import sys
+
 import torch
 from torch import Tensor
 
@@ -23,7 +25,7 @@ def draw_pool(
     streams = request.streams(images)
     chances = torch.stack([torch.rand(shape, generator=g, device=model.device) for g in streams])
     noise = torch.stack([model.draw_noise(*shape, generator=each) for each in streams])
-    most = rows_at_once() or model.most_rows(memory)
+    most = min(rows_at_once() or sys.maxsize, model.most_rows(memory))
     size = max(1, min(len(temperatures), most // images))
     parts = [
         _grow(model, memory, *part)

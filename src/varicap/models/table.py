@@ -69,8 +69,8 @@ def untuned_blueprint(name: str, prompt: str | None, tokenizer: str) -> Blueprin
     return Pretrained.blueprint(name, PRETRAINED_OPTIONS(prompt=prompt), tokenizer)
 
 
-def load_untuned(blueprint: Blueprint, dtype: torch.dtype) -> Captioner:
-    return Pretrained(blueprint, tuned=False, dtype=dtype)
+def load_untuned(blueprint: Blueprint) -> Captioner:
+    return Pretrained(blueprint, tuned=False)
 
 
 def load_chat_answers(name: str, revision: str | None, device: torch.device) -> ChatAnswers:

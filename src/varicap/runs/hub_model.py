@@ -8,7 +8,7 @@ import torch
 
 from varicap.captioning.presets import DEFAULT_CALIBRATIONS, DEFAULT_MODEL, Calibration
 from varicap.data.dataset import Dataset
-from varicap.devices import Precision, wants_bfloat16
+from varicap.devices import Precision, placing
 from varicap.errors import VaricapError
 from varicap.files import StrPath
 from varicap.metrics.frequencies import DocumentFrequencies
@@ -36,8 +36,8 @@ class HubModel:
     def load_model(
         self, checkpoint: Checkpoint, device: torch.device, precision: Precision = "auto"
     ) -> tuple[Captioner, int]:
-        dtype = torch.bfloat16 if wants_bfloat16(device, precision) else torch.float32
-        return load_untuned(self.blueprint, dtype).to(device).eval(), 0
+        with placing(device, precision):
+            return load_untuned(self.blueprint).to(device).eval(), 0
 
     def open_dataset(self, path: StrPath | None = None, device: str = "auto") -> Dataset:
         if self._dataset is None:

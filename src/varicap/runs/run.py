@@ -16,7 +16,7 @@ from typing_extensions import TypedDict
 from varicap.captioning.presets import Calibration
 from varicap.data.dataset import VOCABULARY, Dataset
 from varicap.data.encoders.encoder import EncoderSpec, StoredEncoder
-from varicap.devices import Precision, seeded
+from varicap.devices import Precision, placing, seeded
 from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath, as_stored, read_manifest, read_stored, write_json
 from varicap.metrics.frequencies import DocumentFrequencies
@@ -137,9 +137,10 @@ class Run:
     def load_model(
         self, checkpoint: Checkpoint, device: torch.device, precision: Precision = "auto"
     ) -> tuple[Captioner, int]:
-        if precision == "bfloat16":
+        if precision == "bfloat16" and self.blueprint.features:
             raise VaricapError(f"The run {self.path} decodes in float32.", "leave out {precision}")
-        with seeded(0):  # the first weights are replaced, and must not use the caller's numbers
+        # The first weights are replaced, and must not use the caller's numbers.
+        with seeded(0), placing(device, precision):
             model = find_model(self.blueprint.name).restore(self.blueprint, self.path)
         step = self.load_weights(model, checkpoint)
         return model.to(device).eval(), step
@@ -154,6 +155,11 @@ class Run:
                 "Copy the run again."
             ) from error
         return int(progress["step"])
+
+    @property
+    def precision_of_weights(self) -> Precision:
+        """In training. Only a pretrained model's frozen weights can do with less than float32."""
+        return "float32" if self.blueprint.features else self.training.get("precision", "float32")
 
     def training_option(self, name: str) -> int | None:
         return as_stored(self.training.get(name), int | None, self.path / MANIFEST, _COPY_AGAIN)  # type: ignore[arg-type]

@@ -1,24 +1,40 @@
 """Which captions of a pool may be chosen."""
 
+import re
 from collections.abc import Iterable
 
 from varicap.metrics.diversity import BAD_ENDINGS
 from varicap.text.caption import Caption
+from varicap.text.style import ends_in_a_stop
 
 _DANGLING = BAD_ENDINGS | {*("and", "or", "but", "as", "while", "from", "into", "onto")}
 _DANGLING |= {"his", "its", "their"}
+_NO_SENTENCES_END = re.compile(r"\b(a|an|the|and|or|but|its|their) ?\.$")
+_HEADING = re.compile(r"^\s*#+ |:[*_\s]*$|^\s*\*\*[^*.]*\*\*\s*$")
+_CUT_OFF = re.compile(
+    r"([,;(\u2013\u2014-]|\b(which|who|whose|that|where|when|has|have|was|were|under|between"
+    r"|among|against|towards?|beside|during|without|including|featuring|wearing|holding|next|very"
+    r"|(?<!near )(?<!close )(?<!ing )by|some|several|(with|of|between|by|and) (two|three|four)))\s*$"
+)
 
 
 def usable(captions: Iterable[Caption]) -> list[Caption]:
     """Those that are whole sentences, with the first of any that have the same words."""
-    return distinct(
-        caption
-        for caption in captions
-        if caption.complete
-        and not caption.text.startswith("#")  # a heading
-        and (words := _words(caption))
-        and words[-1] not in _DANGLING
-    )
+    return distinct(filter(_is_whole, captions))
+
+
+def seems_complete(text: str) -> bool:
+    """For a caption whose writer doesn't say whether a limit on its length cut it off."""
+    return not _CUT_OFF.search(text)
+
+
+def _is_whole(caption: Caption) -> bool:
+    text = caption.text.rstrip()
+    if not caption.complete or _HEADING.search(text) or not (words := _words(caption)):
+        return False
+    if words[-1] not in _DANGLING:
+        return True
+    return ends_in_a_stop(text) and not _NO_SENTENCES_END.search(text)  # "with its lights on."
 
 
 def distinct(captions: Iterable[Caption]) -> list[Caption]:

@@ -58,6 +58,12 @@ def as_sentence(text: str) -> str:
     return text + ("\N{IDEOGRAPHIC FULL STOP}" if _ENDS_IN_CJK.search(text) else ".")
 
 
+def ends_in_a_stop(text: str) -> bool:
+    return bool(_ENDS_IN_A_STOP.search(text)) and not text.endswith(
+        ("..", "\N{HORIZONTAL ELLIPSIS}")
+    )
+
+
 def respelled(text: str, prefix: str) -> str:
     """`text` with the user's own `prefix`, whose case or punctuation a model may have lost."""
     letters = regex.findall(r"[\p{L}\p{N}]", prefix)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from varicap.data.dataset import Dataset
-from varicap.devices import seeded
+from varicap.devices import placing, seeded
 from varicap.errors import counted, list_ids, warn
 from varicap.models.captioner import Captioner
 from varicap.models.table import find_model
@@ -30,7 +30,7 @@ def first_model(
         return _continued(run, start, words, device)
     data = copy.copy(data)
     data.vocabulary = Vocabulary(words, data.tokenizer)
-    with seeded(run.training["seed"]):
+    with seeded(run.training["seed"]), placing(device, run.precision_of_weights):
         model = find_model(run.blueprint.name).create(run.blueprint, data)
     if model.starts_random and find_objective(run.objective).stage == "reward":
         warn(f"{run.objective} learns little from random weights.", "start it with {init:RUN}")
@@ -44,7 +44,7 @@ def _words_to_learn(data: Dataset, targets: Targets) -> list[str]:
 
 
 def _continued(run: Run, start: Run, words: list[str], device: torch.device) -> Captioner:
-    earlier = start.load_model("best", device)[0]
+    earlier = start.load_model("best", device, run.precision_of_weights)[0]
     if not isinstance(known := earlier.vocabulary, Vocabulary):  # subwords spell any word
         return earlier
     vocabulary = Vocabulary(list(dict.fromkeys([*known.words, *words])), run.blueprint.tokenizer)

@@ -103,7 +103,7 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
         if resume and exists:
             run = plan_resumption(Run.open(folder), data, given)
             targets = kept_targets(run, data, job.targets)
-            model, _ = run.load_model("last", target)
+            model, _ = run.load_model("last", target, run.precision_of_weights)
         elif exists and not overwrite:
             raise VaricapError(
                 f"{folder} already holds a run.",

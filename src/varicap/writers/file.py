@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from varicap.captioning.pipeline import Item, Written
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.scoring.caption_sets import CaptionSets
-from varicap.selection.candidates import distinct, usable
+from varicap.selection.candidates import distinct, seems_complete, usable
 from varicap.selection.function_words import function_word_frequencies
 from varicap.text.caption import Caption, Samples
 from varicap.text.tokenizer import tokenize
@@ -23,7 +23,10 @@ class FileWriter:
     def __call__(self, items: Iterable[Item]) -> Written:
         for item in items:
             texts = self._captions[str(item.key)]
-            captions = [Caption(text, tokenize(text, self._tokenizer)) for text in texts]
+            captions = [
+                Caption(text, tokenize(text, self._tokenizer), complete=seems_complete(text))
+                for text in texts
+            ]
             whole = usable(captions) or distinct(captions) or captions[:1]
             reserves = distinct([*whole, *captions])[len(whole) :] if len(whole) < self._n else []
             yield item, Samples(whole, captions, reserves=reserves)

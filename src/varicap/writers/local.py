@@ -34,6 +34,8 @@ _PHOTOS_READ_AHEAD = 4
 class LocalWriter(ModelWriter):
     def __init__(self, options: LoadOptions) -> None:
         super().__init__(options)
+        if options.request_fields:
+            raise VaricapError("Only a model on a server gets requests.", "drop {request_fields}")
         name = default_model(options.prompt) if options.model is None else options.model
         with allowing(options.allow_class):
             self._source = source = open_model(name, options.prompt)

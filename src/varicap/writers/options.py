@@ -1,6 +1,6 @@
 """What `load`, `select` and `check` take. Quick to import, for `--help` and for `serve`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -29,6 +29,9 @@ class LoadOptions(Options):
     concurrency: int = option(
         presets.CONCURRENCY, "Requests to the server at once.", at_least=1, at_most=1024
     )
+    request_fields: str | Mapping[str, object] | None = argument(
+        None, "A JSON object of fields to add to each request for captions. null removes a field."
+    )
     judge: presets.JudgeName | None = argument(
         None, f"{presets.JUDGE_HELP} With none, captions are chosen unchecked."
     )
@@ -38,7 +41,7 @@ class LoadOptions(Options):
     checkpoint: Literal["best", "last"] = option("best", "Which of the run's checkpoints to use.")
     device: str = argument("auto", "auto, cpu, cuda or another of PyTorch's devices.")
     precision: Literal["auto", "float32", "bfloat16"] = option(
-        "auto", "Of an untuned pretrained model. auto is bfloat16 on a card that has it."
+        "auto", "Of a pretrained model. auto is bfloat16 on a card that has it."
     )
 
 

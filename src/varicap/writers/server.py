@@ -1,8 +1,10 @@
 """A model on an OpenAI-compatible server."""
 
+import json
+import os
+import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 from typing import Any
 
 from PIL import Image
@@ -10,7 +12,7 @@ from PIL import Image
 from varicap.captioning.pipeline import Item, Written
 from varicap.captioning.presets import SERVER_MAX_TOKENS, SERVER_PROMPT, judge_on_server
 from varicap.clients.chat import ChatRequest, Usage, photo_message
-from varicap.clients.replies import caption_in
+from varicap.clients.replies import caption_in, is_cut_off
 from varicap.data.photos import jpeg_for_a_server
 from varicap.decoding.table import Decoding
 from varicap.errors import ItemError, ServerError, VaricapError, warn
@@ -28,6 +30,8 @@ _DECODER_OPTIONS = {
     "greedy": (),
 }
 _REPLIES_PER_CAPTION = 3  # at most, before a pool is left short
+_CUT_OFF_BEFORE_GIVING_UP = 24  # replies, while no reply at all has been whole
+_PHOTOS_DECODED_AT_ONCE = min(4, os.cpu_count() or 1)  # each may take hundreds of megabytes
 
 
 class ServerWriter(ModelWriter):
@@ -40,7 +44,7 @@ class ServerWriter(ModelWriter):
 
         super().__init__(options)
         self.prompt: str = options.prompt or SERVER_PROMPT
-        self.server = ChatServer(str(options.server), self.name, "model")
+        self.server = ChatServer(str(options.server), self.name, "model", _fields(options))
         self.concurrency = options.concurrency
         self.seemed_greedy = False  # then the server is asked to sample, in the way it may need
 
@@ -48,6 +52,10 @@ class ServerWriter(ModelWriter):
     def suits(options: LoadOptions) -> bool:
         for_the_judge_alone = options.model is None and judge_on_server(options.judge)
         return options.server is not None and not for_the_judge_alone
+
+    @property
+    def digest(self) -> str:
+        return f"{super().digest}{self.server.fields or ''}"
 
     def decoding(self, name: str, n: int | None, options: Mapping[str, object]) -> Decoding:
         given = (key for key, value in options.items() if value is not None)
@@ -62,9 +70,25 @@ class ServerWriter(ModelWriter):
         try:
             yield from in_any_order(session.write, items, self.concurrency)
         finally:
-            session.requests.shutdown(wait=False, cancel_futures=True)
+            for threads in (session.requests, session.decoding):
+                threads.shutdown(wait=False, cancel_futures=True)
             if session.usage.requests:
                 say(f"The server answered {session.usage}.")
+
+
+def _fields(options: LoadOptions) -> dict[str, Any]:
+    given: object = options.request_fields or {}
+    try:
+        fields = json.loads(given if isinstance(given, str) else json.dumps(given, default=dict))
+    except (TypeError, ValueError):
+        fields = None
+    if not isinstance(fields, dict) or fields.keys() & {"messages", "model", "n", "stream"}:
+        raise VaricapError(
+            'A request\'s fields are a JSON object, such as {"top_k": 40}, without messages, '
+            "model, n or stream.",
+            "correct {request_fields}",
+        )
+    return fields
 
 
 class _Session:
@@ -74,11 +98,14 @@ class _Session:
         self._writer, self._settings = writer, settings
         self._decoder, self._n, _ = settings.decoding
         self.requests, self.usage = ThreadPoolExecutor(writer.concurrency), Usage()
+        self.decoding = ThreadPoolExecutor(_PHOTOS_DECODED_AT_ONCE)
+        self._cut_off, self._any_whole, self._counting = 0, False, threading.Lock()
         self._failure: VaricapError | None = None  # once the job has failed, nothing more is sent
 
     def write(self, item: Item) -> tuple[Item, Samples | ItemError]:
         try:
-            content = self._content(item.photo())
+            read = in_this_context(lambda: self._content(item.photo()))
+            content = self.decoding.submit(read).result()
         except ItemError as error:
             return item, error
         try:
@@ -93,7 +120,7 @@ class _Session:
         if not samples.captions:
             return item, ItemError(
                 f"Every reply for {item.key} was empty, refused or cut off.",
-                "for a model that reasons first, raise {max_tokens}",
+                "for cut-off ones, raise {max_tokens}",
             )
         if len(samples.captions) < n:
             warn(f"The server wrote fewer than {n} different, complete captions for some photos.")
@@ -116,11 +143,23 @@ class _Session:
         if self._failure:
             raise self._failure
         try:
-            return self._writer.server.ask(request, self.usage)
+            choices = self._writer.server.ask(request, self.usage)
+            self._check_lengths(choices, request.max_tokens)
+            return choices
         except VaricapError as error:
             if not isinstance(error, ItemError):
                 self._failure = error
             raise
+
+    def _check_lengths(self, choices: list[Any], limit: int) -> None:
+        with self._counting:
+            self._cut_off += sum(map(is_cut_off, choices))
+            self._any_whole |= not all(map(is_cut_off, choices))
+            if self._cut_off >= _CUT_OFF_BEFORE_GIVING_UP and not self._any_whole:
+                raise ServerError(
+                    f"Every reply so far was cut off at {limit} tokens, as when a model reasons.",
+                    "raise {max_tokens}",
+                )
 
     def _content(self, photo: Image.Image) -> list[dict[str, Any]]:
         prefix = self._settings.prefix
@@ -128,7 +167,7 @@ class _Session:
         return photo_message(jpeg_for_a_server(photo), self._writer.prompt + opening)
 
     def _request(self, content: object, n: int, number: int, do_sample: bool) -> ChatRequest:
-        # With one seed for all of a photo's requests, a server would repeat its reply.
+        # `number` counts the replies asked for so far: vLLM draws reply i with the seed plus i.
         seed = (self._settings.seed * 100_003 + number) % 2**31
         longest = self._settings.max_tokens or SERVER_MAX_TOKENS
         return ChatRequest(content, n, seed, longest, self._decoder.sampling(), do_sample)
@@ -136,15 +175,16 @@ class _Session:
     def _draw(self, content: object) -> list[Caption]:
         size, opening = self._decoder.rows(self._n), tokenize(self._settings.prefix)
         drawn: list[Caption] = []
-        replies, numbers = 0, count()
+        replies = asked = 0
         # Read once: another photo may set it meanwhile, and a half-greedy pool would go unnoticed.
         do_sample = self._writer.seemed_greedy
         while (missing := min(size - len(drawn), _REPLIES_PER_CAPTION * size - replies)) > 0:
             each = int(min(missing, self._writer.server.abilities.most_choices))
             requests = [
-                self._request(content, min(each, missing - start), next(numbers), do_sample)
+                self._request(content, min(each, missing - start), asked + start, do_sample)
                 for start in range(0, missing, each)
             ]
+            asked += missing
             for choices in self.requests.map(in_this_context(self._ask), requests):
                 replies += len(choices) or each
                 captions = filter(None, map(caption_in, choices))

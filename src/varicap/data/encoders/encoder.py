@@ -21,9 +21,11 @@ PIXELS = "pixels"
 SQUASH = "squash"
 # The same, but the features are the vectors that a vision-language model puts in its prompt.
 PROMPT_VECTORS = "prompt-vectors"
+# Those vectors, with the photo and the prompt made as the model's own processor makes them.
+PROCESSOR_VECTORS = "processor-vectors"
 # The photo keeps its shape, and the regions are what a detector finds in it.
 DETECTIONS = "detections"
-_PREPROCESSINGS = (SQUASH, PROMPT_VECTORS, DETECTIONS)
+_PREPROCESSINGS = (SQUASH, PROMPT_VECTORS, PROCESSOR_VECTORS, DETECTIONS)
 
 Features = NDArray[np.float32]
 

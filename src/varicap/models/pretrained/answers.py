@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 from torch.nn.utils.rnn import pad_sequence
 
-from varicap.devices import wants_bfloat16
+from varicap.data.encoders.encoder import PROCESSOR_VECTORS, EncoderSpec
+from varicap.devices import placing
 from varicap.errors import VaricapError
 from varicap.metrics.ngrams import Floats
 from varicap.models.pretrained.network import LEFT_OPEN, Network, Prompts
@@ -19,8 +20,9 @@ _SPELLINGS = (("yes", "Yes", " yes", " Yes"), ("no", "No", " no", " No"))
 
 class ChatAnswers:
     def __init__(self, name: str, revision: str | None, device: torch.device) -> None:
-        dtype = torch.bfloat16 if wants_bfloat16(device, "auto") else torch.float32
-        self._network = Network(name, revision, f"Answer yes or no.{LEFT_OPEN}", dtype)
+        with placing(device, "auto"):
+            spec = EncoderSpec(name, 1, PROCESSOR_VECTORS, revision)
+            self._network = Network(spec, f"Answer yes or no.{LEFT_OPEN}")
         if self._network.family.prompt_form != "chat":
             raise VaricapError(f"{name} writes captions, but answers no questions about a photo.")
         self._network.module.to(device)

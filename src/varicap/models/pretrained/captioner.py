@@ -14,7 +14,8 @@ from torch.nn.functional import cross_entropy
 from varicap.data.added_stores import with_encoded_photos
 from varicap.data.batches import Images, TokenBatch
 from varicap.data.dataset import Dataset
-from varicap.data.encoders.encoder import PROMPT_VECTORS, Encoder, EncoderSpec
+from varicap.data.encoders.encoder import PROCESSOR_VECTORS, Encoder, EncoderSpec
+from varicap.devices import free_memory
 from varicap.errors import VaricapError
 from varicap.models.blueprint import Blueprint
 from varicap.models.captioner import Captioner, Loss
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 ONE_SENTENCE = 32  # tokens
 
 _NEVER = -100.0  # a logit that is as good as minus infinity, but survives label smoothing
-_CACHE_BYTES = 1 << 30  # for the captions that are written at once
+# For the captions that are written at once. Reordering them copies their cache.
+_CACHE_BYTES, _SHARE_OF_A_CARD = 1 << 30, 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,16 +67,12 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         "reward": _ALWAYS | {"epochs": 1, "learning_rate": 1e-4},
     }
 
-    def __init__(
-        self, blueprint: Blueprint, *, tuned: bool, dtype: torch.dtype = torch.float32
-    ) -> None:
+    def __init__(self, blueprint: Blueprint, *, tuned: bool) -> None:
         from varicap.models.pretrained.network import Network  # transformers is slow to import
 
         options = blueprint.options
         assert isinstance(options, PretrainedOptions) and blueprint.encoder
-        self._network = network = Network(
-            blueprint.name, blueprint.encoder.revision, options.prompt or "", dtype
-        )
+        self._network = network = Network(blueprint.encoder, options.prompt or "")
         codec = Subwords(
             network.tokenizer,
             blueprint.tokenizer,
@@ -93,6 +91,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
             ids >= len(codec)
         )
         self._lora, self._adapter, self.weights = None, "", nn.ParameterDict()
+        self.to(network.module.device)
         if not network.is_listed:
             self._try_out()
         if tuned:
@@ -110,7 +109,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         revision = Repository("model", name).revision
         if options.prompt is None:  # a run keeps its prompt, even if its family's changes
             options = replace(options, prompt=default_prompt(name, revision))
-        encoder = EncoderSpec(name, 1, PROMPT_VECTORS, revision)
+        encoder = EncoderSpec(name, 1, PROCESSOR_VECTORS, revision)
         return Blueprint(name, options, tokenizer, None, encoder)
 
     @classmethod
@@ -164,7 +163,9 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         return Loss(loss, {"cross_entropy": loss.detach()}, len(targets))
 
     def most_rows(self, memory: "Prompts") -> int:
-        return max(1, _CACHE_BYTES // self.start(memory, 1).bytes_per_row)
+        on_a_card = self.device.type == "cuda"
+        budget = int(_SHARE_OF_A_CARD * free_memory(self.device)) if on_a_card else _CACHE_BYTES
+        return max(1, budget // self.start(memory, 1).bytes_per_row)
 
     def with_max_tokens(self, count: int) -> Self:
         limited = copy.copy(self)
@@ -241,7 +242,10 @@ class Pretrained(Captioner["Prompts", "Rows"]):
     def _try_out(self) -> None:
         """An unlisted family may work. If it doesn't, say so now, and plainly."""
         try:
-            state, word = self.start(self.encode(self._blank()), 2), torch.tensor([FIRST_WORD] * 2)
+            state, word = (
+                self.start(self.encode(self._blank().to(self.device)), 2),
+                torch.full((2,), FIRST_WORD, device=self.device),
+            )
             for _ in range(3):
                 self.step(state, word, self.draw_noise(2))
         except Exception as error:  # whatever that family's code raises

@@ -24,6 +24,7 @@ class Family:
     positions: Literal["cache", "text", "rope_deltas"] = "cache"
     ends_with_separator: bool = False  # BERT's [SEP], whatever the configuration says
     unseen_marks: str = ""  # punctuation that was stripped from all its training captions
+    squares_itself: bool = False  # its processor crops, pads or squashes, as the checkpoint says
     image_settings: Mapping[str, object] = field(default_factory=dict)
 
 
@@ -61,7 +62,9 @@ FAMILIES = {  # by `model_type`
         positions="text",
     ),
     "idefics3": _ONE_TILE,
-    "llava": Family(image_settings={"do_resize": False, "do_center_crop": False}),
+    "llava": Family(
+        squares_itself=True, image_settings={"do_resize": False, "do_center_crop": False}
+    ),
     "llava_next": Family(),
     "paligemma": Family(prompt="caption en", prompt_form="task"),
     "qwen2_vl": _QWEN,

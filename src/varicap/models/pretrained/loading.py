@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import psutil
 import torch
 import transformers
 
 from varicap.clients.hub import Repository
+from varicap.devices import free_memory, placement
 from varicap.errors import VaricapError
 from varicap.models.pretrained.families import FAMILIES, Family
 
@@ -23,7 +23,8 @@ def default_prompt(name: str, revision: str | None = None) -> str:
     return FAMILIES.get(config.model_type, Family()).prompt
 
 
-def load_parts(name: str, revision: str | None, dtype: torch.dtype) -> Parts:
+def load_parts(name: str, revision: str | None) -> Parts:
+    device, dtype = placement.get()
     repository = Repository("model", name, revision)
     config = repository.load(transformers.AutoConfig)
     if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
@@ -32,22 +33,23 @@ def load_parts(name: str, revision: str | None, dtype: torch.dtype) -> Parts:
             "choose another {model}",
         )
     with repository.loading():
-        _check_size(name, config, dtype)
+        _check_size(name, config, device, dtype)
     processor = repository.load(transformers.AutoProcessor)
     tokenizer = getattr(processor, "tokenizer", processor)
     images = processor.image_processor = repository.image_processor()
-    network, _ = repository.network(transformers.AutoModelForImageTextToText, dtype=dtype)
+    kind, card = transformers.AutoModelForImageTextToText, device if device.type == "cuda" else None
+    network, _ = repository.network(kind, dtype=dtype, device_map=card)
     return Parts(network.requires_grad_(False), processor, tokenizer, images)
 
 
-def _check_size(name: str, config: Any, dtype: torch.dtype) -> None:
+def _check_size(name: str, config: Any, device: torch.device, dtype: torch.dtype) -> None:
     """Before a download starts, refuse what won't fit in memory."""
     with torch.device("meta"):
         weights = transformers.AutoModelForImageTextToText.from_config(config).num_parameters()
-    needed, free = weights * dtype.itemsize / 1e9, psutil.virtual_memory().available / 1e9
+    needed, free = weights * dtype.itemsize / 1e9, free_memory(device) / 1e9
     if needed > free:
         raise VaricapError(
-            f"The model {name} needs {needed:.1f} GB of memory, with {free:.1f} GB free.",
+            f"The model {name} needs {needed:.1f} GB on {device}, which has {free:.1f} GB free.",
             "choose a smaller {model}",
-            "for captioning, halve that with {precision:bfloat16}",
+            *(["halve that with {precision:bfloat16}"] if dtype == torch.float32 else []),
         )

@@ -6,19 +6,21 @@ Every photo is resized to one square, so the prompt's tokens are the same for al
 import copy
 import inspect
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
+from jinja2 import TemplateError
 from PIL import Image
 from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from varicap.clients import hub
-from varicap.data.encoders.encoder import EncodedPhoto, Features
+from varicap.data.encoders.encoder import PROMPT_VECTORS, EncodedPhoto, EncoderSpec, Features
 from varicap.errors import VaricapError
 from varicap.models.captioner import DecodeState
 from varicap.models.pretrained import cross_attention
@@ -50,7 +52,7 @@ class Rows(DecodeState):
         self.written = 0  # tokens that the cache has beyond the prompt
         self.started = False
         self.photos = torch.arange(len(prompts), device=prompts.logits.device)
-        # A cache replaces its tensors and never changes them, so a copy can start with the same.
+        # `select` replaces every tensor but the counters, so a copy can start with the same.
         self.cache = copy.deepcopy(
             prompts.cache, {id(each): each for each in _tensors(prompts.cache)}
         )
@@ -69,17 +71,20 @@ class Rows(DecodeState):
 class Network:
     """As an `Encoder`, it gives its tower's output, or the pixels if no tower is recognised."""
 
-    def __init__(self, name: str, revision: str | None, prompt: str, dtype: torch.dtype) -> None:
-        self.name = name
-        self.module, self._processor, self.tokenizer, self._images = load_parts(
-            name, revision, dtype
-        )
+    def __init__(self, spec: EncoderSpec, prompt: str) -> None:
+        self.name = name = spec.name
+        self.module, self._processor, self.tokenizer, self._images = load_parts(name, spec.revision)
+        # An adapter must go on seeing the photos and the prompt as it did in training.
+        self._as_published = spec.preprocessing != PROMPT_VECTORS
         config = self.module.config
         self.is_listed = config.model_type in FAMILIES
         self.family = FAMILIES.get(config.model_type) or Family(
             prompt_form="chat" if getattr(self._processor, "chat_template", None) else "task",
             positions="rope_deltas" if hasattr(self.module.base_model, "rope_deltas") else "cache",
         )
+        self._squaring = None
+        if self.family.squares_itself and self._as_published:
+            self._squaring = copy.copy(self._images)
         for setting, value in self.family.image_settings.items():
             setattr(self._images, setting, value)
         vision = getattr(config, "vision_config", None) or getattr(config, "encoder", None)
@@ -91,7 +96,7 @@ class Network:
         self._blank = Image.new("RGB", self._size)
         try:
             self._inputs = self._prepare(self._blank)
-        except (ValueError, TypeError, IndexError, StopIteration) as error:
+        except (ValueError, TypeError, IndexError, StopIteration, TemplateError) as error:
             raise VaricapError(
                 f"Cannot put the prompt {self.prompt!r} to {name} ({hub.first_line(error)}). "
                 "A chat model needs a chat template, and the prompt must be plain text."
@@ -127,6 +132,11 @@ class Network:
         return ends if isinstance(ends, list) else [ends]
 
     def shrink(self, photo: Image.Image) -> Image.Image:
+        if self._squaring and photo.size != self._size:
+            levels = self._squaring([photo], do_rescale=False, do_normalize=False)["pixel_values"]
+            photo = Image.fromarray(
+                np.asarray(levels[0]).round().astype(np.uint8).transpose(1, 2, 0)
+            )
         return photo.resize(self._size, self._images.resample)
 
     @torch.no_grad()
@@ -202,19 +212,17 @@ class Network:
             if not self.module.config.is_encoder_decoder:
                 inputs["input_ids"] = torch.tensor([[self._setting("bos_token_id"), *opening]])
         else:
-            if self.family.prompt_form == "chat":
-                parts = [{"type": "image"}, {"type": "text", "text": text}]
-                text = self._processor.apply_chat_template(
-                    [{"role": "user", "content": parts}], add_generation_prompt=True
-                )
+            is_chat, settings = self.family.prompt_form == "chat", {}
+            if is_chat:
+                text = self._turn(text)
                 if self.prompt.endswith(LEFT_OPEN):
                     text, _, self.closing = text.rpartition(LEFT_OPEN)
-            # Some templates write the first token themselves.
-            again = not text.startswith(self.tokenizer.bos_token or "\0")
-            inputs = dict(
-                self._processor(
-                    text=text, images=[photo], add_special_tokens=again, return_tensors="pt"
+            if is_chat or not self._as_published:  # some templates write the first token themselves
+                settings["add_special_tokens"] = not text.startswith(
+                    self.tokenizer.bos_token or "\0"
                 )
+            inputs = dict(
+                self._processor(text=text, images=[photo], return_tensors="pt", **settings)
             )
             inputs.pop("labels", None)
         if self.module.get_submodule(self.family.writer).config.is_encoder_decoder or (
@@ -225,6 +233,28 @@ class Network:
             first += [] if forced is None else [forced]
             inputs["decoder_input_ids"] = torch.tensor([[*first, *opening]])
         return inputs
+
+    def _turn(self, text: str) -> str:
+        """The chat template's text for a photo and `text`, up to where the answer starts."""
+
+        def render(content: object) -> str:
+            messages = [{"role": "user", "content": content}]
+            switch = {"enable_thinking": False} if self._has_thinking_switch else {}
+            return str(
+                self._processor.apply_chat_template(messages, add_generation_prompt=True, **switch)
+            )
+
+        parts = [{"type": "image"}, {"type": "text", "text": text}]
+        with suppress(TemplateError, TypeError):
+            if str(parts) not in (turn := render(parts)):
+                return turn
+        # The template takes a string, and may or may not add the photo's token itself.
+        photo = str(getattr(self._processor, "image_token", ""))
+        return turn if photo in (turn := render(text)) else render(f"{photo}\n{text}")
+
+    @property
+    def _has_thinking_switch(self) -> bool:
+        return self._as_published and "enable_thinking" in str(self._processor.chat_template)
 
     def _setting(self, *names: str) -> Any:
         """The first of these token ids that the model sets anywhere."""
@@ -237,5 +267,7 @@ class Network:
 def _tensors(cache: Any) -> list[Tensor]:
     if isinstance(cache, EncoderDecoderCache):
         return [*_tensors(cache.self_attention_cache), *_tensors(cache.cross_attention_cache)]
-    values = (each for layer in cache.layers for each in vars(layer).values())
-    return [each for each in values if isinstance(each, Tensor)]
+    # Convolution and linear-attention layers keep theirs in dicts.
+    held = (each for layer in cache.layers for each in vars(layer).values())
+    values = chain(*(each.values() if isinstance(each, dict) else [each] for each in held))
+    return [each for each in values if isinstance(each, Tensor) and each.ndim]

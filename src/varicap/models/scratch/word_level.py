@@ -22,7 +22,7 @@ _IMAGES_FOR_STATISTICS = 256
 _SHARE_OF_CAPTIONS_THAT_FIT = 0.995
 _MOST_WORDS = 512
 LATENT_SCALE_HELP = "Multiplies the latents' deviation, for several greedy captions."
-SIMPLIFIED_HELP = "Leave out some details of the authors' code, as varicap 0.1.0 did."
+SIMPLIFIED_HELP = "Leave out some details of the authors' code."
 _WORDS_AT_ONCE = 512  # a CPU multiplies much faster by aligned blocks than by a ragged whole
 
 

@@ -1,6 +1,7 @@
 """Listing the files in a user's folder."""
 
 import os
+from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
@@ -23,29 +24,34 @@ def files_under(folder: Path, exclude: Patterns = ()) -> list[str]:
 
     Hidden names are passed over: macOS leaves a `._a.jpg` beside each `a.jpg` that it copies.
     """
-
-    def refuse(error: OSError) -> None:
-        raise VaricapError(f"Cannot list {error.filename}: {error.strerror}. Check the path.")
-
-    def is_wanted(prefix: str, name: str) -> bool:
-        if name.startswith(".") or name.lower() in _SYSTEM_FOLDERS:
-            return False
-        return not (exclude and is_excluded(prefix + name, exclude))
-
     names: list[str] = []
     visited: set[Path] = set()  # links may form a loop
-    tops = [folder]
-    for top in tops:  # links come last, so that none hides the folder that it leads to
-        for parent, folders, files in os.walk(top, onerror=refuse):
-            if (real := Path(parent).resolve()) in visited:
-                folders.clear()
+    waiting = deque([""])
+    while waiting:
+        if (real := (folder / (prefix := waiting.popleft())).resolve()) in visited:
+            continue
+        visited.add(real)
+        for entry in _entries(folder / prefix):
+            name = prefix + entry.name
+            if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FOLDERS:
                 continue
-            visited.add(real)
-            prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-            folders[:] = sorted(name for name in folders if is_wanted(prefix, name))
-            tops += filter(Path.is_symlink, (Path(parent, name) for name in folders))
-            names += [prefix + name for name in files if is_wanted(prefix, name)]
+            if exclude and is_excluded(name, exclude):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                waiting.appendleft(f"{name}/")
+            elif entry.is_symlink() and os.path.isdir(entry):  # noqa: PTH112 (which never raises)
+                waiting.append(f"{name}/")  # last, so that it hides no folder that it leads to
+            elif entry.is_symlink() or entry.is_file():  # opening a pipe would wait for ever
+                names.append(name)
     return sorted(names)
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(entries, key=lambda entry: entry.name)
+    except OSError as error:
+        raise VaricapError(f"Cannot list {folder}: {error.strerror}. Check the path.") from error
 
 
 def is_excluded(name: str, patterns: Patterns) -> bool:
