@@ -53,6 +53,14 @@ def test_patterns_exclude_files_and_folders_at_any_depth(trained, tmp_path):
     assert [Path(each["image"]).name for each in sets] == ["b.GIF"]
 
 
+def test_an_oddly_named_photo_has_a_text_file_of_its_own(trained, tmp_path):
+    draw(tmp_path, "a.png", "a.png_large", "7c1e")
+    varicap.load(trained).caption(tmp_path, decoder="greedy", sidecars=True)
+    texts = sorted(path.name for path in tmp_path.glob("*.txt"))
+    assert texts == ["7c1e.txt", "a.png.txt", "a.png_large.txt"]
+    assert varicap.prepare(tmp_path, encoder="pixels", out=tmp_path / ".data")["images"] == 3
+
+
 def test_prepare_excludes_too(album):
     assert len(album.prepare(exclude="p1?.png")) == 30
 

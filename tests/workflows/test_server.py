@@ -127,8 +127,10 @@ def test_what_only_looks_wrapped_stays(text):
 
 def test_nothing_that_shapes_the_samples_is_left_to_the_server(photos):
     caption(chat := Chat(), photos / "10.png")
-    wanted = {"top_p": 1, "top_k": -1, "min_p": 0, "reasoning_effort": "none"}
+    wanted = {"top_p": 1, "top_k": 50, "min_p": 0, "reasoning_effort": "none"}
     assert wanted.items() <= chat.answered[0].items()
+    caption(chat := Chat(), photos / "10.png", decoder="sample")
+    assert chat.answered[0]["top_k"] == -1
     with serving(chat := Chat()) as url:
         fields = '{"top_k": 40, "reasoning_effort": null}'
         assert (

@@ -22,6 +22,7 @@ SERVER_PROMPT = (
     "Write a one-sentence caption that says what is in this photo. Reply with the caption alone."
 )
 SERVER_MAX_TOKENS = 128
+SERVER_TOP_K = 50  # for a pool, in which rarer words are mostly mistakes
 
 _COLUMNS = ("pool", "pool_temperature", "coverage", "fluency", "stand_ins")
 # fmt: off

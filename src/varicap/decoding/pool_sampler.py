@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from varicap.captioning.presets import Selection
+from varicap.captioning.presets import SERVER_TOP_K, Selection
 from varicap.decoding.decoder import Decoder, Request
 from varicap.decoding.prefix_tree import draw_pool
 from varicap.errors import VaricapError, warn
@@ -64,7 +64,7 @@ class PoolSampler(Decoder):
         return Samples(usable(drawn), drawn)
 
     def sampling(self) -> dict[str, float]:
-        return {"temperature": self.selection.pool_temperature}
+        return {"temperature": self.selection.pool_temperature, "top_k": SERVER_TOP_K}
 
     def count(self, n: int | None) -> int:
         n = super().count(n)

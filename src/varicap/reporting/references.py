@@ -12,8 +12,8 @@ from varicap.files import StrPath
 from varicap.reporting.results import PEOPLE, Labels, Result
 from varicap.reporting.systems import System
 from varicap.scoring import inputs, keys
+from varicap.scoring.digests import references_digest
 from varicap.scoring.scorer import DEFAULT_RESAMPLES, Scorer
-from varicap.scoring.signature import references_digest
 from varicap.text.readers.folders import PhotoFolder
 from varicap.text.tokenizer import AUTO
 

@@ -10,8 +10,8 @@ from varicap.files import StrPath
 from varicap.metrics.chair import ObjectNames
 from varicap.metrics.ngrams import Floats
 from varicap.scoring.caption_sets import CaptionSets
+from varicap.scoring.digests import digest
 from varicap.scoring.inputs import as_id
-from varicap.scoring.signature import digest
 from varicap.text.names import ImageName, Names
 from varicap.text.readers.objects import Labelled, read_objects, read_synonyms
 from varicap.text.tokenizer import tokenize

@@ -1,6 +1,6 @@
 """The scorer: references in once, then any number of results out."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,9 +25,8 @@ from varicap.scoring.results import (
 )
 from varicap.scoring.reward import Reward
 from varicap.scoring.settings import Settings
-from varicap.scoring.signature import references_digest, signature_of
+from varicap.scoring.signature import signature
 from varicap.scoring.truth import Truth
-from varicap.version import __version__
 
 DEFAULT_RESAMPLES = 1000
 MAX_RESAMPLES = 1_000_000
@@ -263,49 +262,17 @@ class Scorer(ScorerOptions):
         sizes = measures.captions.sizes
         fewest, most = int(sizes.min()), int(sizes.max())
         truth = self._settings.truth if "truth" in scores.totals else None
-        signature = {
-            "tokenizer": self._settings.tokenizer,
-            "df": self._frequencies_source(len(sizes)),
-            "kernel": self._settings.kernel,
-            "n": most if fewest == most else f"{fewest}-{most}",
-            "protocol": protocol,
-            **self._resources(measures, scores.totals.keys()),
-            "version": __version__,
-        }
         result: ScoreResult = {
             "scores": scores.totals,
             "images": len(sizes),
             "captions_per_image": most if fewest == most else float(sizes.mean()),
-            "signature": signature_of(signature),
+            "signature": signature(self._settings, measures, scores.totals.keys(), protocol),
         }
         if truth and protocol == "same-captions":
             result["caveat"] = truth.caveat
         if per_image:
             result["per_image"] = scores.per_image()
         return result
-
-    def _frequencies_source(self, images: int) -> str:
-        if corpus := self._settings.corpus:
-            return f"corpus({corpus.images})@{corpus.digest}"
-        return f"{'references' if self._references else 'candidates'}({images})"
-
-    def _resources(self, measures: Measures, scored: Set[str]) -> dict[str, str]:
-        """The data and the models that these scores were made with."""
-        settings, parts = self._settings, {}
-        if measures.references:
-            parts["references"] = references_digest(measures.references.written)
-        if "novel" in scored:
-            parts["training"] = settings.training_digest
-        if any("objects" in keys.METRICS[key].needs for key in scored):
-            parts["objects"] = settings.objects.signature(measures.objects_shown)
-            parts["synonyms"] = settings.objects.synonyms_signature
-        if self.spice_parser and any(keys.METRICS[key].uses == "spice_approx" for key in scored):
-            parts["parser"] = getattr(self.spice_parser, "__name__", "own")
-        if settings.photos and scored & {*keys.IMAGE_TEXT}:
-            parts["image_text"] = settings.photos.embedder.signature
-        if settings.truth and "truth" in scored:
-            parts["judge"] = settings.truth.signature
-        return parts
 
 
 def with_photos(scorer: Scorer, photos: Photos) -> None:

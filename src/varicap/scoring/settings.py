@@ -16,10 +16,10 @@ from varicap.metrics.spice.rule_parser import load_rule_parser
 from varicap.metrics.spice.score import Spice
 from varicap.scoring import inputs, keys
 from varicap.scoring.caption_sets import CaptionSets
+from varicap.scoring.digests import digest
 from varicap.scoring.objects import Objects
 from varicap.scoring.options import ScorerOptions
 from varicap.scoring.photos import Photos
-from varicap.scoring.signature import digest
 from varicap.scoring.truth import Truth
 from varicap.text.readers import CaptionFile, read_captions
 from varicap.text.tokenizer import check_tokenizer, choose_tokenizer, tokenize
@@ -30,7 +30,7 @@ class Settings:
         self.tokenizer, self.kernel = options.tokenizer, options.self_cider_kernel
         check_tokenizer(self.tokenizer)
         is_clipped(self.kernel)
-        self._options = options
+        self._options, self.spice_parser = options, options.spice_parser
         self.photos: Photos | None = None
         self.truth: Truth | None = None
         self._spices: dict[bool, Spice] = {}
@@ -94,7 +94,7 @@ class Settings:
         if approximate not in self._spices:
             wordnet = self._meteor_data.wordnet
             if approximate:
-                parser = self._options.spice_parser or load_rule_parser("Approximate SPICE")
+                parser = self.spice_parser or load_rule_parser("Approximate SPICE")
             else:
                 parser = StoredTuples(self._options.spice_tuples)
             self._spices[approximate] = Spice(parser, wordnet)

@@ -14,7 +14,8 @@ _HEADING = re.compile(r"^\s*#+ |:[*_\s]*$|^\s*\*\*[^*.]*\*\*\s*$")
 _CUT_OFF = re.compile(
     r"([,;(\u2013\u2014-]|\b(which|who|whose|that|where|when|has|have|was|were|under|between"
     r"|among|against|towards?|beside|during|without|including|featuring|wearing|holding|next|very"
-    r"|(?<!near )(?<!close )(?<!ing )by|some|several|(with|of|between|by|and) (two|three|four)))\s*$"
+    r"|(?<!near )(?<!close )(?<!ing )by|some|several"
+    r"|(with|of|between|by|and) (two|three|four)))\s*$"
 )
 
 

@@ -11,6 +11,7 @@ from varicap.errors import ItemError, VaricapError
 from varicap.files import FileStamp, real_path, rewrite_text, stamp_of
 from varicap.stores.store import Store
 from varicap.text.names import is_photo_name
+from varicap.text.readers.photo_files import photos_among
 from varicap.text.readers.plain_text import read_text
 from varicap.text.readers.sidecars import (
     TEXT_SUFFIXES,
@@ -114,7 +115,7 @@ class TextStore(Store):
         """Its text files, and the name for a new one. Every job that sees the folder agrees."""
         folder, name, stem = photo.parent, photo.name, photo.stem
         alike = self._listing(folder)[1].get(_first_part(name), [])
-        others = {e: text_stems(e.casefold()) for e in filter(is_photo_name, alike) if e != name}
+        others = {e: text_stems(e.casefold()) for e in photos_among(folder, alike) if e != name}
         rivals = [each for each in others if others[each] & text_stems(name.casefold())]
         stems = {each for photo in (name, *rivals) for each in text_stems(photo)}
         listed = [each for each in alike if each.rpartition(".")[0] in stems]

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import TypedDict
@@ -20,6 +20,7 @@ from varicap.reporting.page import check_destination, write_report
 from varicap.reporting.references import References
 from varicap.reporting.results import Labels, Result, check_summary
 from varicap.reporting.systems import Comparison, System
+from varicap.reporting.unlike import unlike_scoring
 from varicap.runs.run import MANIFEST as RUN_MANIFEST
 from varicap.runs.run import Run
 from varicap.scoring.inputs import CaptionTable
@@ -121,7 +122,9 @@ def _compare(paths: list[Path], options: ReportOptions) -> Comparison:
     if not comparison.systems:
         raise VaricapError("There is no system to report on yet, only people or unfinished work.")
     _add_people(comparison, people)
-    for note in _unlike(comparison, people, chosen_split if data and not references else None):
+    for note in unlike_scoring(
+        comparison, people, chosen_split if data and not references else None
+    ):
         comparison.notes.append(note)
         comparison.unlike = True
         warn(note)
@@ -246,27 +249,3 @@ def _add_people(comparison: Comparison, people: References | None) -> None:
             )
     if not comparison.people and (human := first.summary.get("tradeoff", {}).get("human")):
         comparison.people = System(Labels(name=comparison.people_name), [Result({"scores": human})])
-
-
-def _unlike(comparison: Comparison, people: References | None, split: str | None) -> Iterator[str]:
-    """CIDEr's weights come from the images that are scored, so only equal sets compare."""
-    for system in comparison.systems.values():
-        own_split = system.seeds[0].summary.get("split", split) if split else None
-        if own_split != split:
-            yield f"{system.name} was scored on the {own_split} split."
-        elif people and not people.made(system.seeds[0]):
-            yield f"{system.name} was scored against other references."
-    counts: dict[object, str] = {}
-    ids: dict[object, str] = {}
-    sources: dict[object, str] = {}
-    for system in filter(None, (*comparison.systems.values(), comparison.people)):
-        result = system.seeds[0]
-        if count := result.summary.get("images"):
-            if result.references and not people:
-                sources.setdefault(result.references, f"{system.name} on {count:,}")
-            counts.setdefault(count, f"{system.name} on {count:,}")
-            if result.captions:
-                ids.setdefault(frozenset(result.captions), f"{system.name} on {count:,}")
-    if len(unlike := max(counts, ids, sources, key=len)) > 1:
-        examples = ", ".join(unlike.values())
-        yield f"These were not all scored on the same images: {examples}."

@@ -3,9 +3,8 @@
 import re
 from pathlib import Path
 
-from varicap.errors import VaricapError, counted, excerpt, list_ids, warn
+from varicap.errors import VaricapError, excerpt, list_ids, warn
 from varicap.files import StrPath
-from varicap.text.names import is_photo_name, match_listing
 from varicap.text.readers.binary_tables import binary_format, parquet_records, workbook_sheets
 from varicap.text.readers.columns import ColumnNames, Role
 from varicap.text.readers.folders import files_under
@@ -15,11 +14,10 @@ from varicap.text.readers.path_splits import assign_path_splits, split_in
 from varicap.text.readers.photo_files import photos_to_caption
 from varicap.text.readers.plain_text import read_text
 from varicap.text.readers.records import CaptionFile, Collector, split_named
-from varicap.text.readers.sidecars import TEXT_SUFFIXES, captions_of, is_one_text, text_owners
 from varicap.text.readers.split_lists import apply_split_lists
 from varicap.text.readers.tables import find_header, read_bare_table, read_table
+from varicap.text.readers.text_folders import read_text_files
 from varicap.text.readers.token_files import is_token_file, read_tokens
-from varicap.text.readers.values import captions_in
 
 # Hugging Face's image folders, in which file names are relative to the metadata file.
 METADATA_FILES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
@@ -116,39 +114,14 @@ def _read_folder(collector: Collector, chosen: ColumnNames) -> None:
     names = files_under(folder)
     has_metadata = _read_metadata(collector, names, chosen)
     photos, notices = photos_to_caption(folder, names)
-    texts = [name for name in names if name.lower().endswith(TEXT_SUFFIXES)]
-    is_photo = set(photos).__contains__
-    if has_metadata:
-        photos = _unlisted(photos, collector)
-    owners, collector.unreadable = text_owners(folder, photos, texts)
-    if not has_metadata and not owners:
+    if not (read_text_files(collector, names, photos, chosen) or has_metadata):
         if parts := [name for name in names if name.lower().endswith(".parquet")]:
             _read_parts(collector, parts, chosen)
-            return
-        for text in () if photos else texts:  # they are elsewhere, and each text is named after one
-            owners.setdefault(text.rpartition(".")[0], []).append(text)
-        if not owners:
+        elif photos or not read_text_files(collector, names, None, chosen):
             raise VaricapError(
                 f"{folder} has no metadata.jsonl, .csv or .parquet, and no .txt or .caption named "
                 "after a photo. Name the caption file itself."
             )
-    for image in photos if photos and not has_metadata else owners:
-        file_name = image if is_photo(image) or is_photo_name(image) else None
-        _read_texts(collector, image, file_name, owners.get(image, []), chosen)
-    if has_metadata and (bare := [photo for photo in photos if photo not in owners]):
-        collector.warn_once(
-            f"the metadata leaves out {counted(len(bare), 'photo')}, such as {bare[0]}."
-        )
-    if strays := sorted(set(texts).difference(*owners.values())):
-        collector.warn_once(
-            f"passed over {counted(len(strays), 'text file')}, such as {strays[0]}, for having no "
-            "photo that needs captions."
-        )
-    if descriptions := collector.descriptions:
-        collector.warn_once(
-            f"read {counted(len(descriptions), 'text file')} of paragraphs as one caption each, "
-            f"such as {descriptions[0]}."
-        )
     for notice in notices:
         warn(notice)
 
@@ -178,31 +151,6 @@ def _read_parts(collector: Collector, names: list[str], chosen: ColumnNames) -> 
         _read_file(part, chosen)
         splits = (split_in(each.rpartition("=")[2]) for each in reversed(name.split("/")))
         _join(collector, part, "", next(filter(None, splits), None))
-
-
-def _read_texts(
-    collector: Collector, image: str, file_name: str | None, texts: list[str], chosen: ColumnNames
-) -> None:
-    """A text file's trouble is its photo's alone."""
-    collector.add(image, image, [], file_name=file_name)
-    try:
-        for text in texts:
-            entries = captions_of(content := read_text(collector.path / text))
-            try:
-                captions = list(captions_in(entries, chosen))
-            except VaricapError as error:
-                raise collector.error(text, str(error)) from None
-            collector.add(text, image, captions)
-            if captions == entries and is_one_text(content):
-                collector.descriptions.append(text)
-    except VaricapError as error:
-        collector.unreadable[image] = str(error)
-
-
-def _unlisted(photos: list[str], collector: Collector) -> list[str]:
-    matches = match_listing(list(collector.images.values()), photos)
-    listed = {place for match in matches for place in match.fitting}
-    return [photo for place, photo in enumerate(photos) if place not in listed]
 
 
 def _join(collector: Collector, part: Collector, prefix: str, split: str | None) -> None:

@@ -1,0 +1,32 @@
+"""Notes on the rows of a report that were not scored as the others were."""
+
+from collections.abc import Iterator
+
+from varicap.reporting.references import References
+from varicap.reporting.systems import Comparison
+
+
+def unlike_scoring(
+    comparison: Comparison, people: References | None, split: str | None
+) -> Iterator[str]:
+    """CIDEr's weights come from the images that are scored, so only equal sets compare."""
+    for system in comparison.systems.values():
+        own_split = system.seeds[0].summary.get("split", split) if split else None
+        if own_split != split:
+            yield f"{system.name} was scored on the {own_split} split."
+        elif people and not people.made(system.seeds[0]):
+            yield f"{system.name} was scored against other references."
+    counts: dict[object, str] = {}
+    ids: dict[object, str] = {}
+    sources: dict[object, str] = {}
+    for system in filter(None, (*comparison.systems.values(), comparison.people)):
+        result = system.seeds[0]
+        if count := result.summary.get("images"):
+            if result.references and not people:
+                sources.setdefault(result.references, f"{system.name} on {count:,}")
+            counts.setdefault(count, f"{system.name} on {count:,}")
+            if result.captions:
+                ids.setdefault(frozenset(result.captions), f"{system.name} on {count:,}")
+    if len(unlike := max(counts, ids, sources, key=len)) > 1:
+        examples = ", ".join(unlike.values())
+        yield f"These were not all scored on the same images: {examples}."
