@@ -1,5 +1,6 @@
 """A pretrained model gets its photo and its prompt as its own processor would give them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -50,6 +51,19 @@ def test_florence_gets_its_first_token_once(tmp_path):
     )
     tokenizer.save_pretrained(folder)
     assert prompt_of(folder).count("<bos>") == 1
+
+
+def test_threads_do_not_change_how_the_prompt_is_tokenised(llava):
+    model = load(llava, tuned=False)
+    network, alone = model._network, model.vocabulary.encode_text("a <image>")
+
+    def is_right(turn):
+        if turn % 2:
+            return all(model.vocabulary.encode_text("a <image>") == alone for _ in range(20))
+        return network._prepare(network._blank)["input_ids"].equal(network._inputs["input_ids"])
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(is_right, range(400)))
 
 
 def test_reasoning_is_switched_off(llava):

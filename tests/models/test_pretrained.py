@@ -196,7 +196,7 @@ def test_a_model_that_does_not_fit_or_needs_its_own_code_says_so(folder, tmp_pat
     with pytest.raises(VaricapError, match="code"):
         varicap.load(tmp_path)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
-    with pytest.raises(VaricapError, match="GB of memory"):
+    with pytest.raises(VaricapError, match="GB free"):
         varicap.load(folder)
 
 

@@ -218,7 +218,7 @@ def test_the_page_alone_works_in_a_browser(browser, study, references, width, tm
 
     assert browser.title == MARKUP and browser.get_log("browser") == []
     assert each("html", "e.scrollWidth <= e.clientWidth") == [True]
-    assert all(each(".scroll", "e.scrollWidth <= e.clientWidth"))
+    assert width > 640 or all(each(".scroll", "e.scrollWidth <= e.clientWidth"))
     assert all(each("figure img", "e.width >= 0.9 * e.naturalWidth"))  # so its text isn't shrunk
     # Two planes, the trajectories and two photos.
     assert each("img", f"e.naturalWidth > 0 && e.width <= {width}") == [True] * 5

@@ -1,6 +1,7 @@
 """A pretrained model's word pieces, as a `TokenCodec`."""
 
 import re
+import threading
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 from varicap.text.caption import FIRST_WORD, Caption
 from varicap.text.style import as_sentence, rejoin_word_pieces, whole_sentences
 from varicap.text.tokenizer import detokenize, tokenize
+
+# A tokenizer keeps `split_special_tokens` as state, which another thread's call would change.
+TOKENIZING = threading.Lock()
 
 _SENTENCE_END = re.compile(r"\s*[.!]+\s*|\s*\n\s*")
 _INNER_STOP = re.compile(r"(?<=\w{3})[.!]+(?= )")
@@ -63,7 +67,7 @@ class Subwords:
 
     @cached_property
     def word_continuations(self) -> list[int]:
-        letter = self._pieces.encode("a", add_special_tokens=False)
+        letter = [each - FIRST_WORD for each in self._ids("a")]
         texts = self._pieces.batch_decode([[*letter, token] for token in range(len(self._pieces))])
         return [each for each, text in enumerate(texts, FIRST_WORD) if text.lstrip()[1:2].isalnum()]
 
@@ -76,7 +80,8 @@ class Subwords:
         return _INNER_STOP.sub(",", text).translate(self._unseen) if self._unseen else text
 
     def _ids(self, text: str) -> list[int]:
-        tokens = self._pieces.encode(text, add_special_tokens=False, split_special_tokens=True)
+        with TOKENIZING:
+            tokens = self._pieces.encode(text, add_special_tokens=False, split_special_tokens=True)
         return [token + FIRST_WORD for token in tokens]
 
     def _text(self, ids: Iterable[int]) -> str:

@@ -13,6 +13,7 @@ from varicap.devices import placing
 from varicap.errors import VaricapError
 from varicap.metrics.ngrams import Floats
 from varicap.models.pretrained.network import LEFT_OPEN, Network, Prompts
+from varicap.text.subwords import TOKENIZING
 
 _AT_ONCE = 8  # each token has logits for the whole vocabulary
 _SPELLINGS = (("yes", "Yes", " yes", " Yes"), ("no", "No", " no", " No"))
@@ -51,4 +52,5 @@ class ChatAnswers:
         return np.array(margins)
 
     def _encode(self, text: str, **keywords: bool) -> list[int]:
-        return list(self._network.tokenizer.encode(text, add_special_tokens=False, **keywords))
+        with TOKENIZING:
+            return list(self._network.tokenizer.encode(text, add_special_tokens=False, **keywords))

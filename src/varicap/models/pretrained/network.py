@@ -27,6 +27,7 @@ from varicap.models.pretrained import cross_attention
 from varicap.models.pretrained.families import FAMILIES, Family
 from varicap.models.pretrained.loading import load_parts
 from varicap.models.pretrained.tower import Tower
+from varicap.text.subwords import TOKENIZING
 
 _SIDE_WHERE_ANY_WOULD_DO = 448
 # Ends a chat prompt that each row will continue. The template's rest is then `Network.closing`.
@@ -208,7 +209,8 @@ class Network:
         text, opening = self.prompt, []
         if self.family.prompt_form == "opening":
             inputs = dict(self._images([photo], return_tensors="pt"))
-            opening = self.tokenizer.encode(text, add_special_tokens=False)
+            with TOKENIZING:
+                opening = self.tokenizer.encode(text, add_special_tokens=False)
             if not self.module.config.is_encoder_decoder:
                 inputs["input_ids"] = torch.tensor([[self._setting("bos_token_id"), *opening]])
         else:
@@ -221,9 +223,9 @@ class Network:
                 settings["add_special_tokens"] = not text.startswith(
                     self.tokenizer.bos_token or "\0"
                 )
-            inputs = dict(
-                self._processor(text=text, images=[photo], return_tensors="pt", **settings)
-            )
+            with TOKENIZING:
+                made = self._processor(text=text, images=[photo], return_tensors="pt", **settings)
+            inputs = dict(made)
             inputs.pop("labels", None)
         if self.module.get_submodule(self.family.writer).config.is_encoder_decoder or (
             self.module.config.is_encoder_decoder and self.family.prompt_form == "opening"
