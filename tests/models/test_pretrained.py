@@ -164,7 +164,7 @@ def test_the_default_model(real_data):
     network = transformers.AutoModelForImageTextToText.from_pretrained(
         DEFAULT_MODEL, dtype="float32"
     )
-    assert_greedy_equals_generate(loaded._model, network, DEFAULT_MODEL, [Image.open(photo)])
+    assert_greedy_equals_generate(loaded.writer._model, network, DEFAULT_MODEL, [Image.open(photo)])
 
 
 def test_a_pretrained_model_writes_sentences_unless_asked(folder):
