@@ -1,5 +1,6 @@
 """Writing files so that a crash, a full disk or a second process loses nothing."""
 
+import base64
 import errno
 import hashlib
 import json
@@ -169,6 +170,11 @@ def read_manifest(path: Path, kind: str, version: int) -> dict[str, Any]:
 def digest_of_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def jpeg_address(jpeg: bytes) -> str:
+    """One that holds the picture itself."""
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
 def digest_if_readable(path: Path) -> str | None:

@@ -1,6 +1,5 @@
 """What a chat server is asked, what it accepts of that, and what its answers have cost."""
 
-import base64
 import math
 import threading
 from collections.abc import Mapping, Set
@@ -9,6 +8,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from varicap.errors import counted
+from varicap.files import jpeg_address
 
 # Left out, these are up to the model's files, which may all but turn sampling off.
 _WHOLE_DISTRIBUTION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0}
@@ -23,7 +23,7 @@ OPTIONAL_FIELDS = (
 
 
 def photo_message(jpeg: bytes, text: str) -> list[dict[str, Any]]:
-    address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    address = jpeg_address(jpeg)
     return [{"type": "image_url", "image_url": {"url": address}}, {"type": "text", "text": text}]
 
 
@@ -54,8 +54,8 @@ class ServerAbilities(NamedTuple):
             more["n"] = n
         if request.do_sample and sampled:
             more["generation_config"] = '{"do_sample": true}'
-        kept = {name: each for name, each in (fields | more).items() if name not in self.refused}
-        return kept | {name: each for name, each in request.sampling.items() if name == "top_p"}
+        refused = self.refused - ({"top_p"} & request.sampling.keys())  # the user's own stays
+        return {name: each for name, each in (fields | more).items() if name not in refused}
 
     def without(self, names: Set[str], sent: Mapping[str, Any]) -> "ServerAbilities | None":
         """What to try once these fields are refused. With none, the likeliest are given up."""

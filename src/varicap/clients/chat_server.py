@@ -116,8 +116,9 @@ class ChatServer:
         status, message = error.status_code, self.redacted_message(error)
         cause = f"{self.url} answered {status} ({message})."
         named = {name for name, words in _FIELD_NAMES.items() if re.search(words, message, re.I)}
-        if status == 403 and "logprobs" in named & sent.keys():  # as OpenAI's reasoning models do
-            return abilities._replace(refused=abilities.refused | {"logprobs"})
+        forbids_logprobs = status == 403 and "logprobs" in named  # as OpenAI's reasoning models do
+        if forbids_logprobs and (simpler := abilities.without({"logprobs"}, sent)):
+            return simpler
         if status in (401, 403):
             raise ServerError(
                 f"{cause} Check the key in the environment variable {self._variable}."

@@ -23,7 +23,8 @@ _LABEL = re.compile(
 _ALTERNATIVES = re.compile("captions|options|alternatives", re.IGNORECASE)
 _LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d{1,2}[.)]) +(.*)", re.MULTILINE)
 _ENCLOSED = re.compile(
-    r"(?:[\"\u201c]([^\"\u201c\u201d]*)[\"\u201d]|['\u2018]((?:[^'\u2018\u2019]|\b['\u2019]\b)*)['\u2019]|«([^«»]*)»"
+    r"(?:[\"\u201c]([^\"\u201c\u201d]*)[\"\u201d]"
+    r"|['\u2018]((?:[^'\u2018\u2019]|\b['\u2019]\b)*)['\u2019]|«([^«»]*)»"
     r"|\*([^*]*)\*|_([^_]*)_|`([^`]*)`)([.!]?)"
 )
 _MOST_LAYERS = 4

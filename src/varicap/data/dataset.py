@@ -73,9 +73,8 @@ class Dataset:
         self._store_path = path / STORES / manifest["features"]
         pending = manifest.get("encoder")
         self._encoder, self._device = pending and EncoderSpec.from_json(pending), device
-        self.regions: Callable[[int], Regions] = lambda image: self.features[
-            image
-        ]  # models read it
+        # What models read.
+        self.regions: Callable[[int], Regions] = lambda image: self.features[image]
         images = read_stored(path / IMAGES, _Images, PREPARE_AGAIN)
         self.ids: list[str] = images["id"]
         self._splits = np.array(images["split"])

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from varicap.data.pictures import JPEG_FORMATS, as_shown, decode, is_sideways
-from varicap.errors import ItemError, VaricapError, warn
+from varicap.errors import ItemError, VaricapError
 from varicap.files import StrPath
 from varicap.text.readers.folders import Patterns, files_under, is_excluded
 from varicap.text.readers.photo_files import photos_to_caption
@@ -36,10 +36,7 @@ if Image.MAX_IMAGE_PIXELS:  # Pillow would warn of an attack at a phone's 200 me
 
 def photos_under(folder: Path, exclude: Patterns = ()) -> list[str]:
     """The paths within the folder of those to caption. Warnings count the other files."""
-    photos, notices = photos_to_caption(folder, files_under(folder, exclude))
-    for notice in notices:
-        warn(notice)
-    return photos
+    return photos_to_caption(folder, files_under(folder, exclude))
 
 
 def photos_at(path: StrPath, exclude: Patterns = ()) -> list[str]:

@@ -1,6 +1,5 @@
 """Photos with each system's captions beside people's."""
 
-import base64
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 
 from varicap.data.photos import check_photo, thumbnail
 from varicap.errors import VaricapError, warn
+from varicap.files import jpeg_address
 from varicap.reporting.systems import Comparison, curves
 from varicap.text.tokenizer import tokenize
 
@@ -66,8 +66,7 @@ def _marked(system: str, captions: Sequence[str]) -> CaptionSet:
 def _address(photo: Path, linked_from: Path | None) -> str | None:
     try:
         if linked_from is None:
-            jpeg = thumbnail(photo, _THUMBNAIL_SIDE)
-            return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+            return jpeg_address(thumbnail(photo, _THUMBNAIL_SIDE))
         check_photo(photo)
         way = os.path.relpath(photo.parent.resolve() / photo.name, linked_from.resolve())
     except (VaricapError, ValueError) as error:  # there is no way between two Windows drives

@@ -9,7 +9,7 @@ from typing import Self
 from varicap.data.dataset import Dataset
 from varicap.errors import VaricapWarning, warn
 from varicap.files import StrPath
-from varicap.reporting.results import PEOPLE, Labels, Result
+from varicap.reporting.results import Labels, Result
 from varicap.reporting.systems import System
 from varicap.scoring import inputs, keys
 from varicap.scoring.digests import references_digest
@@ -68,7 +68,7 @@ class References:
         sets = (self.captions.get(image, []) for image in result.captions or first)
         return result.references == references_digest(sets)
 
-    def beside_people(self, systems: Iterable[System]) -> list[System]:
+    def beside_people(self, systems: Iterable[System], name: str) -> list[System]:
         """People, and each system that has captions, against the same references: all but one."""
         scorer = Scorer(self.captions, metrics=_BESIDE_PEOPLE, tokenizer=self.tokenizer)
 
@@ -82,7 +82,7 @@ class References:
                 if all(seed.captions.keys() == self.captions.keys() for seed in each.seeds)
                 and not each.labels.curve
             ]
-            return [System(Labels(name=PEOPLE), [scored(None)]), *rows] if rows else []
+            return [System(Labels(name=name), [scored(None)]), *rows] if rows else []
 
     @property
     def several(self) -> bool:

@@ -130,10 +130,9 @@ def _scores(comparison: Comparison, protocol: ScoringProtocol) -> Table | None:
 
 
 def _beside_people(comparison: Comparison) -> Table | None:
-    names = [comparison.people_name, *(each.name for each in comparison.beside_people[1:])]
     rows = [
-        {"System": name, **_measured(system, SAME_CAPTIONS)}
-        for name, system in zip(names, comparison.beside_people, strict=False)
+        {"System": system.name, **_measured(system, SAME_CAPTIONS)}
+        for system in comparison.beside_people
     ]
     return _table("beside-people", "Accuracy beside the references", _BESIDE_NOTE, rows)
 

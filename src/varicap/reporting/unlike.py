@@ -22,11 +22,12 @@ def unlike_scoring(
     for system in filter(None, (*comparison.systems.values(), comparison.people)):
         result = system.seeds[0]
         if count := result.summary.get("images"):
+            example = f"{system.name} on {count:,}"
             if result.references and not people:
-                sources.setdefault(result.references, f"{system.name} on {count:,}")
-            counts.setdefault(count, f"{system.name} on {count:,}")
+                sources.setdefault(result.references, example)
+            counts.setdefault(count, example)
             if result.captions:
-                ids.setdefault(frozenset(result.captions), f"{system.name} on {count:,}")
+                ids.setdefault(frozenset(result.captions), example)
     if len(unlike := max(counts, ids, sources, key=len)) > 1:
         examples = ", ".join(unlike.values())
         yield f"These were not all scored on the same images: {examples}."

@@ -11,6 +11,7 @@ import numpy as np
 from varicap.metrics.cider import Vectors, weigh
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.metrics.ngrams import NGrams, count_ngrams, offsets_of
+from varicap.scoring.digests import references_digest
 from varicap.text.tokenizer import find_tokenizer
 
 
@@ -44,6 +45,10 @@ class CaptionSets:
         """Some of the captions of some of the images."""
         chosen = list(images)
         return CaptionSets(*([pick(each[i]) for i in chosen] for each in (self.sets, self.written)))
+
+    @cached_property
+    def digest(self) -> str:
+        return references_digest(self.written)
 
     @cached_property
     def words(self) -> list[list[str]]:

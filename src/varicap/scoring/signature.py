@@ -3,7 +3,6 @@
 from collections.abc import Set
 
 from varicap.scoring import keys
-from varicap.scoring.digests import references_digest
 from varicap.scoring.measures import Measures
 from varicap.scoring.settings import Settings
 from varicap.version import __version__
@@ -32,7 +31,7 @@ def _resources(settings: Settings, measures: Measures, scored: Set[str]) -> dict
     """The data and the models that these scores were made with."""
     parts = {}
     if measures.references:
-        parts["references"] = references_digest(measures.references.written)
+        parts["references"] = measures.references.digest
     if "novel" in scored:
         parts["training"] = settings.training_digest
     if any("objects" in keys.METRICS[key].needs for key in scored):

@@ -1,7 +1,6 @@
 """The routes that the page uses. They are no part of the public surface."""
 
 import asyncio
-import base64
 import json
 import secrets
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from varicap.captioning.presets import DEFAULT_COUNT, DIVERSITY
 from varicap.data.photos import Photo, thumbnail
+from varicap.files import jpeg_address
 from varicap.metrics.content import content_words
 from varicap.progress import printable
 from varicap.server.album import Album, Entry
@@ -97,8 +97,7 @@ def page_routes(
     @router.post("/pictures")
     def picture_of_upload(photo: UploadFile) -> str:
         """Browsers can't show every kind of photo."""
-        jpeg = thumbnail(photo.file, _SIDES["large"], _name(photo))
-        return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        return jpeg_address(thumbnail(photo.file, _SIDES["large"], _name(photo)))
 
     @router.post("/pools")
     async def pool_of_upload(photo: UploadFile, seed: Seed = 0) -> dict[str, object]:

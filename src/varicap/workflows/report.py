@@ -243,7 +243,9 @@ def _add_people(comparison: Comparison, people: References | None) -> None:
         if people.several:
             scored = people.people("cider,self_cider" if comparison.people else None)
             comparison.people_per_image = scored.per_image
-            comparison.beside_people = people.beside_people(comparison.systems.values())
+            comparison.beside_people = people.beside_people(
+                comparison.systems.values(), comparison.people_name
+            )
             comparison.people = comparison.people or System(
                 Labels(name=comparison.people_name), [scored]
             )

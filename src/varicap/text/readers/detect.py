@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from varicap.errors import VaricapError, excerpt, list_ids, warn
+from varicap.errors import VaricapError, excerpt, list_ids
 from varicap.files import StrPath
 from varicap.text.readers.binary_tables import binary_format, parquet_records, workbook_sheets
 from varicap.text.readers.columns import ColumnNames, Role
@@ -113,7 +113,7 @@ def _read_folder(collector: Collector, chosen: ColumnNames) -> None:
     folder = collector.path
     names = files_under(folder)
     has_metadata = _read_metadata(collector, names, chosen)
-    photos, notices = photos_to_caption(folder, names)
+    photos = photos_to_caption(folder, names)
     if not (read_text_files(collector, names, photos, chosen) or has_metadata):
         if parts := [name for name in names if name.lower().endswith(".parquet")]:
             _read_parts(collector, parts, chosen)
@@ -122,8 +122,6 @@ def _read_folder(collector: Collector, chosen: ColumnNames) -> None:
                 f"{folder} has no metadata.jsonl, .csv or .parquet, and no .txt or .caption named "
                 "after a photo. Name the caption file itself."
             )
-    for notice in notices:
-        warn(notice)
 
 
 def _read_metadata(collector: Collector, names: list[str], chosen: ColumnNames) -> bool:

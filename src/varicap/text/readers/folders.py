@@ -35,7 +35,7 @@ def files_under(folder: Path, exclude: Patterns = ()) -> list[str]:
             name = prefix + entry.name
             if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FOLDERS:
                 continue
-            if exclude and is_excluded(name, exclude):
+            if is_excluded(name, exclude):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 waiting.appendleft(f"{name}/")
@@ -56,6 +56,8 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 def is_excluded(name: str, patterns: Patterns) -> bool:
     """Whether a pattern fits the end of this path, or that of a folder on it, in any case."""
+    if not patterns:  # it is asked of every photo of a job
+        return False
     path = PureWindowsPath(name)  # which takes either slash
     given = [patterns] if isinstance(patterns, str) else patterns
     wanted = [pattern for each in given if (pattern := each.strip("/\\")) not in ("", ".")]

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from varicap.errors import counted
+from varicap.errors import counted, warn
 from varicap.text.names import PHOTO_SUFFIXES, is_photo_name
+from varicap.text.readers.sidecars import TEXT_SUFFIXES
 
 _SUFFIXES = "|".join(map(re.escape, PHOTO_SUFFIXES))
 # Downloads end in nothing, or as in a.jpg_large and a.jpg?width=640.
@@ -19,7 +20,8 @@ _COMPANION = re.compile(
 )
 _COMPANION_FOLDER = re.compile(r"(^|/)(masks?|thumbs|thumbnails)/[^/]+$", re.IGNORECASE)
 _ABOUT_PHOTOS = (
-    *(".txt", ".caption", ".json", ".jsonl", ".csv", ".tsv", ".parquet", ".xlsx"),
+    *TEXT_SUFFIXES,
+    *(".json", ".jsonl", ".csv", ".tsv", ".parquet", ".xlsx"),
     *(".md", ".toml", ".yaml", ".ini", ".db", ".xmp", ".aae", ".npz"),
 )
 
@@ -33,8 +35,8 @@ def photos_among(folder: Path, names: Sequence[str]) -> list[str]:
     ]
 
 
-def photos_to_caption(folder: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The photos without masks and thumbnails, and a notice for each sort of file left out."""
+def photos_to_caption(folder: Path, names: Sequence[str]) -> list[str]:
+    """The photos without masks and thumbnails. A warning counts each sort of file left out."""
     photos = photos_among(folder, names)
     companions = _companions(photos, names)
     stems = set(map(_stem, photos))  # a camera's raw file or film beside its JPEG
@@ -43,13 +45,11 @@ def photos_to_caption(folder: Path, names: Sequence[str]) -> tuple[list[str], li
         for name in sorted({*names} - {*photos})
         if _stem(name) not in stems and not name.lower().endswith(_ABOUT_PHOTOS)
     ]
-    reasons = {"being masks or thumbnails": companions, "their format": others}
-    notices = [
-        f"{folder}: passed over {counted(len(files), 'file')}, such as {files[0]}, for {reason}."
-        for reason, files in reasons.items()
-        if files
-    ]
-    return sorted({*photos} - {*companions}), notices
+    for reason, files in (("being masks or thumbnails", companions), ("their format", others)):
+        if files:
+            some = counted(len(files), "file")
+            warn(f"{folder}: passed over {some}, such as {files[0]}, for {reason}.")
+    return sorted({*photos} - {*companions})
 
 
 def _companions(photos: Sequence[str], names: Sequence[str]) -> list[str]:
@@ -59,7 +59,7 @@ def _companions(photos: Sequence[str], names: Sequence[str]) -> list[str]:
     bare_stems = {stem.rpartition("/")[2] for stem in stems}
     if not all(_stem(name).rpartition("/")[2] in bare_stems for name in shelved):
         shelved = set()  # these are photos of masks
-    captioned = {_stem(name) for name in names if name.lower().endswith((".txt", ".caption"))}
+    captioned = {_stem(name) for name in names if name.lower().endswith(TEXT_SUFFIXES)}
 
     def accompanies(name: str) -> bool:
         match = _COMPANION.fullmatch(name)

@@ -28,23 +28,20 @@ def read_text_files(
         file_name = image if photos or is_photo_name(image) else None
         _read_texts(collector, image, file_name, owners.get(image, []), chosen)
 
-    bare = [photo for photo in unlisted if has_metadata and photo not in owners]
-    strays = sorted(set(texts).difference(*owners.values()))
-    for files, noun, notice in (
-        (bare, "photo", "the metadata leaves out {}, such as {}."),
-        (
-            strays,
-            "text file",
-            "passed over {}, such as {}, for having no photo that needs captions.",
-        ),
-        (
-            collector.descriptions,
-            "text file",
-            "read {} of paragraphs as one caption each, such as {}.",
-        ),
-    ):
-        if files:
-            collector.warn_once(notice.format(counted(len(files), noun), files[0]))
+    if has_metadata and (bare := [photo for photo in unlisted if photo not in owners]):
+        collector.warn_once(
+            f"the metadata leaves out {counted(len(bare), 'photo')}, such as {bare[0]}."
+        )
+    if strays := sorted(set(texts).difference(*owners.values())):
+        collector.warn_once(
+            f"passed over {counted(len(strays), 'text file')}, such as {strays[0]}, for having no "
+            "photo that needs captions."
+        )
+    if whole := collector.descriptions:
+        collector.warn_once(
+            f"read {counted(len(whole), 'text file')} of paragraphs as one caption each, such as "
+            f"{whole[0]}."
+        )
     return bool(owners)
 
 
