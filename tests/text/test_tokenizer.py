@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 import wording
 from hypothesis import given, settings
@@ -35,6 +37,13 @@ def test_characters_keep_marks_latin_words_and_numbers_whole():
     words = tokenize("两只 Teddy bear，在25号。แมวน้ำ", "characters")
     assert words == ["两", "只", "teddy", "bear", "在", "25", "号", "แ", "ม", "ว", "น้", "ำ"]
     assert detokenize(words, "characters") == "两只teddy bear在25号แมวน้ำ"
+
+
+@pytest.mark.parametrize("tokenizer", ["ptb", "characters"])
+@pytest.mark.parametrize("caption", ["A piñata in a Café", "강아지가 달린다", "ボールで遊ぶ"])
+def test_an_accent_stored_apart_from_its_letter_gives_the_same_words(tokenizer, caption):
+    apart = unicodedata.normalize("NFD", caption)
+    assert apart != caption and tokenize(apart, tokenizer) == tokenize(caption, tokenizer)
 
 
 def test_text_for_people_scores_as_its_words_do():

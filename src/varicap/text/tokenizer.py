@@ -1,5 +1,6 @@
 """Captions to words, and words back to readable text."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -45,13 +46,18 @@ def without_markers(caption: str) -> str:
     return " ".join(text.split()) if found else caption
 
 
+def _tidied(caption: str) -> str:
+    """An accent may be stored apart from its letter, which no reader can see."""
+    return unicodedata.normalize("NFC", without_markers(caption))
+
+
 def _split_words(caption: str) -> list[str]:
-    return ptb.split(without_markers(caption))
+    return ptb.split(_tidied(caption))
 
 
 def _split_characters(caption: str) -> list[str]:
     """Each letter with its marks. Latin words and numbers among them stay whole."""
-    return _CHARACTER.findall(without_markers(caption).lower())
+    return _CHARACTER.findall(_tidied(caption).lower())
 
 
 def _join_characters(words: Words) -> str:
