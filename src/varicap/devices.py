@@ -4,17 +4,17 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 import torch
 
 from varicap.errors import VaricapError
+from varicap.options import Precision
 
 DEVICE_HELP = "auto, cpu, cuda or another of PyTorch's devices."
 PRECISION_HELP = "Of a pretrained model. auto is bfloat16 on a card that has it."
-Precision = Literal["auto", "float32", "bfloat16"]
 
 
 def choose_device(name: str = "auto") -> torch.device:

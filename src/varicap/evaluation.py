@@ -12,14 +12,14 @@ from varicap.data.image_text import ImageText
 from varicap.decoding.beam import Beam, DiverseBeam
 from varicap.decoding.sampling import Sample
 from varicap.decoding.table import COUNT_HELP, DECODER_HELP, DECODERS, Decoding, make_decoding
-from varicap.devices import DEVICE_HELP, PRECISION_HELP, Precision, choose_device
+from varicap.devices import DEVICE_HELP, PRECISION_HELP, choose_device
 from varicap.errors import VaricapError, warn
 from varicap.files import StrPath, rewriting, write_json
 from varicap.judges.scoring import truth_by
 from varicap.judges.table import required_judge
 from varicap.models.captioner import Captioner
 from varicap.models.table import find_model
-from varicap.options import Options, argument, option, required, takes_more_than
+from varicap.options import Options, Precision, argument, option, required, takes_more_than
 from varicap.ownership import reserved
 from varicap.plugins import ALLOW_CLASS_HELP, allowing
 from varicap.processes import join_group

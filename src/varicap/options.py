@@ -23,6 +23,8 @@ from typing import (
 
 from varicap.errors import VaricapError, as_keyword, spelling_options, spellings, unknown
 
+Precision = Literal["auto", "float32", "bfloat16"]  # here, as `--help` must not import torch
+
 T = TypeVar("T")
 P = ParamSpec("P")
 Result = TypeVar("Result", covariant=True)

@@ -36,7 +36,7 @@ def photos(tmp_path):
 
 @torch.no_grad()
 def test_blips_answers_are_those_of_transformers(vqa, monkeypatch):
-    monkeypatch.setattr("varicap.judges.blip_vqa._AT_ONCE", 2)
+    monkeypatch.setattr("varicap.models.pretrained.blip.vqa._AT_ONCE", 2)
     network = transformers.BlipForQuestionAnswering.from_pretrained(vqa)
     processor = transformers.AutoProcessor.from_pretrained(vqa)
     yes, no = processor.tokenizer.convert_tokens_to_ids(["yes", "no"])

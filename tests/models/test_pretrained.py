@@ -164,7 +164,14 @@ def test_the_default_model(real_data):
     network = transformers.AutoModelForImageTextToText.from_pretrained(
         DEFAULT_MODEL, dtype="float32"
     )
-    assert_greedy_equals_generate(loaded.writer._model, network, DEFAULT_MODEL, [Image.open(photo)])
+    exact = varicap.load(precision="float32").writer._model
+    assert_greedy_equals_generate(exact, network, DEFAULT_MODEL, [Image.open(photo)])
+    captions, scores = None, []
+    for model in (exact, loaded.writer._model):
+        memory = model.encode(features(model, [Image.open(photo)]))
+        captions = captions or generate(model, memory, 16, draw, torch.Generator().manual_seed(0))
+        scores.append(model.score(memory, captions))
+    assert 0 < (scores[0] - scores[1]).abs().sum() / captions.mask.sum() < 0.05
 
 
 def test_a_pretrained_model_writes_sentences_unless_asked(folder):

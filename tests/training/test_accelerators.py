@@ -1,15 +1,21 @@
 """What a card needs, as far as a CPU can show it, and the rest on a card if there is one."""
 
 import gradients
+import numpy as np
 import pytest
 import runs
 import tiny
+import tiny_pretrained
 import torch
+from pretrained_checks import PHOTOS, features, load
+from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import varicap
-from varicap.decoding import beam, sampling
+from varicap.decoding import beam, prefix_tree, sampling
+from varicap.decoding.decoder import Request
 from varicap.decoding.table import DECODERS
+from varicap.models.pretrained.captioner import Pretrained
 from varicap.models.table import MODELS
 from varicap.objectives.table import OBJECTIVES
 from varicap.processes import ProcessGroup
@@ -44,6 +50,7 @@ class Waits(TorchDispatchMode):
         masks = name.startswith("index") and isinstance(args[1], list)
         masks = masks and any(each is not None and each.dtype == torch.bool for each in args[1])
         self.count += masks or name in ("_local_scalar_dense", "nonzero", "masked_select", "equal")
+        self.count += "unique" in name or name == "repeat_interleave"
         return operation(*args, **(kwargs or {}))
 
 
@@ -64,6 +71,52 @@ def test_only_the_check_for_finished_captions_waits_for_the_card(name, module, m
     assert waits() > 0
     monkeypatch.setattr(module, "worth_checking", lambda *_: False)
     assert waits() == 0
+
+
+@pytest.mark.parametrize("name", ["transformer", "vat", *tiny_pretrained.BUILDERS])
+def test_a_pool_is_drawn_without_waiting_for_the_card(name, tmp_path, monkeypatch):
+    if name in MODELS:
+        model, images = tiny.model(name), tiny.images()
+    else:
+        model = load(tiny_pretrained.save(tmp_path, name)).double()
+        images = features(model)
+    memory, steps, step = model.encode(images), [], model.step
+    monkeypatch.setattr(model, "step", lambda *given: steps.append(counted.count) or step(*given))
+
+    def draw():
+        request = Request(5, torch.Generator().manual_seed(0))
+        return prefix_tree.draw_pool(model, memory, torch.linspace(0, 2, 12), request)
+
+    with Waits() as counted:
+        expected = draw()
+        steps.clear()
+        monkeypatch.setattr(prefix_tree, "worth_checking", lambda position, _: position % 4 == 3)
+        found = draw()
+    *between_checks, at_a_check = np.diff(steps)[:4]
+    assert max(between_checks) == (name == "florence2") < at_a_check  # it reads a mask of its own
+    assert found.tokens.equal(expected.tokens)
+    assert_close(found.log_probs, expected.log_probs)
+
+
+def test_batches_grow_to_the_memory_and_are_halved_when_it_runs_out(tmp_path, monkeypatch):
+    model = varicap.load(tiny_pretrained.save(tmp_path, "blip"), judge="none", precision="float32")
+    photos, sizes, encode = PHOTOS * 6, [], Pretrained.encode
+    expected = model.caption(photos, 2, pool=4)
+
+    def encode_few(self, images):
+        sizes.append(len(images.features))
+        if sizes[-1] > room:
+            raise torch.OutOfMemoryError
+        return encode(self, images)
+
+    monkeypatch.setattr(Pretrained, "encode", encode_few)
+    monkeypatch.setattr(Pretrained, "most_rows", lambda *_: 4 * 13)
+    model.writer._takes_batches, room = True, 4
+    found = model.caption(photos, 2, pool=4)
+    assert sizes == [1, 13, 6, 3, 3, 3, 3, 1, 3, 1] and found == expected
+    room = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        model.caption(photos, 2, pool=4)
 
 
 @needs_cuda

@@ -41,6 +41,7 @@ DIVERSITY_HELP = (
     "From 0, the most accurate distinct captions, to 1; or human, as varied as people's."
 )
 COVERAGE_HELP = "Weight of naming many of the things that the pool names."
+APPROXIMATE_HELP = "Of pretrained models. auto takes shortcuts for speed, and float32 is exact."
 JudgeName = StrPath | Callable[..., object]
 JUDGE_HELP = (
     "What checks each caption against its photo: a hub model or a folder, server:MODEL, or "

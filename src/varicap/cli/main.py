@@ -1,5 +1,6 @@
 """The `varicap` command: finds the command, and turns mistakes into short messages."""
 
+import gc
 import io
 import os
 import re
@@ -37,6 +38,7 @@ _USE_LESS_MEMORY = (
     "write fewer captions at once, with the environment variable VARICAP_DECODING_ROWS=16",
 )
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def build_app() -> App:
@@ -75,7 +77,12 @@ def as_flag(command: str, name: str, value: str) -> str | None:
 
 
 def run_and_exit() -> NoReturn:
-    if (status := main()) == _INTERRUPTED:
+    # Importing torch and transformers makes a million lasting objects. Searching them for garbage
+    # again and again, and once more at the exit, would take seconds.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    if status == _INTERRUPTED:
         with suppress(OSError):
             sys.stdout.flush()
         os._exit(status)  # Python would wait for its threads' downloads and requests

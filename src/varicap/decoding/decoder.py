@@ -60,8 +60,12 @@ class Decoder(Options, ABC):
         return n
 
     def batch_size(self, n: int, model: Captioner) -> int:
-        rows = rows_at_once() or _ROWS_PER_BATCH.get(model.device.type, _ROWS_PER_BATCH_ELSEWHERE)
-        return max(1, min(_IMAGES_PER_BATCH, rows // self.rows(n)) // model.batch_divisor)
+        """For a dataset. It ignores the free memory, since each batch has its own seed."""
+        return max(1, self.most_images(n, model.device) // model.batch_divisor)
+
+    def most_images(self, n: int, device: torch.device) -> int:
+        rows = rows_at_once() or _ROWS_PER_BATCH.get(device.type, _ROWS_PER_BATCH_ELSEWHERE)
+        return min(_IMAGES_PER_BATCH, rows // self.rows(n))
 
 
 def rows_at_once() -> int | None:

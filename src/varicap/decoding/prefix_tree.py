@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from varicap.data.batches import TokenBatch
-from varicap.decoding.decoder import Request, rows_at_once
+from varicap.decoding.decoder import Request, rows_at_once, worth_checking
 from varicap.models.captioner import Captioner, Encoded
 from varicap.text.caption import BOUNDARY
 
@@ -47,26 +47,32 @@ def _grow(
     tokens = torch.full(chances.shape, BOUNDARY, device=model.device)
     log_probs = chances.new_zeros(len(tokens), dtype=model.dtype)
     live = torch.arange(len(tokens), device=model.device)  # the unfinished captions
-    # Each one's row in the model's state. Captions with latents of their own can't share one.
-    rows = live.clone() if model.noise_width else live // n
-    state = model.start(memory, n if model.noise_width else 1)
-    inputs = tokens.new_full((int(rows[-1]) + 1,), BOUNDARY)
+    # Each one's row in the model's state. Captions with latents of their own can't share one,
+    # and nor can those that may part between two checks.
+    sharing = not model.noise_width and worth_checking(0, model.device)
+    rows = live // n if sharing else live.clone()
+    state = model.start(memory, 1 if sharing else n)
+    inputs = tokens.new_full((images if sharing else len(live),), BOUNDARY)
+    going = torch.ones_like(live, dtype=torch.bool)
     for position in range(length):
         row_noise = noise.new_zeros(len(inputs), noise.shape[2])
         row_noise[rows] = noise[live, position]
         scores = model.step(state, inputs, row_noise).log_softmax(-1)
         chosen = _choose(scores, rows, temperatures[live], chances[live, position])
-        tokens[live, position] = chosen
-        log_probs[live] += scores[rows, chosen]
+        tokens[live, position] = chosen = chosen.where(going, BOUNDARY)
+        log_probs[live] += scores[rows, chosen].where(going, 0)
         going = chosen != BOUNDARY
-        if position + 1 == length or not going.any():
+        if not worth_checking(position, model.device):
+            inputs = torch.empty_like(inputs).index_put_((rows,), chosen)
+            continue
+        if position + 1 == length or not len(kept := going.nonzero()[:, 0]):
             break
         ids = scores.shape[1]
-        branches, rows = (rows * ids + chosen)[going].unique(return_inverse=True)
+        branches, rows = (rows * ids + chosen)[kept].unique(return_inverse=True)
         parents, places = _keeping_places(branches // ids)
         state.select(parents)
         inputs = torch.empty_like(branches).index_put_((places,), branches % ids)
-        live, rows = live[going], places[rows]
+        live, rows, going = live[kept], places[rows], going[kept]
     return tokens.view(images, n, length), log_probs.view(images, n)
 
 

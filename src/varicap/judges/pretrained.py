@@ -6,17 +6,19 @@ from varicap.captioning.judge import Judge
 from varicap.clients.hub import Repository
 from varicap.devices import choose_device
 from varicap.errors import VaricapError
-from varicap.judges.blip_vqa import BlipVqa
 from varicap.judges.image_text import ImageTextJudge
 from varicap.judges.questions import BLIP_VQA, CHAT, QuestionJudge
-from varicap.models.table import load_chat_answers
+from varicap.models.table import load_blip_vqa, load_chat_answers
+from varicap.options import Precision
 
 
-def pretrained_judge(name: str, device: str) -> Judge:
+def pretrained_judge(name: str, device: str, precision: Precision) -> Judge:
     repository, place = Repository("judge", name), choose_device(device)
     config = repository.load(transformers.AutoConfig)
     if "BlipForQuestionAnswering" in (config.architectures or ()):
-        return QuestionJudge(repository.signature, BlipVqa(repository, place), BLIP_VQA)
+        vqa = load_blip_vqa(repository, place, precision)
+        way = ", approximate" if vqa.is_approximate else ""
+        return QuestionJudge(repository.signature + way, vqa, BLIP_VQA)
     if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         answers = load_chat_answers(name, repository.revision, place)
         return QuestionJudge(repository.signature, answers, CHAT)

@@ -5,6 +5,7 @@ from varicap.captioning.judge import Judge
 from varicap.errors import VaricapError
 from varicap.judges.function import FunctionJudge
 from varicap.judges.server import ServerJudge
+from varicap.options import Precision
 from varicap.plugins import allowing, imported, is_plugin
 
 
@@ -13,6 +14,7 @@ def load_judge(
     device: str,
     server: str | None = None,
     concurrency: int = presets.CONCURRENCY,
+    precision: Precision = "float32",
 ) -> Judge | None:
     """None for "none"."""
     if callable(name):
@@ -31,7 +33,7 @@ def load_judge(
     from varicap.judges.pretrained import pretrained_judge  # torch is slow to import
 
     try:
-        judge = pretrained_judge(text, device)
+        judge = pretrained_judge(text, device, precision)
     except VaricapError as error:
         if name is None:
             without = "to choose captions unchecked, pass {judge:none}"

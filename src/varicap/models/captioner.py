@@ -94,6 +94,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     most_greedy_captions = sys.maxsize  # that its latents can tell apart
     style: Style = "plain"  # of its captions, unless another is asked for
     batch_divisor = 1  # decoding batches are made smaller by this factor
+    is_approximate = False  # see `approximate`
     logit_scale = 1.0
     scales_logits: ClassVar = False  # whether `step` and `score` heed `logit_scale`
     starts_random: ClassVar = True  # whether a new model knows nothing yet
@@ -148,6 +149,9 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     def most_rows(self, memory: MemoryT) -> int:
         """How many captions can be in the making at once, where a decoder has the choice."""
         return sys.maxsize
+
+    def approximate(self) -> None:
+        """From now on only decode, by any shortcut that changes little. It can't be undone."""
 
     def with_max_tokens(self, count: int) -> Self:
         """The same model, with the same weights, and captions of at most `count` tokens."""

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -9,7 +10,6 @@ from varicap.errors import unknown
 from varicap.files import StrPath
 from varicap.models.blueprint import Blueprint
 from varicap.models.captioner import Captioner
-from varicap.models.pretrained.answers import ChatAnswers
 from varicap.models.pretrained.captioner import Pretrained
 from varicap.models.scratch.adaatt import AdaptiveAttention
 from varicap.models.scratch.aoa import AttentionOnAttention
@@ -24,7 +24,13 @@ from varicap.models.scratch.sgae import Sgae
 from varicap.models.scratch.transformer import Transformer
 from varicap.models.scratch.updown import UpDown
 from varicap.models.scratch.vat import VariationalTransformer
+from varicap.options import Precision
 from varicap.plugins import imported_class, is_plugin
+
+if TYPE_CHECKING:  # transformers is slow to import, and most models need none of it
+    from varicap.clients.hub import Repository
+    from varicap.models.pretrained.answers import ChatAnswers
+    from varicap.models.pretrained.blip.vqa import BlipVqa
 
 MODELS: dict[str, type[Captioner]] = {
     "transformer": Transformer,
@@ -73,5 +79,15 @@ def load_untuned(blueprint: Blueprint) -> Captioner:
     return Pretrained(blueprint, tuned=False)
 
 
-def load_chat_answers(name: str, revision: str | None, device: torch.device) -> ChatAnswers:
+def load_chat_answers(name: str, revision: str | None, device: torch.device) -> "ChatAnswers":
+    from varicap.models.pretrained.answers import ChatAnswers
+
     return ChatAnswers(name, revision, device)
+
+
+def load_blip_vqa(
+    repository: "Repository", device: torch.device, precision: Precision
+) -> "BlipVqa":
+    from varicap.models.pretrained.blip.vqa import BlipVqa
+
+    return BlipVqa(repository, device, precision)

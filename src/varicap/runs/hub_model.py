@@ -8,12 +8,13 @@ import torch
 
 from varicap.captioning.presets import DEFAULT_CALIBRATIONS, DEFAULT_MODEL, Calibration
 from varicap.data.dataset import Dataset
-from varicap.devices import Precision, placing
+from varicap.devices import placing
 from varicap.errors import VaricapError
 from varicap.files import StrPath
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.captioner import Captioner
 from varicap.models.table import load_untuned, pretrained_name, untuned_blueprint
+from varicap.options import Precision
 from varicap.runs.run import MANIFEST, RUN_FILES, Checkpoint, Run
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
 

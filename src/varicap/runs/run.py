@@ -16,14 +16,14 @@ from typing_extensions import TypedDict
 from varicap.captioning.presets import Calibration
 from varicap.data.dataset import VOCABULARY, Dataset
 from varicap.data.encoders.encoder import EncoderSpec, StoredEncoder
-from varicap.devices import Precision, placing, seeded
+from varicap.devices import placing, seeded
 from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath, as_stored, read_manifest, read_stored, write_json
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.blueprint import Blueprint, FeatureShape
 from varicap.models.captioner import Captioner
 from varicap.models.table import find_model
-from varicap.options import lookup
+from varicap.options import Precision, lookup
 from varicap.ownership import FolderKind, remove
 from varicap.plugins import PluginError
 from varicap.runs.checkpoints import load_checkpoint

@@ -12,7 +12,7 @@ from varicap.progress import progress
 from varicap.text.names import ImageName
 
 Sets = Sequence[Sequence[str]]
-_ROUNDING = 0.002
+_SAME_JUDGE = 0.05  # how far its approximate verdicts usually are from its exact ones, at most
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Truth:
         if np.isnan(values).all():
             raise VaricapError("The judge failed on every photo.")
         repeated = (
-            any(abs(value - each) <= _ROUNDING for each in self.stated.get(caption, ()))
+            any(abs(value - each) <= _SAME_JUDGE for each in self.stated.get(caption, ()))
             for caption, value in zip(captions, values, strict=True)
         )
         self.chose |= 2 * sum(repeated) > len(captions)

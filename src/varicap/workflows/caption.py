@@ -66,9 +66,16 @@ class LoadedModel:
         model, device = options.image_text_model, options.device
         self._image_text = ImageTextJudge(model, device) if options.image_text else None
         self._judge = cache(
-            partial(load_judge, options.judge, device, options.server, options.concurrency)
+            partial(
+                load_judge,
+                options.judge,
+                device,
+                options.server,
+                options.concurrency,
+                options.precision,
+            )
         )
-        self._loading = threading.Lock()
+        self._precision, self._loading = options.precision, threading.Lock()
         # The default judge waits until `select` needs it, since the other decoders don't.
         self._needs_select = bool(self._image_text or (options.judge is not None and self.judge))
 
@@ -150,6 +157,7 @@ class LoadedModel:
         deciding |= {"seed": settings.seed, "max_tokens": settings.max_tokens}
         deciding |= pipeline.wording._asdict()
         deciding |= {"scores": options.scores, "prompt": self.writer.prompt}
+        deciding["precision"] = self._precision
         deciding["judge"] = pipeline.judge and pipeline.judge.signature
         deciding["image_text"] = self._image_text and self._image_text.signature
         job = JobFingerprint(self.writer.name, self.writer.digest, deciding)

@@ -91,7 +91,7 @@ def _with_photos(
 
     items, _ = named_items(table.named(table.captions), folder)
     refuse_idle_server(options.judge, options.server)
-    judge = load_judge(options.judge, options.device, options.server)
+    judge = load_judge(options.judge, options.device, options.server, precision=options.precision)
     if judge and not judge.reads(list(chain.from_iterable(table.captions.values()))):
         warn(f"{NOT_ENGLISH} The image-text score counts in its place.")
         judge = None

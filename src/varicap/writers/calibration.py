@@ -37,10 +37,11 @@ def with_calibration(
         return decoding.with_diversity(0.0)
     settings = decoding.selection.settings() | {"step": step, "n": decoding.n}
     settings |= {"judge": judge.signature} if judge else {}
+    settings |= {"approximate": True} if model.is_approximate else {}
     for calibration in source.calibrations():
         if calibration["settings"] == settings:
             return decoding.with_diversity(calibration["diversity"])
-    if judge:
+    if judge or model.is_approximate:  # a dataset keeps only exact features
         return decoding
     try:
         data = source.open_dataset(dataset)

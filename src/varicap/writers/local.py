@@ -1,6 +1,7 @@
 """A run or a pretrained model that captions photos in this process."""
 
 import hashlib
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
@@ -28,7 +29,7 @@ from varicap.writers.calibration import with_calibration
 from varicap.writers.model import ModelWriter, WriteSettings
 from varicap.writers.options import LoadOptions
 
-_PHOTOS_READ_AHEAD = 4
+_READ_AHEAD, _READ_AHEAD_FOR_BATCHES = 4, 48  # photos
 
 
 class LocalWriter(ModelWriter):
@@ -48,10 +49,16 @@ class LocalWriter(ModelWriter):
             self._model, self._step = source.load_model(
                 options.checkpoint, choose_device(options.device), options.precision
             )
+        if options.precision == "auto":
+            self._model.approximate()
         self.name, self._encoder_spec = str(source.path), source.blueprint.encoder
         self.style, self.tokenizer = self._model.style, source.blueprint.tokenizer
         self.preset, self.frequencies = self._model.preset, source.frequencies
         self.people_self_cider = source.people_self_cider
+        # One photo keeps a CPU busy, and alone its sums are rounded in the same way each time.
+        self._takes_batches = self._model.device.type != "cpu"
+        self._most_rows = 0  # until a first photo has shown how much memory a caption takes
+        self._most_photos = sys.maxsize  # until the memory has run out
 
     @staticmethod
     def suits(options: LoadOptions) -> bool:
@@ -66,10 +73,11 @@ class LocalWriter(ModelWriter):
             except ItemError as error:
                 return item, error
 
-        loaded = read_ahead(read, items, ahead=_PHOTOS_READ_AHEAD)
+        ahead = _READ_AHEAD_FOR_BATCHES if self._takes_batches else _READ_AHEAD
+        loaded = read_ahead(read, items, ahead=ahead)
         while batch := list(islice(loaded, self._batch_size(settings))):
             readable = [photo for _, photo in batch if not isinstance(photo, ItemError)]
-            written = iter(self._write(readable, model, settings) if readable else [])
+            written = iter(self._write_what_fits(readable, model, settings))
             for item, photo in batch:
                 yield item, photo if isinstance(photo, ItemError) else next(written)
 
@@ -107,11 +115,24 @@ class LocalWriter(ModelWriter):
         return Prefixed(model, settings.prefix) if settings.prefix else model
 
     def _batch_size(self, settings: WriteSettings) -> int:
-        """One photo keeps a CPU busy, and alone its sums are rounded in the same way each time."""
-        decoder = settings.decoding.decoder
-        if self._model.device.type == "cpu" or not decoder.independent:
+        decoder, n, _ = settings.decoding
+        if not (self._takes_batches and decoder.independent):
             return 1
-        return decoder.batch_size(settings.decoding.n, self._model)
+        fitting = self._most_rows // decoder.rows(n)
+        return max(1, min(decoder.most_images(n, self._model.device), fitting, self._most_photos))
+
+    def _write_what_fits(
+        self, photos: Sequence[Image.Image], model: Captioner, settings: WriteSettings
+    ) -> list[Samples]:
+        written: list[Samples] = []
+        while batch := photos[len(written) : len(written) + self._most_photos]:
+            try:
+                written += self._write(batch, model, settings)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise
+                self._most_photos = len(batch) // 2
+        return written
 
     @torch.no_grad()
     def _write(
@@ -127,6 +148,8 @@ class LocalWriter(ModelWriter):
             )
         streams = [seeded_generator(model.device, settings.seed) for _ in photos]
         memory = model.encode(images.to(model.device))
+        if self._takes_batches:
+            self._most_rows = model.most_rows(memory)
         return settings.decoding.decoder(
             model, memory, Request(settings.decoding.n, streams[0], streams)
         )

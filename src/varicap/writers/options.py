@@ -6,7 +6,7 @@ from typing import Literal
 
 from varicap.captioning import presets
 from varicap.files import StrPath
-from varicap.options import Options, argument, option, required
+from varicap.options import Options, Precision, argument, option, required
 from varicap.plugins import ALLOW_CLASS_HELP
 from varicap.scoring.options import IMAGE_TEXT_HELP, CaptionSource
 from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
@@ -40,9 +40,7 @@ class LoadOptions(Options):
     allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)
     checkpoint: Literal["best", "last"] = option("best", "Which of the run's checkpoints to use.")
     device: str = argument("auto", "auto, cpu, cuda or another of PyTorch's devices.")
-    precision: Literal["auto", "float32", "bfloat16"] = option(
-        "auto", "Of a pretrained model. auto is bfloat16 on a card that has it."
-    )
+    precision: Precision = option("auto", presets.APPROXIMATE_HELP)
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,7 @@ class SelectOptions(Options):
     server: str | None = argument(None, presets.JUDGE_SERVER_HELP)
     image_text_model: StrPath | None = argument(None, "Count this model's image-text score too.")
     device: str = argument("auto", "Where those models run: auto, cpu, cuda and so on.")
+    precision: Precision = option("auto", presets.APPROXIMATE_HELP)
     tokenizer: str = argument(AUTO, TOKENIZER_HELP)
     image_column: str | None = argument(None, "The column of images, in the files that have it.")
     caption_column: str | None = argument(None, "The column of captions, likewise.")

@@ -33,6 +33,7 @@ ONE_SENTENCE = 32  # tokens
 _NEVER = -100.0  # a logit that is as good as minus infinity, but survives label smoothing
 # For the captions that are written at once. Reordering them copies their cache.
 _CACHE_BYTES, _SHARE_OF_A_CARD = 1 << 30, 0.3
+_COPIES_OF_LOGITS = 5  # that drawing a token holds at once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,10 +86,13 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         self.style = options.style or "plain"
         self._encoder_spec = blueprint.encoder
         self._ends = network.end_tokens
-        ids = torch.arange(FIRST_WORD + network.token_count)
-        self._stops = torch.isin(ids, torch.tensor(codec.sentence_ends, dtype=torch.int64))
-        self._banned = torch.isin(ids, torch.tensor([UNKNOWN, *codec.special])) | (
-            ids >= len(codec)
+        self._id_count = FIRST_WORD + network.token_count
+        self._stops, self._banned = (
+            torch.tensor([each for each in ids if each < self._id_count], dtype=torch.int64)
+            for ids in (
+                codec.sentence_ends,
+                [UNKNOWN, *codec.special, *range(len(codec), self._id_count)],
+            )
         )
         self._lora, self._adapter, self.weights = None, "", nn.ParameterDict()
         self.to(network.module.device)
@@ -165,7 +169,16 @@ class Pretrained(Captioner["Prompts", "Rows"]):
     def most_rows(self, memory: "Prompts") -> int:
         on_a_card = self.device.type == "cuda"
         budget = int(_SHARE_OF_A_CARD * free_memory(self.device)) if on_a_card else _CACHE_BYTES
-        return max(1, budget // self.start(memory, 1).bytes_per_row)
+        cache = self.start(memory, 1).bytes_per_row(self.max_length)
+        return max(1, budget // (cache + _COPIES_OF_LOGITS * self._id_count * self.dtype.itemsize))
+
+    def approximate(self) -> None:
+        if self.device.type != "cpu":
+            return
+        if self._lora:
+            self._lora.merge()
+            self._lora = None
+        self.is_approximate = self._network.approximate()
 
     def with_max_tokens(self, count: int) -> Self:
         limited = copy.copy(self)
@@ -219,15 +232,16 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         """All of the model's end tokens become the one boundary."""
         logits = logits.to(self.dtype)
         ending = torch.stack([logits[:, token] for token in self._ends]).logsumexp(0)[:, None]
-        return torch.cat([ending, ending, logits], dim=1).masked_fill_(self._banned, _NEVER)
+        return torch.cat([ending, ending, logits], dim=1).index_fill_(1, self._banned, _NEVER)
 
     def _rule_out(self, logits: Tensor, inputs: Tensor, first: Tensor) -> Tensor:
         """In place: a caption isn't empty, doesn't start with a full stop, and may end at one."""
         logits[:, UNKNOWN] = -torch.inf
         logits[:, BOUNDARY].masked_fill_(first, -torch.inf)
-        logits.masked_fill_(first[:, None] & self._stops, -torch.inf)
+        logits[:, self._stops] = logits[:, self._stops].masked_fill_(first[:, None], -torch.inf)
         if self.vocabulary.one_sentence:
-            logits[:, BOUNDARY + 1 :].masked_fill_(self._stops[inputs, None], -torch.inf)
+            stopped = (inputs[:, None] == self._stops).any(1, keepdim=True)
+            logits[:, BOUNDARY + 1 :] += torch.where(stopped, -torch.inf, 0.0)
         return logits
 
     def _use_own_adapter(self) -> None:

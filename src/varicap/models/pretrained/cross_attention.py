@@ -17,13 +17,13 @@ _LAYER_NAMES = ("crossattention", "encoder_attn", "EncDecAttention")
 _MASKS = ("attention_mask", "encoder_attention_mask", "mask")
 
 
-class _Grid(NamedTuple):
+class Grid(NamedTuple):
     cells: Tensor
     width: int
     photos: int
 
 
-_grid: ContextVar[_Grid | None] = ContextVar("grid", default=None)
+_grid: ContextVar[Grid | None] = ContextVar("grid", default=None)
 
 
 def share_keys(writer: nn.Module) -> bool:
@@ -35,9 +35,13 @@ def share_keys(writer: nn.Module) -> bool:
     return bool(layers)
 
 
+def grid(photo_of_row: Tensor, photos: int) -> Grid:
+    return Grid(*grid_cells(photo_of_row, photos), photos)
+
+
 @contextmanager
-def sharing(photo_of_row: Tensor, photos: int) -> Iterator[None]:
-    token = _grid.set(_Grid(*grid_cells(photo_of_row, photos), photos))
+def sharing(grid: Grid | None) -> Iterator[None]:
+    token = _grid.set(grid)
     try:
         yield
     finally:

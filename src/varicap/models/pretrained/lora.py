@@ -57,6 +57,10 @@ class Lora:
         if self._model.active_adapter != adapter:
             self._model.set_adapter(adapter, inference_mode=adapter == FROZEN)
 
+    def merge(self) -> None:
+        """Add the adapter to the network's own weights, which spares two products a layer."""
+        self._model.merge_and_unload()
+
     def export(self, folder: Path, revision: str | None) -> None:
         self._model.peft_config[TUNED].revision = revision
         base = Path(self._network.name_or_path)

@@ -23,7 +23,9 @@ from varicap.clients import hub
 from varicap.data.encoders.encoder import PROMPT_VECTORS, EncodedPhoto, EncoderSpec, Features
 from varicap.errors import VaricapError
 from varicap.models.captioner import DecodeState
-from varicap.models.pretrained import cross_attention
+from varicap.models.pretrained import cross_attention, int8
+from varicap.models.pretrained.blip import text as blip_text
+from varicap.models.pretrained.blip import vision as blip_vision
 from varicap.models.pretrained.families import FAMILIES, Family
 from varicap.models.pretrained.loading import load_parts
 from varicap.models.pretrained.tower import Tower
@@ -57,16 +59,21 @@ class Rows(DecodeState):
         self.cache = copy.deepcopy(
             prompts.cache, {id(each): each for each in _tensors(prompts.cache)}
         )
+        self._shared_keys = shared_keys
         self._per_row = self.cache.self_attention_cache if shared_keys else self.cache
         self.select(self.photos.repeat_interleave(n))
 
     def select(self, rows: Tensor) -> None:
         self._per_row.reorder_cache(rows)
         self.photos = self.photos[rows]
+        self.grid = (
+            cross_attention.grid(self.photos, len(self.prompts)) if self._shared_keys else None
+        )
 
-    @property
-    def bytes_per_row(self) -> int:
-        return sum(each.nbytes for each in _tensors(self._per_row)) // len(self.photos)
+    def bytes_per_row(self, tokens: int) -> int:
+        """Of the cache, once so many more are written."""
+        now = sum(each.nbytes for each in _tensors(self._per_row)) // len(self.photos)
+        return now + now * tokens // max(1, int(self._per_row.get_seq_length()))
 
 
 class Network:
@@ -104,7 +111,11 @@ class Network:
             ) from error
 
         self._writer = self.module.get_submodule(self.family.writer)
+        self.token_count = len(self._writer.get_output_embeddings().weight)
         self._shared_keys = cross_attention.share_keys(self._writer)
+        if config.model_type == "blip":
+            blip_text.fuse(self._writer)
+            blip_vision.fuse(self.module.vision_model)
         owner, _, method = self.family.tower.rpartition(".")
         try:
             self._tower: Tower | None = Tower(
@@ -113,9 +124,13 @@ class Network:
         except AttributeError:
             self._tower = None
 
-    @property
-    def token_count(self) -> int:
-        return len(self._writer.get_output_embeddings().weight)
+    def approximate(self) -> bool:
+        """Take the family's shortcuts for a processor, and say whether it has any."""
+        if self.module.config.model_type != "blip":  # SmolVLM doesn't bear them
+            return False
+        self.module.vision_model.merged_share = blip_vision.MERGED_SHARE
+        int8.quantise(self.module)
+        return True
 
     @property
     def last_prompt_token(self) -> int:
@@ -181,7 +196,7 @@ class Network:
             if self.family.positions == "rope_deltas":
                 positions = positions + self.module.base_model.rope_deltas[0]
             inputs["position_ids"] = positions.expand_as(tokens)
-        with cross_attention.sharing(rows.photos, len(rows.prompts)):
+        with cross_attention.sharing(rows.grid):
             logits: Tensor = self._writer(**inputs, cache=rows.cache, use_cache=True).logits
         rows.written += tokens.shape[1]
         return logits

@@ -1,0 +1,1 @@
+"""BLIP, which is the default writer and the default judge, made quick."""

@@ -1,0 +1,37 @@
+"""Fused attention for BLIP's text decoder, which transformers computes step by step."""
+
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+
+def fuse(decoder: Any) -> None:
+    for layer in decoder.bert.encoder.layer:
+        for each in (layer.attention.self, layer.crossattention.self):
+            each.forward = partial(_attend, each)
+
+
+def _attend(
+    layer: Any,
+    hidden_states: Tensor,
+    attention_mask: Tensor | None = None,
+    encoder_hidden_states: Tensor | None = None,
+    cache: Any = None,
+) -> tuple[Tensor, None]:
+    def heads(states: Tensor) -> Tensor:
+        return states.view(*states.shape[:2], layer.num_attention_heads, -1).transpose(1, 2)
+
+    def remember(states: Tensor, memory: Any) -> Any:
+        return memory.update(heads(layer.key(states)), heads(layer.value(states)), layer.layer_idx)
+
+    mask, seen = None, cache.cross_attention_cache  # no photo is padded
+    if encoder_hidden_states is None:
+        (keys, values), mask = remember(hidden_states, cache.self_attention_cache), attention_mask
+    elif seen.get_seq_length(layer.layer_idx):
+        keys, values = seen.layers[layer.layer_idx].keys, seen.layers[layer.layer_idx].values
+    else:
+        keys, values = remember(encoder_hidden_states, seen)
+    found = scaled_dot_product_attention(heads(layer.query(hidden_states)), keys, values, mask)
+    return found.transpose(1, 2).flatten(2), None

@@ -1,0 +1,69 @@
+"""BLIP's vision tower with fused attention, and with similar tokens merged if that is asked for.
+
+Merging follows Bolya et al. (2023): in each layer, the tokens whose keys are most alike become
+their mean, and attention counts a token once for each patch that it stands for.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, scaled_dot_product_attention
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+MERGED_SHARE = 0.5  # of the tokens, by the last layer
+
+
+class Tokens(NamedTuple):
+    states: Tensor  # [tokens, width], with the class token first
+    sizes: Tensor  # [tokens], how many patches each stands for
+
+
+def fuse(tower: Any) -> None:
+    """From now on, calling it runs `see`, with the `merged_share` that it has by then."""
+    tower.merged_share, tower.forward = 0.0, partial(_forward, tower)
+
+
+def see(tower: Any, pixels: Tensor, merged_share: float = 0.0) -> Tokens:
+    """One photo's tokens, of which the layers together merge this share away."""
+    states = tower.embeddings(pixels[None], interpolate_pos_encoding=True)[0]
+    sizes, layers = states.new_ones(len(states)), tower.encoder.layers
+    pairs = int(merged_share * len(states) / len(layers))
+    for layer in layers:
+        attention = layer.self_attn
+        heads = attention.qkv(layer.layer_norm1(states)).view(
+            len(states), 3, attention.num_heads, -1
+        )
+        queries, keys, values = heads.permute(1, 2, 0, 3)[:, None]
+        bias = sizes.log()[None] if pairs else None
+        found = scaled_dot_product_attention(queries, keys, values, bias)
+        states = attention.projection(found[0].transpose(0, 1).flatten(1)).add_(states)
+        if pairs:
+            states, sizes = merge(Tokens(states, sizes), keys[0].mean(0), pairs)
+        states = layer.mlp(layer.layer_norm2(states)).add_(states)
+    return Tokens(tower.post_layernorm(states), sizes)
+
+
+def _forward(tower: Any, pixel_values: Tensor, **_: object) -> BaseModelOutputWithPooling:
+    """A merged token is repeated, or the decoder would give it too little attention."""
+    merged_share = tower.merged_share
+    seen = (see(tower, pixels, merged_share) for pixels in pixel_values)
+    whole = [
+        states.repeat_interleave(sizes.long(), 0) if merged_share else states
+        for states, sizes in seen
+    ]
+    return BaseModelOutputWithPooling(last_hidden_state=torch.stack(whole))
+
+
+def merge(tokens: Tokens, keys: Tensor, pairs: int) -> Tokens:
+    """Each even token picks the odd one most like it, and the surest `pairs` of them join it."""
+    states, sizes = tokens
+    keys = normalize(keys, dim=1)
+    likeness, partners = (keys[2::2] @ keys[1::2].T).max(1)  # the class token stays apart
+    surest = likeness.argsort(descending=True, stable=True)[:pairs]
+    leaving, joined = 2 * surest + 2, 2 * partners[surest] + 1
+    totals = sizes.index_add(0, joined, sizes[leaving])
+    shifts = (states[leaving] - states[joined]) * (sizes[leaving] / totals[joined])[:, None]
+    staying = torch.ones_like(sizes, dtype=torch.bool).index_fill_(0, leaving, False)
+    return Tokens(states.index_add_(0, joined, shifts)[staying], totals[staying])

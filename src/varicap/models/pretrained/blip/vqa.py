@@ -1,0 +1,146 @@
+"""Asking BLIP-VQA many yes-or-no questions about a photo that it has encoded once.
+
+transformers would encode the photo, and project its keys in every layer, for each question again.
+So the layers are run from here, on the questions' tokens laid end to end without padding.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import linear, scaled_dot_product_attention
+
+from varicap.clients.hub import Repository
+from varicap.devices import wants_bfloat16
+from varicap.metrics.ngrams import Floats
+from varicap.models.pretrained import int8
+from varicap.models.pretrained.blip.vision import MERGED_SHARE, see
+from varicap.options import Precision
+
+_AT_ONCE = 64
+_SIZE = {"height": 480, "width": 480}  # as it was trained. The hub's 384 judges less well
+
+_Seen = list[tuple[Tensor, Tensor, Tensor | None]]  # each layer's keys, values and their bias
+
+
+class _Packing(NamedTuple):
+    """Where the real tokens are among the padded ones. Indexing by a mask would stall a card."""
+
+    real: Tensor  # [questions, length]
+    places: Tensor
+
+    @classmethod
+    def of(cls, real: Tensor, device: torch.device) -> Self:
+        return cls(real.to(device), real.flatten().nonzero()[:, 0].to(device))
+
+    def packed(self, states: Tensor) -> Tensor:
+        return states.flatten(0, 1).index_select(0, self.places)
+
+    def padded(self, states: Tensor) -> Tensor:
+        empty = states.new_zeros(self.real.numel(), states.shape[-1])
+        return empty.index_copy_(0, self.places, states).view(*self.real.shape, -1)
+
+
+class BlipVqa:
+    def __init__(self, repository: Repository, device: torch.device, precision: Precision) -> None:
+        dtype = torch.bfloat16 if wants_bfloat16(device, precision) else torch.float32
+        network, _ = repository.network(transformers.BlipForQuestionAnswering, dtype=dtype)
+        self._network, self._device = network.to(device), device
+        self._tokenizer = repository.load(transformers.AutoTokenizer)
+        self._images = repository.image_processor()
+        self._text = network.config.text_config
+        head, words = (
+            network.text_decoder.cls.predictions,
+            self._tokenizer.convert_tokens_to_ids(["yes", "no"]),
+        )
+        self._yes_and_no = head.decoder.weight[words].float(), head.decoder.bias[words].float()
+        # Neither the other words' logits nor the first token's attention to itself is needed.
+        del head.decoder
+        for layer in network.text_decoder.bert.encoder.layer:
+            del layer.attention.self.query, layer.attention.self.key
+        self._merged_share = 0.0
+        if precision == "auto" and device.type == "cpu":
+            self._merged_share = MERGED_SHARE
+            int8.quantise(network)
+        self.is_approximate = bool(self._merged_share) or dtype != torch.float32
+
+    @torch.no_grad()
+    def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
+        pixels = self._images([photo], size=_SIZE, return_tensors="pt")["pixel_values"]
+        with torch.autocast(self._device.type, enabled=False):  # as training may have it on
+            tokens = see(self._network.vision_model, pixels[0].to(self._device), self._merged_share)
+            patches, bias = (
+                tokens.states[None],
+                tokens.sizes.log()[None] if self._merged_share else None,
+            )
+            layers = (each.crossattention.self for each in self._network.text_encoder.encoder.layer)
+            seen = [
+                (self._heads(a.key(patches)), self._heads(a.value(patches)), bias) for a in layers
+            ]
+        return partial(self._ask, seen)
+
+    @torch.no_grad()
+    def _ask(self, seen: _Seen, questions: Sequence[str]) -> Floats:
+        margins: list[float] = []
+        for start in range(0, len(questions), _AT_ONCE):
+            tokens = self._tokenizer(
+                list(questions[start : start + _AT_ONCE]),
+                padding=True,
+                truncation=True,
+                max_length=self._text.max_position_embeddings,
+                split_special_tokens=True,  # a caption's "[SEP]" is text
+                return_tensors="pt",
+            )
+            with torch.autocast(self._device.type, enabled=False):
+                packing = _Packing.of(tokens["attention_mask"].bool(), self._device)
+                states = self._read(tokens["input_ids"].to(self._device), packing, seen)
+                margins += self._answer(states, packing).tolist()
+        return np.array(margins)
+
+    def _read(self, ids: Tensor, packing: _Packing, seen: _Seen) -> Tensor:
+        """The states of the real tokens, in one row."""
+        encoder = self._network.text_encoder
+        states: Tensor = packing.packed(encoder.embeddings(input_ids=ids))
+        for layer, photo in zip(encoder.encoder.layer, seen, strict=True):
+            own, cross = layer.attention, layer.crossattention
+            queries = packing.padded(own.self.query(states))
+            states = own.output(
+                packing.packed(self._over_question(queries, own, states, packing)), states
+            )
+            queries = self._heads(cross.self.query(states)[None])
+            found = _joined(scaled_dot_product_attention(queries, *photo))[0]
+            states = layer.feed_forward_chunk(cross.output(found, states))
+        return states
+
+    def _answer(self, question: Tensor, packing: _Packing) -> Tensor:
+        decoder = self._network.text_decoder
+        start = torch.full((len(packing.real), 1), self._text.bos_token_id, device=self._device)
+        states = decoder.bert.embeddings(input_ids=start)
+        for layer in decoder.bert.encoder.layer:
+            own, cross = layer.attention, layer.crossattention
+            states = own.output(own.self.value(states), states)  # one token attends to itself
+            found = self._over_question(cross.self.query(states), cross, question, packing)
+            states = layer.feed_forward_chunk(cross.output(found, states))
+        first = decoder.cls.predictions.transform(states[:, 0]).float()
+        yes, no = linear(first, *self._yes_and_no).unbind(1)
+        return yes - no
+
+    def _over_question(
+        self, queries: Tensor, layer: Any, question: Tensor, packing: _Packing
+    ) -> Tensor:
+        keys = self._heads(packing.padded(layer.self.key(question)))
+        values = self._heads(packing.padded(layer.self.value(question)))
+        mask = packing.real[:, None, None]
+        return _joined(scaled_dot_product_attention(self._heads(queries), keys, values, mask))
+
+    def _heads(self, states: Tensor) -> Tensor:
+        return states.view(*states.shape[:2], self._text.num_attention_heads, -1).transpose(1, 2)
+
+
+def _joined(heads: Tensor) -> Tensor:
+    return heads.transpose(1, 2).flatten(2)

@@ -1,0 +1,169 @@
+"""The approximations that `--precision auto` makes on a processor."""
+
+import json
+
+import pytest
+import tiny_pretrained
+import torch
+import transformers
+from pretrained_checks import PHOTOS, features, load
+from torch import nn
+from torch.testing import assert_close
+
+import varicap
+from varicap import VaricapError
+from varicap.decoding.sampling import draw, generate
+from varicap.judges.table import load_judge
+from varicap.models.pretrained import int8
+from varicap.models.pretrained.blip import vision
+from varicap.models.pretrained.blip.vision import Tokens
+from varicap.models.pretrained.captioner import Pretrained
+
+pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
+on_x86 = pytest.mark.skipif(not int8.has_kernel(), reason="needs an x86 processor")
+
+
+@pytest.fixture(scope="module")
+def blip(tmp_path_factory):
+    return tiny_pretrained.save(tmp_path_factory.mktemp("blip"), "blip")
+
+
+@pytest.fixture(scope="module")
+def vqa(tmp_path_factory):
+    return tiny_pretrained.save_vqa(tmp_path_factory.mktemp("vqa"))
+
+
+@pytest.fixture(autouse=True)
+def seeded_without_gradients(request):
+    torch.manual_seed(0)
+    with torch.set_grad_enabled("scenes" in request.fixturenames):
+        yield
+
+
+def error(found, expected):
+    return float((found - expected).norm() / expected.norm())
+
+
+@on_x86
+@pytest.mark.parametrize("bias", [True, False])
+def test_int8_is_close_and_each_row_ignores_the_others(bias, monkeypatch):
+    monkeypatch.setattr(int8, "_WEIGHTS_AT_ONCE", 64 * 7)
+    layer, rows = nn.Linear(64, 96, bias=bias), torch.randn(2, 9, 64)
+    rows[0, 0], rows[0, 1] = 0, 1000 * rows[0, 1]
+    whole = int8.Int8Linear(layer)
+    assert 0 < error(whole(rows[1]), layer(rows[1])) < 0.02
+    assert whole(rows)[1, 3].equal(whole(rows[1, 3:4])[0]) and whole(rows).isfinite().all()
+
+
+@on_x86
+def test_both_kernels_give_the_same_even_at_the_extremes(monkeypatch):
+    layer, rows = nn.Linear(256, 256), torch.randn(5, 256)
+    layer.weight[0], layer.weight[1], rows[0], rows[1] = 1, -1, 1, -1
+    results = []
+    for vnni in (int8.has_vnni(), False):
+        monkeypatch.setattr(int8, "has_vnni", lambda vnni=vnni: vnni)
+        results.append(int8.Int8Linear(layer)(rows))
+    assert results[0].equal(results[1])
+    assert_close(results[1][:2, :2], layer(rows)[:2, :2])
+
+
+@on_x86
+def test_an_outlying_neuron_does_not_drown_the_others():
+    layer, rows = nn.Linear(128, 32), torch.randn(9, 128)
+    layer.weight[0, 5], rows[:, 5] = 50, 100
+    assert (int8.Int8Linear(layer)(rows) - layer(rows)).abs().max() < 0.03
+
+
+def test_merging_joins_the_most_alike_and_keeps_the_weighted_sum():
+    states, sizes, keys = torch.randn(9, 4), torch.arange(1.0, 10), torch.eye(9)
+    keys[0] = keys[2] = keys[6] = keys[3]
+    merged = vision.merge(Tokens(states.clone(), sizes), keys, 2)
+    assert merged.sizes.tolist() == [1, 2, 3 + 4 + 7, 5, 6, 8, 9]
+    assert merged.states[0].equal(states[0])
+    assert_close(merged.sizes @ merged.states, sizes @ states)
+
+
+def test_merging_tokens_that_are_the_same_changes_nothing(blip):
+    tower = transformers.BlipForConditionalGeneration.from_pretrained(blip).vision_model
+    tower.embeddings.position_embedding.zero_()
+    pixels = torch.ones(1, 3, 32, 32)
+    pixels[..., :16, :] = -1
+    assert len(vision.see(tower, pixels[0], 0.3).states) < len(tower(pixels)[0][0])
+    expected = tower(pixels)[0]
+    vision.fuse(tower)
+    tower.merged_share = 0.3
+    found = tower(pixels)[0]
+    assert_close(found.sort(1).values, expected.sort(1).values, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", ["blip", "idefics3"])
+def test_an_adapter_still_counts_once_it_is_merged(family, tmp_path):
+    folder = tiny_pretrained.save(tmp_path, family)
+    model, untuned = load(folder), load(folder, tuned=False)
+    images = features(model)
+    captions = generate(model, model.encode(images), 4, draw)
+    expected, without = (each.score(each.encode(images), captions) for each in (model, untuned))
+    model.approximate()
+    assert error(model.score(model.encode(images), captions), expected) < 0.3 * error(
+        without, expected
+    )
+    assert not any("lora" in name for name, _ in model._network.module.named_modules())
+    assert model.is_approximate == (family == "blip")
+
+
+@pytest.mark.parametrize("precision", ["auto", "bfloat16"])
+def test_the_judge_stays_close_and_says_that_it_approximates(vqa, precision):
+    exact, quick = (load_judge(vqa, "cpu", precision=each) for each in ("float32", precision))
+    questions = ["is there a red circle?", "is there box?", "two shapes?"]
+    found, expected = (torch.tensor(j._answers.look(PHOTOS[0])(questions)) for j in (quick, exact))
+    assert 0 < error(found, expected) < 0.2
+    assert quick.signature == f"{exact.signature}, approximate"
+
+
+def test_float32_switches_every_shortcut_off(blip, vqa, tmp_path, monkeypatch):
+    PHOTOS[0].save(photo := tmp_path / "a.png")
+    monkeypatch.setattr(int8, "quantise", lambda _: 1 / 0)
+    monkeypatch.setattr(vision, "merge", lambda *_: 1 / 0)
+    captions, exact = {"a": ["a red box", "a circle"]}, {"judge": vqa, "precision": "float32"}
+    assert varicap.load(blip, **exact).caption(photo, 2, pool=8)
+    assert varicap.select(captions, 1, images=tmp_path, **exact)
+    assert varicap.check(captions, images=tmp_path, judge=vqa)
+    assert varicap.score(captions, images=tmp_path, judge=vqa, metrics="truth")
+    with pytest.raises(ZeroDivisionError):
+        varicap.load(blip)
+
+
+def test_training_and_evaluation_are_exact_and_their_calibration_is_too(
+    blip, scenes, tmp_path, monkeypatch
+):
+    run, stores = tmp_path / "run", lambda: sorted(scenes.glob("*/*"))
+    with monkeypatch.context() as patched:
+        patched.setattr(Pretrained, "approximate", lambda _: 1 / 0)
+        varicap.train(
+            scenes, model=blip, out=run, max_steps=1, validation_images=2, calibration_images=2
+        )
+        varicap.evaluate(run, max_images=2, metrics="cider", pool=8)
+    (stored,), before = json.loads((run / "calibrations.json").read_text()), stores()
+
+    def diversity(precision):
+        model = varicap.load(run, judge="none", precision=precision)
+        return model.pipeline(diversity="human").selection.diversity
+
+    assert (diversity("float32"), diversity("auto")) == (stored["diversity"], "human")
+    assert stores() == before
+
+
+def test_a_job_is_not_continued_in_the_other_way(blip, tmp_path):
+    PHOTOS[0].save(photo := tmp_path / "a.png")
+
+    def interrupted():
+        for number in range(9):
+            PHOTOS[0].save(path := tmp_path / f"{number}.png")
+            yield path
+        raise KeyboardInterrupt
+
+    options = {"decoder": "greedy", "out": tmp_path / "out.json"}
+    with pytest.raises(KeyboardInterrupt):
+        varicap.load(blip).caption(interrupted(), **options)
+    with pytest.raises(VaricapError, match='precision was "auto"'):
+        varicap.load(blip, precision="float32").caption(photo, **options)
