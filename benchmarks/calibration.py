@@ -1,7 +1,7 @@
 """The figures behind `--diversity human` for a model that has no dataset to calibrate on.
 
 python benchmarks/calibration.py people REFERENCES
-python benchmarks/calibration.py default-model PHOTOS_JSON PHOTO_FOLDER CORPUS
+python benchmarks/calibration.py default-model PHOTOS_JSON PHOTO_FOLDER CORPUS [--precision NAME]
 """
 
 from collections import defaultdict
@@ -54,13 +54,15 @@ class Remembering(Judge):
 
 
 @app.command
-def default_model(references: Path, photos: Path, corpus: Path, split: str = "val"):
+def default_model(
+    references: Path, photos: Path, corpus: Path, split: str = "val", precision: str = "auto"
+):
     """The diversities at which its sets, unchecked and checked, are as varied as a corpus's."""
     table = inputs.load(references, "references", split=split)
     people = words(inputs.load(corpus, "corpus"))
     frequencies = DocumentFrequencies.count(people)
     target = self_cider([each[:5] for each in people], frequencies).mean()
-    pipeline = varicap.load().pipeline()
+    pipeline = varicap.load(precision=precision).pipeline()
     items, _ = photo_items([photos / name for name in table.file_names.values()])
     written = list(pipeline.writer(items))
     print(f"{pipeline.selection.settings()}, {len(written)} photos, people {100 * target:.1f}")

@@ -36,7 +36,7 @@ LOADING = {
     "exact": {"precision": "float32"},
     "exact-unchecked": {"precision": "float32", "judge": "none"},
 }
-PHOTOS_A_TURN = 8  # the sides take turns, so that drift hits all alike
+PHOTOS_A_TURN = 24  # the sides take turns, so that drift hits all alike
 app = App()
 
 

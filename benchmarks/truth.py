@@ -1,7 +1,7 @@
 """The default judge: its fitted numbers, what it does to chosen sets, and people's labels.
 
-python benchmarks/truth.py fit POOLS PHOTOS CACHE
-python benchmarks/truth.py sets POOLS PHOTOS CACHE REFERENCES [--corpus FILE]
+python benchmarks/truth.py fit POOLS PHOTOS CACHE [--precision NAME]
+python benchmarks/truth.py sets POOLS PHOTOS CACHE REFERENCES [--corpus FILE] [--precision NAME]
 python benchmarks/truth.py reading LABELS [--against SOURCE]
 python benchmarks/truth.py entailment SENTENCES PHOTOS [--judge NAME]
 python benchmarks/truth.py pairs PAIRS PHOTOS [--judge NAME]
@@ -37,9 +37,9 @@ from varicap.text.style import Wording
 from varicap.text.tokenizer import tokenize
 
 FOLDS = 8
-UNCHECKED_HUMAN, CHECKED_HUMAN = (each["diversity"] for each in DEFAULT_CALIBRATIONS)
+UNCHECKED_HUMAN, CHECKED_HUMAN = (each["diversity"] for each in DEFAULT_CALIBRATIONS[:2])
 app = App()
-default_judge = cache(lambda: load_judge(None, "auto"))
+default_judge = cache(lambda precision: load_judge(None, "auto", precision=precision))
 
 
 def lines(path):
@@ -70,11 +70,11 @@ def logistic_weights(signals, true):
     return weights
 
 
-def evidence_of(pool, photos, folder):
-    path = folder / f"{pool['image']}.json"
+def evidence_of(pool, photos, folder, precision):
+    path = folder / f"{pool['image']}-{precision}.json"
     if not path.exists():
         captions = [each["caption"] for each in pool["labels"]]
-        found = default_judge().evidence(load_photo(photos / pool["image"]), captions)
+        found = default_judge(precision).evidence(load_photo(photos / pool["image"]), captions)
         folder.mkdir(exist_ok=True)
         path.write_text(json.dumps(dict(zip(captions, found, strict=True))))
     return {caption: Evidence(*each) for caption, each in json.loads(path.read_text()).items()}
@@ -83,8 +83,8 @@ def evidence_of(pool, photos, folder):
 class Labelled:
     """Every labelled caption, with its chance under weights that were fitted on other photos."""
 
-    def __init__(self, pools, photos, folder):
-        found = [evidence_of(pool, photos, folder) for pool in pools]
+    def __init__(self, pools, photos, folder, precision):
+        found = [evidence_of(pool, photos, folder, precision) for pool in pools]
         self.labels = [(i, label) for i, pool in enumerate(pools) for label in pool["labels"]]
         self.evidence = [found[i][label["caption"]] for i, label in self.labels]
         self.images = np.array([i for i, _ in self.labels])
@@ -98,12 +98,12 @@ class Labelled:
 
 
 @app.command
-def fit(pools: Path, photos: Path, cache: Path):
+def fit(pools: Path, photos: Path, cache: Path, precision: str = "float32"):
     """The weights, and how well those fitted on other photos tell false captions from true."""
-    data = Labelled(lines(pools), photos, cache)
+    data = Labelled(lines(pools), photos, cache, precision)
     true, chances = data.true, data.chances
     print("weights:", logistic_weights(data.signals, true).round(2))
-    verdicts = list(map(default_judge().verdict, data.evidence))
+    verdicts = list(map(default_judge(precision).verdict, data.evidence))
     shipped = np.array([each.truth for each in verdicts])
     by_model = np.array([label["by"] == "model" for _, label in data.labels])
     for name, scores in {"cross-validated": chances, "as shipped": shipped}.items():
@@ -155,10 +155,11 @@ def sets(
     corpus: Path | None = None,
     unchecked: tuple[float, ...] = (DIVERSITY, UNCHECKED_HUMAN),
     checked: tuple[float, ...] = (DIVERSITY, CHECKED_HUMAN),
+    precision: str = "auto",
 ):
     """Sets at these diversities, without a judge and with the cross-validated one."""
     drawn = lines(pools)
-    data = Labelled(drawn, photos, cache)
+    data = Labelled(drawn, photos, cache, precision)
     keys = [(i, label["caption"]) for i, label in data.labels]
     judge = Remembered(dict(zip(keys, data.chances, strict=True)))
     true = dict(zip(keys, data.true, strict=True))

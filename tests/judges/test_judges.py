@@ -193,4 +193,6 @@ def test_the_default_judge(real_data, monkeypatch):
     (result,) = varicap.check(captions, images=real_data / "flickr8k/images")
     assert result["truth"][0] > 0.6 > 0.2 > result["truth"][1]
     assert result["doubts"] == [[], ["elephant"]]
-    assert varicap.load().pipeline(diversity="human").selection.diversity == 0.895
+    for precision, diversity in {"auto": 0.906, "float32": 0.895}.items():
+        model = varicap.load(precision=precision, device="cpu")
+        assert model.pipeline(diversity="human").selection.diversity == diversity

@@ -1,6 +1,8 @@
 """The approximations that `--precision auto` makes on a processor."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import tiny_pretrained
@@ -117,7 +119,7 @@ def test_the_judge_stays_close_and_says_that_it_approximates(vqa, precision):
     questions = ["is there a red circle?", "is there box?", "two shapes?"]
     found, expected = (torch.tensor(j._answers.look(PHOTOS[0])(questions)) for j in (quick, exact))
     assert 0 < error(found, expected) < 0.2
-    assert quick.signature == f"{exact.signature}, approximate"
+    assert quick.signature == exact.signature + {"auto": ", approximate"}.get(precision, "")
 
 
 def test_float32_switches_every_shortcut_off(blip, vqa, tmp_path, monkeypatch):
@@ -167,3 +169,21 @@ def test_a_job_is_not_continued_in_the_other_way(blip, tmp_path):
         varicap.load(blip).caption(interrupted(), **options)
     with pytest.raises(VaricapError, match='precision was "auto"'):
         varicap.load(blip, precision="float32").caption(photo, **options)
+
+
+def test_photos_side_by_side_get_what_each_gets_alone(blip, vqa, tmp_path, monkeypatch, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    model, threads, encode = varicap.load(blip, judge=vqa), [], Pretrained.encode
+    monkeypatch.setattr(
+        Pretrained,
+        "encode",
+        lambda *given: threads.append(torch.get_num_threads()) or encode(*given),
+    )
+    alone = [model.caption(photo, 2, pool=8)[0]["captions"] for photo in PHOTOS]
+    with pytest.warns(varicap.VaricapWarning, match="lost.png"):
+        together = model.caption([*PHOTOS * 3, tmp_path / "lost.png"], 2, pool=8)
+    assert [each["captions"] for each in together] == alone * 3
+    assert threads == [2] * 3 + [1] * 9
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(torch.get_num_threads).result() == 2

@@ -19,6 +19,7 @@ class Judge(ABC):
 
     signature: str  # changes when its verdicts may
     english_only = False
+    is_approximate = False
 
     @abstractmethod
     def check(self, photo: "Image", captions: Sequence[str]) -> list[Verdict]:

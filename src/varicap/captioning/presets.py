@@ -122,15 +122,20 @@ class Calibration(TypedDict):
 # For the default model and prompt, from benchmarks/calibration.py.
 _CALIBRATED: dict[str, object] = {"pool": 96, "pool_temperature": 0.8, "step": 0, "n": 5}
 _CALIBRATED |= {"coverage": 1.0, "fluency": 0.3}
+_JUDGED = f"{DEFAULT_JUDGE}@787b3d35d57e"
+_APPROXIMATE = {"approximate": True}
 DEFAULT_CALIBRATIONS = [
     Calibration(
-        settings=_CALIBRATED, diversity=0.824, self_cider=88.5, human_self_cider=88.4, images=70
-    ),
-    Calibration(
-        settings=_CALIBRATED | {"judge": f"{DEFAULT_JUDGE}@787b3d35d57e"},
-        diversity=0.895,
-        self_cider=88.3,
-        human_self_cider=88.3,
+        settings=_CALIBRATED | own,
+        diversity=diversity,
+        self_cider=reached,
+        human_self_cider=people,
         images=70,
-    ),
+    )
+    for own, diversity, reached, people in [
+        (_APPROXIMATE, 0.84, 88.3, 88.3),
+        (_APPROXIMATE | {"judge": f"{_JUDGED}, approximate"}, 0.906, 88.6, 88.3),
+        ({}, 0.824, 88.5, 88.4),
+        ({"judge": _JUDGED}, 0.895, 88.3, 88.3),
+    ]
 ]

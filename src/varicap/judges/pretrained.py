@@ -18,7 +18,9 @@ def pretrained_judge(name: str, device: str, precision: Precision) -> Judge:
     if "BlipForQuestionAnswering" in (config.architectures or ()):
         vqa = load_blip_vqa(repository, place, precision)
         way = ", approximate" if vqa.is_approximate else ""
-        return QuestionJudge(repository.signature + way, vqa, BLIP_VQA)
+        judge = QuestionJudge(repository.signature + way, vqa, BLIP_VQA)
+        judge.is_approximate = vqa.is_approximate
+        return judge
     if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         answers = load_chat_answers(name, repository.revision, place)
         return QuestionJudge(repository.signature, answers, CHAT)

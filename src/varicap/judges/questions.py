@@ -1,6 +1,5 @@
 """Judging captions by a model's yes or no to questions about each one, and about its words."""
 
-import threading
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple, Protocol
@@ -54,7 +53,6 @@ class QuestionJudge(Judge):
     def __init__(self, model: str, answers: Answers, interview: Interview) -> None:
         self._answers, self._interview = answers, interview
         self.signature = model
-        self._lock = threading.Lock()  # threads can't share a tokenizer
 
     def check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
         return [self.verdict(each) for each in self.evidence(photo, captions)]
@@ -64,8 +62,7 @@ class QuestionJudge(Judge):
         wholes = [[*map(about_sentence.format, sentences(each))] for each in captions]
         words = [{w: about_word.format(w.lower()) for w in claimed_words(c)} for c in captions]
         questions = sorted({*chain(*wholes), *chain(*map(dict.values, words))}, key=_by_length)
-        with self._lock:
-            margins = dict(zip(questions, self._answers.look(photo)(questions), strict=True))
+        margins = dict(zip(questions, self._answers.look(photo)(questions), strict=True))
         return [
             Evidence(min(margins[each] for each in whole), {w: margins[q] for w, q in own.items()})
             for whole, own in zip(wholes, words, strict=True)

@@ -12,6 +12,7 @@ from varicap.data.photos import Photo
 from varicap.decoding.table import COUNT_HELP, DECODER_HELP
 from varicap.errors import VaricapError
 from varicap.files import StrPath
+from varicap.jobs.cores import FEWEST_PHOTOS, side_by_side
 from varicap.jobs.destinations import CaptionsFile, Sidecars
 from varicap.jobs.job import Destination, JobReport, run_job
 from varicap.jobs.journal import JobFingerprint
@@ -122,7 +123,12 @@ class LoadedModel:
         items, total = photo_items(photos, options.exclude)
         pipeline, settings = self._plan(options, decoder_options)
         destination = self._destination(options, settings, pipeline)
-        return run_job(pipeline, items, total, destination, scores=options.scores, keep=keep)
+        # Only the approximate models' sums are the same with any number of threads.
+        steps = (self.writer, pipeline.judge, self._image_text)
+        divides = all(each is None or each.is_approximate for each in steps)
+        divides &= total is None or total >= FEWEST_PHOTOS
+        work = partial(side_by_side, pipeline) if divides else pipeline
+        return run_job(work, items, total, destination, scores=options.scores, keep=keep)
 
     def pipeline(self, seed: int = 0, **decoder_options: object) -> Pipeline:
         """With every other option at its default."""

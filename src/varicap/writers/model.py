@@ -25,6 +25,7 @@ class ModelWriter(ABC):
     style: Style = "sentence"
     tokenizer = "ptb"
     preset = "server"
+    is_approximate = False  # whether it takes shortcuts on this machine's processor
 
     def __init__(self, options: LoadOptions) -> None:
         self.name, self.prompt = str(options.model), options.prompt

@@ -12,7 +12,8 @@ from varicap.data.encoders.encoder import PROCESSOR_VECTORS, EncoderSpec
 from varicap.devices import placing
 from varicap.errors import VaricapError
 from varicap.metrics.ngrams import Floats
-from varicap.models.pretrained.network import LEFT_OPEN, Network, Prompts
+from varicap.models.pretrained.network import LEFT_OPEN, Network
+from varicap.models.pretrained.rows import Prompts
 from varicap.text.subwords import TOKENIZING
 
 _AT_ONCE = 8  # each token has logits for the whole vocabulary

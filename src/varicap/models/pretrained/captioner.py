@@ -26,7 +26,7 @@ from varicap.text.style import Style
 from varicap.text.subwords import Subwords
 
 if TYPE_CHECKING:
-    from varicap.models.pretrained.network import Prompts, Rows
+    from varicap.models.pretrained.rows import Prompts, Rows
 
 ONE_SENTENCE = 32  # tokens
 

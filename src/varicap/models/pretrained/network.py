@@ -7,8 +7,6 @@ import copy
 import inspect
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,58 +20,19 @@ from transformers.modeling_outputs import BaseModelOutput
 from varicap.clients import hub
 from varicap.data.encoders.encoder import PROMPT_VECTORS, EncodedPhoto, EncoderSpec, Features
 from varicap.errors import VaricapError
-from varicap.models.captioner import DecodeState
 from varicap.models.pretrained import cross_attention, int8
 from varicap.models.pretrained.blip import text as blip_text
 from varicap.models.pretrained.blip import vision as blip_vision
+from varicap.models.pretrained.cache import tensors
 from varicap.models.pretrained.families import FAMILIES, Family
 from varicap.models.pretrained.loading import load_parts
+from varicap.models.pretrained.rows import Prompts, Rows
 from varicap.models.pretrained.tower import Tower
 from varicap.text.subwords import TOKENIZING
 
 _SIDE_WHERE_ANY_WOULD_DO = 448
 # Ends a chat prompt that each row will continue. The template's rest is then `Network.closing`.
 LEFT_OPEN = "\N{OBJECT REPLACEMENT CHARACTER}"
-
-
-@dataclass(frozen=True)
-class Prompts:
-    """Photos that the network has read, each with the prompt."""
-
-    cache: Any
-    logits: Tensor  # [photos, tokens], of each caption's first token
-
-    def __len__(self) -> int:
-        return len(self.logits)
-
-
-class Rows(DecodeState):
-    """Captions that continue `prompts`."""
-
-    def __init__(self, prompts: Prompts, n: int, *, shared_keys: bool) -> None:
-        self.prompts = prompts
-        self.written = 0  # tokens that the cache has beyond the prompt
-        self.started = False
-        self.photos = torch.arange(len(prompts), device=prompts.logits.device)
-        # `select` replaces every tensor but the counters, so a copy can start with the same.
-        self.cache = copy.deepcopy(
-            prompts.cache, {id(each): each for each in _tensors(prompts.cache)}
-        )
-        self._shared_keys = shared_keys
-        self._per_row = self.cache.self_attention_cache if shared_keys else self.cache
-        self.select(self.photos.repeat_interleave(n))
-
-    def select(self, rows: Tensor) -> None:
-        self._per_row.reorder_cache(rows)
-        self.photos = self.photos[rows]
-        self.grid = (
-            cross_attention.grid(self.photos, len(self.prompts)) if self._shared_keys else None
-        )
-
-    def bytes_per_row(self, tokens: int) -> int:
-        """Of the cache, once so many more are written."""
-        now = sum(each.nbytes for each in _tensors(self._per_row)) // len(self.photos)
-        return now + now * tokens // max(1, int(self._per_row.get_seq_length()))
 
 
 class Network:
@@ -185,7 +144,7 @@ class Network:
         inputs: dict[str, Any] = {"input_ids": tokens}
         if isinstance(rows.cache, EncoderDecoderCache):
             # Its keys are cached, so only the shape of the encoder's output is still looked at.
-            keys = _tensors(rows.cache.cross_attention_cache)[0]
+            keys = tensors(rows.cache.cross_attention_cache)[0]
             encoded = keys.new_empty(len(keys), keys.shape[2], 0)
             inputs["encoder_hidden_states"] = encoded
             if self._writer.config.is_encoder_decoder:
@@ -279,12 +238,3 @@ class Network:
         places = (self.module.generation_config, config, config.get_text_config(), self.tokenizer)
         found = (getattr(place, name, None) for name in names for place in places)
         return next(each for each in found if each is not None)
-
-
-def _tensors(cache: Any) -> list[Tensor]:
-    if isinstance(cache, EncoderDecoderCache):
-        return [*_tensors(cache.self_attention_cache), *_tensors(cache.cross_attention_cache)]
-    # Convolution and linear-attention layers keep theirs in dicts.
-    held = (each for layer in cache.layers for each in vars(layer).values())
-    values = chain(*(each.values() if isinstance(each, dict) else [each] for each in held))
-    return [each for each in values if isinstance(each, Tensor) and each.ndim]

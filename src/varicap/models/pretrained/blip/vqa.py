@@ -21,6 +21,7 @@ from varicap.metrics.ngrams import Floats
 from varicap.models.pretrained import int8
 from varicap.models.pretrained.blip.vision import MERGED_SHARE, see
 from varicap.options import Precision
+from varicap.text.subwords import TOKENIZING
 
 _AT_ONCE = 64
 _SIZE = {"height": 480, "width": 480}  # as it was trained. The hub's 384 judges less well
@@ -63,11 +64,10 @@ class BlipVqa:
         del head.decoder
         for layer in network.text_decoder.bert.encoder.layer:
             del layer.attention.self.query, layer.attention.self.key
-        self._merged_share = 0.0
-        if precision == "auto" and device.type == "cpu":
-            self._merged_share = MERGED_SHARE
+        self.is_approximate = precision == "auto" and device.type == "cpu"
+        self._merged_share = MERGED_SHARE if self.is_approximate else 0.0
+        if self.is_approximate:
             int8.quantise(network)
-        self.is_approximate = bool(self._merged_share) or dtype != torch.float32
 
     @torch.no_grad()
     def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
@@ -88,14 +88,15 @@ class BlipVqa:
     def _ask(self, seen: _Seen, questions: Sequence[str]) -> Floats:
         margins: list[float] = []
         for start in range(0, len(questions), _AT_ONCE):
-            tokens = self._tokenizer(
-                list(questions[start : start + _AT_ONCE]),
-                padding=True,
-                truncation=True,
-                max_length=self._text.max_position_embeddings,
-                split_special_tokens=True,  # a caption's "[SEP]" is text
-                return_tensors="pt",
-            )
+            with TOKENIZING:
+                tokens = self._tokenizer(
+                    list(questions[start : start + _AT_ONCE]),
+                    padding=True,
+                    truncation=True,
+                    max_length=self._text.max_position_embeddings,
+                    split_special_tokens=True,  # a caption's "[SEP]" is text
+                    return_tensors="pt",
+                )
             with torch.autocast(self._device.type, enabled=False):
                 packing = _Packing.of(tokens["attention_mask"].bool(), self._device)
                 states = self._read(tokens["input_ids"].to(self._device), packing, seen)
