@@ -123,7 +123,13 @@ class Calibration(TypedDict):
 _CALIBRATED: dict[str, object] = {"pool": 96, "pool_temperature": 0.8, "step": 0, "n": 5}
 _CALIBRATED |= {"coverage": 1.0, "fluency": 0.3}
 _JUDGED = f"{DEFAULT_JUDGE}@787b3d35d57e"
-_APPROXIMATE = {"approximate": True}
+_APPROXIMATE: dict[str, object] = {"approximate": True}
+_MEASURED: list[tuple[dict[str, object], float, float, float]] = [
+    (_APPROXIMATE, 0.84, 88.3, 88.3),
+    (_APPROXIMATE | {"judge": f"{_JUDGED}, approximate"}, 0.906, 88.6, 88.3),
+    ({}, 0.824, 88.5, 88.4),
+    ({"judge": _JUDGED}, 0.895, 88.3, 88.3),
+]
 DEFAULT_CALIBRATIONS = [
     Calibration(
         settings=_CALIBRATED | own,
@@ -132,10 +138,5 @@ DEFAULT_CALIBRATIONS = [
         human_self_cider=people,
         images=70,
     )
-    for own, diversity, reached, people in [
-        (_APPROXIMATE, 0.84, 88.3, 88.3),
-        (_APPROXIMATE | {"judge": f"{_JUDGED}, approximate"}, 0.906, 88.6, 88.3),
-        ({}, 0.824, 88.5, 88.4),
-        ({"judge": _JUDGED}, 0.895, 88.3, 88.3),
-    ]
+    for own, diversity, reached, people in _MEASURED
 ]
