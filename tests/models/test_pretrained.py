@@ -51,7 +51,7 @@ def test_a_full_stop_ends_the_caption_and_rewards_see_words(folder):
         ).words
         == words
     )
-    script = iter([*model.vocabulary.encode_text("a"), int(model._stops.nonzero()[0])])
+    script = iter([*model.vocabulary.encode_text("a"), model.vocabulary.sentence_ends[0]])
 
     def choose(logits, _):
         return torch.tensor([next(script, None) or int(draw(logits))])
