@@ -64,11 +64,26 @@ def unfinished_rows(finished: Tensor) -> Tensor:
     return torch.arange(count, device=finished.device).index_put((gaps,), fillers)
 
 
+def moved_rows(rows: Tensor) -> Tensor:
+    """The places to which `select` brings another row than they had."""
+    return (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
+
+
 def grid_cells(images: Tensor, count: int) -> tuple[Tensor, int]:
     """Each row's cell in a grid that has a line for each of `count` images, and its width."""
     ranks = (images[:, None] == torch.arange(count, device=images.device)).cumsum(0)
     width = int(ranks[-1].max())
     return images * width + ranks.gather(1, images[:, None])[:, 0] - 1, width
+
+
+def to_grid(x: Tensor, cells: Tensor, rows: int, columns: int) -> Tensor:
+    """With zeros in the other cells."""
+    grid = x.new_zeros(rows * columns, *x.shape[1:]).index_copy_(0, cells, x)
+    return grid.view(rows, columns, *x.shape[1:])
+
+
+def from_grid(grid: Tensor, cells: Tensor) -> Tensor:
+    return grid.flatten(0, 1).index_select(0, cells)
 
 
 MemoryT = TypeVar("MemoryT", bound=Encoded, default=Any)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 ONE_SENTENCE = 32  # tokens
 
 _NEVER = -100.0  # a logit that is as good as minus infinity, but survives label smoothing
-# For the captions that are written at once. Reordering them copies their cache.
+# For the captions that are written at once.
 _CACHE_BYTES, _SHARE_OF_A_CARD = 1 << 30, 0.3
 _COPIES_OF_LOGITS = 5  # that drawing a token holds at once
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from varicap.models.captioner import grid_cells
+from varicap.models.captioner import from_grid, grid_cells, to_grid
 
 _LAYER_NAMES = ("crossattention", "encoder_attn", "EncDecAttention")
 _MASKS = ("attention_mask", "encoder_attention_mask", "mask")
@@ -52,9 +52,7 @@ def _fold(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if (grid := _grid.get()) is None:
         return None
     rows = args[0] if args else kwargs.pop("hidden_states")
-    lines = rows.new_zeros(grid.photos * grid.width, *rows.shape[1:]).index_copy(
-        0, grid.cells, rows
-    )
+    lines = to_grid(rows, grid.cells, grid.photos, grid.width)
     unmasked = {name: None for name in _MASKS if name in kwargs}  # no photo is padded
     return (lines.view(grid.photos, -1, rows.shape[-1]), *args[1:]), kwargs | unmasked
 
@@ -62,5 +60,5 @@ def _fold(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def _unfold(_: nn.Module, args: object, output: tuple[Any, ...]) -> Any:
     if (grid := _grid.get()) is None:
         return None
-    lines = output[0].reshape(grid.photos * grid.width, -1, output[0].shape[-1])
-    return (lines.index_select(0, grid.cells), *output[1:])
+    lines = output[0].reshape(grid.photos, grid.width, -1, output[0].shape[-1])
+    return (from_grid(lines, grid.cells), *output[1:])

@@ -85,7 +85,7 @@ def has_vnni() -> bool:
 def _outliers(weights: tuple[Tensor, ...]) -> Tensor | None:
     """The few neurons of a feed-forward block whose size would drown the others. They stay floats.
 
-    Dettmers et al. (2022) find them in the inputs. Here they show in the weights, too.
+    Their weights are large too, so no inputs are needed to find them.
     """
     largest = torch.stack([part.abs().amax(0) for part in weights]).amax(0)
     found = (largest > _OUTLIER * largest.median()).nonzero()[:, 0]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicLayer
 
-from varicap.models.captioner import DecodeState
+from varicap.models.captioner import DecodeState, moved_rows
 from varicap.models.pretrained import cross_attention
 from varicap.models.pretrained.cache import InPlaceLayer, tensors
 
@@ -46,7 +46,7 @@ class Rows(DecodeState):
         self.select(self.photos.repeat_interleave(n))
 
     def select(self, rows: Tensor) -> None:
-        self._move(rows, (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0])
+        self._move(rows, moved_rows(rows))
         self.photos = self.photos[rows]
         self.grid = (
             cross_attention.grid(self.photos, len(self.prompts)) if self._shared_keys else None

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from varicap.models.captioner import DecodeState, grid_cells
+from varicap.models.captioner import DecodeState, from_grid, grid_cells, moved_rows, to_grid
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Layout(ABC):
 
     def by_image(self, x: Tensor) -> Tensor:
         """[tokens, heads, d] -> [images, heads, tokens per image, d]"""
-        return _scatter(x, self._cells, len(self.memory), self._cells_per_image).transpose(1, 2)
+        return to_grid(x, self._cells, len(self.memory), self._cells_per_image).transpose(1, 2)
 
     def from_images(self, x: Tensor) -> Tensor:
-        return _gather(x.transpose(1, 2), self._cells)
+        return from_grid(x.transpose(1, 2), self._cells)
 
     @abstractmethod
     def by_caption(self, x: Tensor) -> Tensor:
@@ -94,10 +94,10 @@ class Packing(Layout):
         )
 
     def by_caption(self, x: Tensor) -> Tensor:
-        return _scatter(x, self._caption_cells, *self.caption_mask.shape).transpose(1, 2)
+        return to_grid(x, self._caption_cells, *self.caption_mask.shape).transpose(1, 2)
 
     def from_captions(self, x: Tensor) -> Tensor:
-        return _gather(x.transpose(1, 2), self._caption_cells)
+        return from_grid(x.transpose(1, 2), self._caption_cells)
 
     def history(self, owner: nn.Module, x: Tensor) -> Tensor:
         return self.by_caption(x)
@@ -137,7 +137,7 @@ class Step(Layout, DecodeState):
         self.recurrent = {name: x[parents] for name, x in self.recurrent.items()}
 
     def select(self, rows: Tensor) -> None:
-        moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
+        moved = moved_rows(rows)
         sources = rows[moved]
         for owner, history in self._histories.items():
             past = history[:, :, : self.position]
@@ -169,12 +169,3 @@ class Step(Layout, DecodeState):
     @property
     def causal_mask(self) -> None:
         return None
-
-
-def _scatter(x: Tensor, cells: Tensor, rows: int, columns: int) -> Tensor:
-    grid = x.new_zeros(rows * columns, *x.shape[1:]).index_copy_(0, cells, x)
-    return grid.view(rows, columns, *x.shape[1:])
-
-
-def _gather(grid: Tensor, cells: Tensor) -> Tensor:
-    return grid.flatten(0, 1).index_select(0, cells)

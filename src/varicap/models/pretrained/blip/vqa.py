@@ -13,12 +13,14 @@ import torch
 import transformers
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import linear, scaled_dot_product_attention
+from torch.nn.functional import linear
 
 from varicap.clients.hub import Repository
 from varicap.devices import wants_bfloat16
 from varicap.metrics.ngrams import Floats
+from varicap.models.captioner import from_grid, to_grid
 from varicap.models.pretrained import int8
+from varicap.models.pretrained.blip.text import attend, heads, keys_and_values
 from varicap.models.pretrained.blip.vision import MERGED_SHARE, see
 from varicap.options import Precision
 from varicap.text.subwords import TOKENIZING
@@ -40,11 +42,10 @@ class _Packing(NamedTuple):
         return cls(real.to(device), real.flatten().nonzero()[:, 0].to(device))
 
     def packed(self, states: Tensor) -> Tensor:
-        return states.flatten(0, 1).index_select(0, self.places)
+        return from_grid(states, self.places)
 
     def padded(self, states: Tensor) -> Tensor:
-        empty = states.new_zeros(self.real.numel(), states.shape[-1])
-        return empty.index_copy_(0, self.places, states).view(*self.real.shape, -1)
+        return to_grid(states, self.places, *self.real.shape)
 
 
 class BlipVqa:
@@ -55,10 +56,8 @@ class BlipVqa:
         self._tokenizer = repository.load(transformers.AutoTokenizer)
         self._images = repository.image_processor()
         self._text = network.config.text_config
-        head, words = (
-            network.text_decoder.cls.predictions,
-            self._tokenizer.convert_tokens_to_ids(["yes", "no"]),
-        )
+        head = network.text_decoder.cls.predictions
+        words = self._tokenizer.convert_tokens_to_ids(["yes", "no"])
         self._yes_and_no = head.decoder.weight[words].float(), head.decoder.bias[words].float()
         # Neither the other words' logits nor the first token's attention to itself is needed.
         del head.decoder
@@ -74,14 +73,9 @@ class BlipVqa:
         pixels = self._images([photo], size=_SIZE, return_tensors="pt")["pixel_values"]
         with torch.autocast(self._device.type, enabled=False):  # as training may have it on
             tokens = see(self._network.vision_model, pixels[0].to(self._device), self._merged_share)
-            patches, bias = (
-                tokens.states[None],
-                tokens.sizes.log()[None] if self._merged_share else None,
-            )
+            bias = tokens.sizes.log()[None] if self._merged_share else None
             layers = (each.crossattention.self for each in self._network.text_encoder.encoder.layer)
-            seen = [
-                (self._heads(a.key(patches)), self._heads(a.value(patches)), bias) for a in layers
-            ]
+            seen = [(*keys_and_values(each, tokens.states[None]), bias) for each in layers]
         return partial(self._ask, seen)
 
     @torch.no_grad()
@@ -110,11 +104,9 @@ class BlipVqa:
         for layer, photo in zip(encoder.encoder.layer, seen, strict=True):
             own, cross = layer.attention, layer.crossattention
             queries = packing.padded(own.self.query(states))
-            states = own.output(
-                packing.packed(self._over_question(queries, own, states, packing)), states
-            )
-            queries = self._heads(cross.self.query(states)[None])
-            found = _joined(scaled_dot_product_attention(queries, *photo))[0]
+            found = packing.packed(_over_question(queries, own.self, states, packing))
+            states = own.output(found, states)
+            found = attend(cross.self, cross.self.query(states)[None], *photo)[0]
             states = layer.feed_forward_chunk(cross.output(found, states))
         return states
 
@@ -125,23 +117,13 @@ class BlipVqa:
         for layer in decoder.bert.encoder.layer:
             own, cross = layer.attention, layer.crossattention
             states = own.output(own.self.value(states), states)  # one token attends to itself
-            found = self._over_question(cross.self.query(states), cross, question, packing)
+            found = _over_question(cross.self.query(states), cross.self, question, packing)
             states = layer.feed_forward_chunk(cross.output(found, states))
         first = decoder.cls.predictions.transform(states[:, 0]).float()
         yes, no = linear(first, *self._yes_and_no).unbind(1)
         return yes - no
 
-    def _over_question(
-        self, queries: Tensor, layer: Any, question: Tensor, packing: _Packing
-    ) -> Tensor:
-        keys = self._heads(packing.padded(layer.self.key(question)))
-        values = self._heads(packing.padded(layer.self.value(question)))
-        mask = packing.real[:, None, None]
-        return _joined(scaled_dot_product_attention(self._heads(queries), keys, values, mask))
 
-    def _heads(self, states: Tensor) -> Tensor:
-        return states.view(*states.shape[:2], self._text.num_attention_heads, -1).transpose(1, 2)
-
-
-def _joined(heads: Tensor) -> Tensor:
-    return heads.transpose(1, 2).flatten(2)
+def _over_question(queries: Tensor, layer: Any, question: Tensor, packing: _Packing) -> Tensor:
+    keys, values = (heads(layer, packing.padded(f(question))) for f in (layer.key, layer.value))
+    return attend(layer, queries, keys, values, packing.real[:, None, None])
