@@ -26,7 +26,7 @@ from varicap.captioning.presets import DEFAULT_COUNT, DEFAULT_MODEL
 from varicap.data.batches import chunks
 from varicap.data.photos import load_photo
 from varicap.models.pretrained.captioner import ONE_SENTENCE
-from varicap.models.pretrained.int8 import Int8Linear
+from varicap.models.pretrained.int8 import Int8Linear, round_layer
 from varicap.models.pretrained.loading import default_prompt
 from varicap.scoring import inputs
 
@@ -92,7 +92,7 @@ def operations(work):
 def best_rates():
     """Operations a second in one large product, of each kind."""
     rows, layer = torch.rand(2048, 2048), torch.nn.Linear(2048, 2048)
-    kinds = {"floats": layer, "integers": Int8Linear(layer)._sums}
+    kinds = {"floats": layer, "integers": Int8Linear(round_layer(layer))._sums}
     seconds = median_seconds({name: partial(f, rows.round()) for name, f in kinds.items()}, 9)
     return 2 * 2048**3 / np.array(list(seconds.values()))
 

@@ -53,6 +53,11 @@ def wants_bfloat16(device: torch.device, precision: Precision) -> bool:
     return native if precision == "auto" else precision == "bfloat16"
 
 
+def cpu_has_bfloat16() -> bool:
+    has_instructions = torch.cpu._is_avx512_bf16_supported()
+    return has_instructions and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def free_memory(device: torch.device) -> int:
     """In bytes. On a card, what PyTorch holds and doesn't use counts as free."""
     if device.type != "cuda":

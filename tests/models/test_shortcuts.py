@@ -1,5 +1,6 @@
 """The approximations that `--precision auto` makes on a processor."""
 
+import copy
 import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,8 +17,8 @@ import varicap
 from varicap import VaricapError
 from varicap.decoding.sampling import draw, generate
 from varicap.judges.table import load_judge
-from varicap.models.pretrained import int8
-from varicap.models.pretrained.blip import vision
+from varicap.models.pretrained import int8, network
+from varicap.models.pretrained.blip import attention, vision
 from varicap.models.pretrained.blip.vision import Tokens
 from varicap.models.pretrained.captioner import Pretrained
 
@@ -46,13 +47,30 @@ def error(found, expected):
     return float((found - expected).norm() / expected.norm())
 
 
+def int8_of(layer):
+    return int8.Int8Linear(int8.round_layer(layer))
+
+
+@pytest.fixture(params=[False, True], ids=["plain", "bfloat16"])
+def has_bfloat16(request, monkeypatch):
+    for module in (attention, network):
+        monkeypatch.setattr(module, "cpu_has_bfloat16", lambda: request.param)
+    return request.param
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(int8, "user_cache_path", lambda name: tmp_path / "cache" / name)
+    return tmp_path / "cache"
+
+
 @on_x86
 @pytest.mark.parametrize("bias", [True, False])
 def test_int8_is_close_and_each_row_ignores_the_others(bias, monkeypatch):
     monkeypatch.setattr(int8, "_WEIGHTS_AT_ONCE", 64 * 7)
     layer, rows = nn.Linear(64, 96, bias=bias), torch.randn(2, 9, 64)
     rows[0, 0], rows[0, 1] = 0, 1000 * rows[0, 1]
-    whole = int8.Int8Linear(layer)
+    whole = int8_of(layer)
     assert 0 < error(whole(rows[1]), layer(rows[1])) < 0.02
     assert whole(rows)[1, 3].equal(whole(rows[1, 3:4])[0]) and whole(rows).isfinite().all()
 
@@ -64,7 +82,7 @@ def test_both_kernels_give_the_same_even_at_the_extremes(monkeypatch):
     results = []
     for vnni in (int8.has_vnni(), False):
         monkeypatch.setattr(int8, "has_vnni", lambda vnni=vnni: vnni)
-        results.append(int8.Int8Linear(layer)(rows))
+        results.append(int8_of(layer)(rows))
     assert results[0].equal(results[1])
     assert_close(results[1][:2, :2], layer(rows)[:2, :2])
 
@@ -73,7 +91,48 @@ def test_both_kernels_give_the_same_even_at_the_extremes(monkeypatch):
 def test_an_outlying_neuron_does_not_drown_the_others():
     layer, rows = nn.Linear(128, 32), torch.randn(9, 128)
     layer.weight[0, 5], rows[:, 5] = 50, 100
-    assert (int8.Int8Linear(layer)(rows) - layer(rows)).abs().max() < 0.03
+    assert (int8_of(layer)(rows) - layer(rows)).abs().max() < 0.03
+
+
+@on_x86
+@pytest.mark.parametrize("state", ["whole", "cut off", "empty", "text", "unwritable"])
+def test_a_commits_weights_are_rounded_once_if_they_can_be_kept(state, cache, monkeypatch):
+    layers, rows = nn.Sequential(nn.Linear(8, 128), nn.Linear(128, 8)), torch.randn(3, 8)
+    layers[1].weight[0, 5], rounded, round_layer = 50, [], int8.round_layer
+    monkeypatch.setattr(int8, "round_layer", lambda each: rounded.append(1) or round_layer(each))
+
+    def quantised(commit):
+        rounded.clear()
+        int8.quantise(twin := copy.deepcopy(layers), commit)
+        return twin(rows)
+
+    if state == "unwritable":
+        cache.write_text("not a folder")
+    first = quantised("a")
+    if state in ("cut off", "empty", "text"):
+        (path,) = cache.glob("*/*")
+        left = {"cut off": path.read_bytes()[:-99], "empty": b"", "text": b"weights"}
+        path.write_bytes(left[state])
+    assert quantised("a").equal(first) and bool(rounded) == (state != "whole")
+    assert quantised("a").equal(first) and bool(rounded) == (state == "unwritable")
+    assert quantised("b").equal(first) and rounded
+
+
+@on_x86
+@pytest.mark.parametrize("tuned", [False, True])
+def test_an_adapters_weights_are_not_kept_as_the_commits(blip, tuned, cache):
+    model = load(blip, tuned=tuned)
+    model._network._commit = "a"
+    model.approximate()
+    assert cache.exists() != tuned
+
+
+def test_narrow_attention_is_close_whatever_the_keys_share(has_bfloat16):
+    queries, keys, values = torch.randn(3, 1, 2, 20, 16)
+    bias, narrow = torch.randn(1, 20), attention.narrowed(keys + 100, values)
+    assert (narrow[0].dtype == torch.bfloat16) == has_bfloat16
+    expected = (queries @ keys.mT / 4 + bias).softmax(-1) @ values
+    assert error(attention.attention(queries, *narrow, bias), expected) < 0.01
 
 
 def test_merging_joins_the_most_alike_and_keeps_the_weighted_sum():
@@ -85,21 +144,23 @@ def test_merging_joins_the_most_alike_and_keeps_the_weighted_sum():
     assert_close(merged.sizes @ merged.states, sizes @ states)
 
 
-def test_merging_tokens_that_are_the_same_changes_nothing(blip):
+def test_merging_tokens_that_are_the_same_changes_nothing(blip, monkeypatch):
+    monkeypatch.setattr(attention, "cpu_has_bfloat16", lambda: False)
+    monkeypatch.setattr(vision, "_MERGED_SHARE", 0.3)
     tower = transformers.BlipForConditionalGeneration.from_pretrained(blip).vision_model
     tower.embeddings.position_embedding.zero_()
     pixels = torch.ones(1, 3, 32, 32)
     pixels[..., :16, :] = -1
-    assert len(vision.see(tower, pixels[0], 0.3).states) < len(tower(pixels)[0][0])
+    assert len(vision.see(tower, pixels[0], True).states) < len(tower(pixels)[0][0])
     expected = tower(pixels)[0]
     vision.fuse(tower)
-    tower.merged_share = 0.3
+    tower.is_approximate = True
     found = tower(pixels)[0]
     assert_close(found.sort(1).values, expected.sort(1).values, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("family", ["blip", "idefics3"])
-def test_an_adapter_still_counts_once_it_is_merged(family, tmp_path):
+def test_an_adapter_still_counts_once_it_is_merged(family, has_bfloat16, tmp_path):
     folder = tiny_pretrained.save(tmp_path, family)
     model, untuned = load(folder), load(folder, tuned=False)
     images = features(model)
@@ -110,11 +171,14 @@ def test_an_adapter_still_counts_once_it_is_merged(family, tmp_path):
         without, expected
     )
     assert not any("lora" in name for name, _ in model._network.module.named_modules())
-    assert model.is_approximate == (family == "blip")
+    assert model.is_approximate == (family == "blip" or has_bfloat16)
+    assert model.same_on_any_threads == (family == "blip")
+    narrow = family != "blip" and has_bfloat16
+    assert (model._network.module.dtype == torch.bfloat16) == narrow
 
 
 @pytest.mark.parametrize("precision", ["auto", "bfloat16"])
-def test_the_judge_stays_close_and_says_that_it_approximates(vqa, precision):
+def test_the_judge_stays_close_and_says_that_it_approximates(vqa, precision, has_bfloat16):
     exact, quick = (load_judge(vqa, "cpu", precision=each) for each in ("float32", precision))
     questions = ["is there a red circle?", "is there box?", "two shapes?"]
     found, expected = (torch.tensor(j._answers.look(PHOTOS[0])(questions)) for j in (quick, exact))
@@ -122,9 +186,16 @@ def test_the_judge_stays_close_and_says_that_it_approximates(vqa, precision):
     assert quick.signature == exact.signature + {"auto": ", approximate"}.get(precision, "")
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_chat_judge_has_the_precision_too(precision, tmp_path):
+    judge = load_judge(tiny_pretrained.save(tmp_path, "idefics3"), "cpu", precision=precision)
+    assert judge._answers._network.module.dtype == getattr(torch, precision)
+    assert 0 < judge.check(PHOTOS[0], ["A red box."])[0].truth < 1
+
+
 def test_float32_switches_every_shortcut_off(blip, vqa, tmp_path, monkeypatch):
     PHOTOS[0].save(photo := tmp_path / "a.png")
-    monkeypatch.setattr(int8, "quantise", lambda _: 1 / 0)
+    monkeypatch.setattr(int8, "quantise", lambda *_: 1 / 0)
     monkeypatch.setattr(vision, "merge", lambda *_: 1 / 0)
     captions, exact = {"a": ["a red box", "a circle"]}, {"judge": vqa, "precision": "float32"}
     assert varicap.load(blip, **exact).caption(photo, 2, pool=8)
@@ -171,7 +242,9 @@ def test_a_job_is_not_continued_in_the_other_way(blip, tmp_path):
         varicap.load(blip, precision="float32").caption(photo, **options)
 
 
-def test_photos_side_by_side_get_what_each_gets_alone(blip, vqa, tmp_path, monkeypatch, request):
+def test_photos_side_by_side_get_what_each_gets_alone(
+    blip, vqa, has_bfloat16, tmp_path, monkeypatch, request
+):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(2)
     model, threads, encode = varicap.load(blip, judge=vqa), [], Pretrained.encode

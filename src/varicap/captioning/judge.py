@@ -19,7 +19,7 @@ class Judge(ABC):
 
     signature: str  # changes when its verdicts may
     english_only = False
-    is_approximate = False
+    same_on_any_threads = False
 
     @abstractmethod
     def check(self, photo: "Image", captions: Sequence[str]) -> list[Verdict]:

@@ -80,7 +80,8 @@ def _choose(scores: Tensor, rows: Tensor, temperatures: Tensor, chances: Tensor)
     """By the inverse distribution function, over blocks and then within one: cumsum is slow."""
     padded = torch.nn.functional.pad(scores, (0, -scores.shape[1] % _BLOCK), value=-torch.inf)
     sharpness = 1 / temperatures.clamp(min=1e-6)[:, None]
-    weights = padded.index_select(0, rows).mul_(sharpness).softmax(-1).view(len(rows), -1, _BLOCK)
+    weights = padded.index_select(0, rows).mul_(sharpness)
+    weights = torch.softmax(weights, -1, out=weights).view(len(rows), -1, _BLOCK)
     ends = torch.nn.functional.pad(weights.sum(-1).cumsum_(-1), (1, 0))
     target = (1 - chances[:, None]) * ends[:, -1:]
     block = torch.searchsorted(ends, target) - 1

@@ -19,10 +19,10 @@ def pretrained_judge(name: str, device: str, precision: Precision) -> Judge:
         vqa = load_blip_vqa(repository, place, precision)
         way = ", approximate" if vqa.is_approximate else ""
         judge = QuestionJudge(repository.signature + way, vqa, BLIP_VQA)
-        judge.is_approximate = vqa.is_approximate
+        judge.same_on_any_threads = vqa.is_approximate
         return judge
     if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
-        answers = load_chat_answers(name, repository.revision, place)
+        answers = load_chat_answers(name, repository.revision, place, precision)
         return QuestionJudge(repository.signature, answers, CHAT)
     if type(config) in transformers.MODEL_FOR_ZERO_SHOT_IMAGE_CLASSIFICATION_MAPPING:
         return ImageTextJudge(name, device)

@@ -79,10 +79,12 @@ def load_untuned(blueprint: Blueprint) -> Captioner:
     return Pretrained(blueprint, tuned=False)
 
 
-def load_chat_answers(name: str, revision: str | None, device: torch.device) -> "ChatAnswers":
+def load_chat_answers(
+    name: str, revision: str | None, device: torch.device, precision: Precision
+) -> "ChatAnswers":
     from varicap.models.pretrained.answers import ChatAnswers
 
-    return ChatAnswers(name, revision, device)
+    return ChatAnswers(name, revision, device, precision)
 
 
 def load_blip_vqa(

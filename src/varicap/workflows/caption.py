@@ -123,9 +123,8 @@ class LoadedModel:
         items, total = photo_items(photos, options.exclude)
         pipeline, settings = self._plan(options, decoder_options)
         destination = self._destination(options, settings, pipeline)
-        # Only the approximate models' sums are the same with any number of threads.
         steps = (self.writer, pipeline.judge, self._image_text)
-        divides = all(each is None or each.is_approximate for each in steps)
+        divides = all(each is None or each.same_on_any_threads for each in steps)
         divides &= total is None or total >= FEWEST_PHOTOS
         work = partial(side_by_side, pipeline) if divides else pipeline
         return run_job(work, items, total, destination, scores=options.scores, keep=keep)

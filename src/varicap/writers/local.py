@@ -51,7 +51,7 @@ class LocalWriter(ModelWriter):
             )
         if options.precision == "auto":
             self._model.approximate()
-        self.is_approximate = self._model.is_approximate
+        self.same_on_any_threads = self._model.same_on_any_threads
         self.name, self._encoder_spec = str(source.path), source.blueprint.encoder
         self.style, self.tokenizer = self._model.style, source.blueprint.tokenizer
         self.preset, self.frequencies = self._model.preset, source.frequencies

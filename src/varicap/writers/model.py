@@ -25,7 +25,7 @@ class ModelWriter(ABC):
     style: Style = "sentence"
     tokenizer = "ptb"
     preset = "server"
-    is_approximate = False  # whether it takes shortcuts on this machine's processor
+    same_on_any_threads = False  # whether it runs on this processor, and may get fewer cores
 
     def __init__(self, options: LoadOptions) -> None:
         self.name, self.prompt = str(options.model), options.prompt

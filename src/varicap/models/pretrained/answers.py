@@ -14,6 +14,7 @@ from varicap.errors import VaricapError
 from varicap.metrics.ngrams import Floats
 from varicap.models.pretrained.network import LEFT_OPEN, Network
 from varicap.models.pretrained.rows import Prompts
+from varicap.options import Precision
 from varicap.text.subwords import TOKENIZING
 
 _AT_ONCE = 8  # each token has logits for the whole vocabulary
@@ -21,8 +22,10 @@ _SPELLINGS = (("yes", "Yes", " yes", " Yes"), ("no", "No", " no", " No"))
 
 
 class ChatAnswers:
-    def __init__(self, name: str, revision: str | None, device: torch.device) -> None:
-        with placing(device, "auto"):
+    def __init__(
+        self, name: str, revision: str | None, device: torch.device, precision: Precision
+    ) -> None:
+        with placing(device, precision):
             spec = EncoderSpec(name, 1, PROCESSOR_VECTORS, revision)
             self._network = Network(spec, f"Answer yes or no.{LEFT_OPEN}")
         if self._network.family.prompt_form != "chat":

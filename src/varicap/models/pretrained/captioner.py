@@ -178,7 +178,8 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         if self._lora:
             self._lora.merge()
             self._lora = None
-        self.is_approximate = self._network.approximate()
+        self.is_approximate = self._network.approximate(tuned=bool(self._adapter))
+        self.same_on_any_threads = self._network.family.bears == "int8"  # whose sums are exact
 
     def with_max_tokens(self, count: int) -> Self:
         limited = copy.copy(self)

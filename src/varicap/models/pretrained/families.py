@@ -26,11 +26,15 @@ class Family:
     unseen_marks: str = ""  # punctuation that was stripped from all its training captions
     squares_itself: bool = False  # its processor crops, pads or squashes, as the checkpoint says
     image_settings: Mapping[str, object] = field(default_factory=dict)
+    # What it was measured to bear on a processor. int8 comes with the shortcuts of `blip`.
+    bears: Literal["int8", "bfloat16"] | None = None
 
 
 _HIDDEN = ("last_hidden_state",)
 # One tile of the whole photo, which has the right size already.
-_ONE_TILE = Family(image_settings={"do_image_splitting": False, "do_resize": False})
+_SMOLVLM = Family(
+    image_settings={"do_image_splitting": False, "do_resize": False}, bears="bfloat16"
+)
 _QWEN = Family(positions="rope_deltas")
 
 FAMILIES = {  # by `model_type`
@@ -43,6 +47,7 @@ FAMILIES = {  # by `model_type`
         lora="text_decoder.bert",
         unseen_marks='.!"()*#:;~',
         ends_with_separator=True,
+        bears="int8",
     ),
     "blip-2": Family(
         prompt="",
@@ -61,7 +66,7 @@ FAMILIES = {  # by `model_type`
         lora="git.encoder",
         positions="text",
     ),
-    "idefics3": _ONE_TILE,
+    "idefics3": _SMOLVLM,
     "llava": Family(
         squares_itself=True, image_settings={"do_resize": False, "do_center_crop": False}
     ),
@@ -69,7 +74,7 @@ FAMILIES = {  # by `model_type`
     "paligemma": Family(prompt="caption en", prompt_form="task"),
     "qwen2_vl": _QWEN,
     "qwen3_vl": _QWEN,
-    "smolvlm": _ONE_TILE,
+    "smolvlm": _SMOLVLM,
     "vision-encoder-decoder": Family(
         prompt="",
         prompt_form="opening",

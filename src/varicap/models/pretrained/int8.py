@@ -5,63 +5,83 @@ result doesn't depend on the rows beside it, or on which of the two kernels ran.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
+from pathlib import Path
+from pickle import UnpicklingError
 
 import torch
+from platformdirs import user_cache_path
 from torch import Tensor, nn
+
+from varicap.errors import VaricapError
+from varicap.files import atomic
 
 _INPUT_LEVELS = 127
 _WEIGHT_LEVELS = 64  # without VNNI, the sum of two products must fit in 16 bits
 _ZERO = 128  # among unsigned bytes
 _OUTLIER = 8.0  # times the largest weight of a usual input
 _WEIGHTS_AT_ONCE = 1 << 18  # so that they stay in the processor's cache
+_ROUNDING_VERSION = 1  # of what `round_layer` gives, which is kept on disk
+
+Rounded = dict[str, Tensor]
 
 
-def quantise(network: nn.Module) -> None:
-    """Replace all its linear layers, on a processor for which PyTorch has a quick kernel."""
+def quantise(network: nn.Module, commit: str | None = None) -> None:
+    """Replace all its linear layers, on a processor for which PyTorch has a quick kernel.
+
+    If its weights are those of a `commit` on the hub, they are rounded once and kept on disk.
+    """
     if not has_kernel():
         return
-    for name, layer in list(network.named_modules()):
-        if isinstance(layer, nn.Linear):
-            network.set_submodule(name, Int8Linear(layer))
-    # The weights' file stays in memory for as long as any tensor is mapped from it.
-    for tensor in chain(network.parameters(), network.buffers()):
-        tensor.data = tensor.data.clone()
+    layers = {name: each for name, each in network.named_modules() if isinstance(each, nn.Linear)}
+    file = f"int8-{_ROUNDING_VERSION}-{type(network).__name__}-{commit}.pt"
+    path = user_cache_path("varicap") / file if commit else None
+    if not path or (rounded := _stored(path)).keys() != layers.keys():
+        rounded = {name: round_layer(layer) for name, layer in layers.items()}
+        # The weights' file stays in memory for as long as any tensor is mapped from it.
+        for part in (each for each in network.modules() if not isinstance(each, nn.Linear)):
+            for tensor in chain(part.parameters(recurse=False), part.buffers(recurse=False)):
+                tensor.data = tensor.data.clone()
+        if path:
+            _store(rounded, path)
+    for name, weights in rounded.items():
+        network.set_submodule(name, Int8Linear(weights))
+
+
+def round_layer(layer: nn.Linear) -> Rounded:
+    weight = layer.weight.detach()
+    parts = weight.split(max(1, _WEIGHTS_AT_ONCE // layer.in_features))
+    outliers = _outliers(parts) if layer.in_features > layer.out_features else None
+    levels, scales = torch.empty_like(weight, dtype=torch.int8), torch.empty(len(weight))
+    for start, part in zip(range(0, len(weight), len(parts[0])), parts, strict=True):
+        rows = slice(start, start + len(part))
+        levels[rows], scales[rows, None] = _round_rows(part, _WEIGHT_LEVELS, outliers)
+    bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach().clone()
+    rounded = {"levels": levels, "scales": scales, "bias": bias}
+    if outliers is not None:
+        rounded |= {"outliers": outliers, "outlier_weights": weight[:, outliers].T}
+    return rounded
 
 
 class Int8Linear(nn.Module):
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, rounded: Rounded) -> None:
         super().__init__()
-        weight = layer.weight.detach()
-        parts = weight.split(max(1, _WEIGHTS_AT_ONCE // layer.in_features))
-        self._outliers = _outliers(parts) if layer.in_features > layer.out_features else None
+        levels, self._scales, self._bias = rounded["levels"], rounded["scales"], rounded["bias"]
+        self._outliers = rounded.get("outliers")
         if self._outliers is not None:
-            self._outlier_weights = weight[:, self._outliers].T
-        levels, self._scales = torch.empty_like(weight, dtype=torch.int8), torch.empty(len(weight))
-        for start, part in zip(range(0, len(weight), len(parts[0])), parts, strict=True):
-            rows = slice(start, start + len(part))
-            levels[rows], self._scales[rows, None] = self._rounded(part, _WEIGHT_LEVELS)
-        self._bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach().clone()
+            self._outlier_weights = rounded["outlier_weights"]
         self._packed = not has_vnni()
         self._levels = torch.ops.onednn.qlinear_prepack(levels, None) if self._packed else levels.T
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2)
-        levels, scales = self._rounded(rows, _INPUT_LEVELS)
+        levels, scales = _round_rows(rows, _INPUT_LEVELS, self._outliers)
         outputs = self._sums(levels).mul_(scales)
         torch.addcmul(self._bias, outputs, self._scales, out=outputs)
         if self._outliers is not None:
             outputs.addmm_(rows[:, self._outliers], self._outlier_weights)
         return outputs.view(*inputs.shape[:-1], -1)
-
-    def _rounded(self, rows: Tensor, levels: int) -> tuple[Tensor, Tensor]:
-        """Whole numbers from -`levels` to `levels`, with 0 for outliers, and each row's scale."""
-        whole = rows.abs()
-        scales = self._without_outliers(whole).amax(1, keepdim=True).clamp_(min=1e-12).div_(levels)
-        return self._without_outliers(torch.div(rows, scales, out=whole).round_()), scales
-
-    def _without_outliers(self, rows: Tensor) -> Tensor:
-        return rows if self._outliers is None else rows.index_fill_(1, self._outliers, 0)
 
     def _sums(self, levels: Tensor) -> Tensor:
         if not self._packed:
@@ -90,3 +110,28 @@ def _outliers(weights: tuple[Tensor, ...]) -> Tensor | None:
     largest = torch.stack([part.abs().amax(0) for part in weights]).amax(0)
     found = (largest > _OUTLIER * largest.median()).nonzero()[:, 0]
     return found if len(found) else None
+
+
+def _round_rows(rows: Tensor, levels: int, outliers: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Whole numbers from -`levels` to `levels`, with 0 for outliers, and each row's scale."""
+
+    def without_outliers(numbers: Tensor) -> Tensor:
+        return numbers if outliers is None else numbers.index_fill_(1, outliers, 0)
+
+    whole = rows.abs()
+    scales = without_outliers(whole).amax(1, keepdim=True).clamp_(min=1e-12).div_(levels)
+    return without_outliers(torch.div(rows, scales, out=whole).round_()), scales
+
+
+def _stored(path: Path) -> dict[str, Rounded]:
+    with suppress(OSError, RuntimeError, UnpicklingError):
+        return dict(torch.load(path, mmap=True, weights_only=True))
+    return {}
+
+
+def _store(rounded: dict[str, Rounded], path: Path) -> None:
+    # Where it can't be kept, each start takes a second longer, which is worth no warning.
+    with suppress(OSError, RuntimeError, VaricapError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic(path) as partial:
+            torch.save(rounded, partial)

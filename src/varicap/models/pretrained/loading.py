@@ -16,6 +16,7 @@ class Parts(NamedTuple):
     processor: Any  # for a model that has none, its tokenizer
     tokenizer: Any
     image_processor: Any
+    commit: str | None  # on the hub
 
 
 def default_prompt(name: str, revision: str | None = None) -> str:
@@ -39,7 +40,7 @@ def load_parts(name: str, revision: str | None) -> Parts:
     images = processor.image_processor = repository.image_processor()
     kind, card = transformers.AutoModelForImageTextToText, device if device.type == "cuda" else None
     network, _ = repository.network(kind, dtype=dtype, device_map=card)
-    return Parts(network.requires_grad_(False), processor, tokenizer, images)
+    return Parts(network.requires_grad_(False), processor, tokenizer, images, repository.revision)
 
 
 def _check_size(name: str, config: Any, device: torch.device, dtype: torch.dtype) -> None:

@@ -19,6 +19,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from varicap.clients import hub
 from varicap.data.encoders.encoder import PROMPT_VECTORS, EncodedPhoto, EncoderSpec, Features
+from varicap.devices import cpu_has_bfloat16
 from varicap.errors import VaricapError
 from varicap.models.pretrained import cross_attention, int8
 from varicap.models.pretrained.blip import text as blip_text
@@ -40,7 +41,8 @@ class Network:
 
     def __init__(self, spec: EncoderSpec, prompt: str) -> None:
         self.name = name = spec.name
-        self.module, self._processor, self.tokenizer, self._images = load_parts(name, spec.revision)
+        parts = load_parts(name, spec.revision)
+        self.module, self._processor, self.tokenizer, self._images, self._commit = parts
         # An adapter must go on seeing the photos and the prompt as it did in training.
         self._as_published = spec.preprocessing != PROMPT_VECTORS
         config = self.module.config
@@ -83,12 +85,16 @@ class Network:
         except AttributeError:
             self._tower = None
 
-    def approximate(self) -> bool:
+    def approximate(self, *, tuned: bool) -> bool:
         """Take the family's shortcuts for a processor, and say whether it has any."""
-        if self.module.config.model_type != "blip":  # SmolVLM doesn't bear them
+        if self.family.bears == "int8":
+            self.module.vision_model.is_approximate = self._writer.is_approximate = True
+            int8.quantise(self.module, None if tuned else self._commit)
+        elif self.family.bears == "bfloat16" and cpu_has_bfloat16():
+            for weight in self.module.parameters():  # rotary frequencies need all their digits
+                weight.data = weight.data.bfloat16()
+        else:
             return False
-        self.module.vision_model.merged_share = blip_vision.MERGED_SHARE
-        int8.quantise(self.module)
         return True
 
     @property

@@ -4,13 +4,16 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+
+from varicap.models.pretrained.blip.attention import attention, narrowed
 
 
 def fuse(decoder: Any) -> None:
+    """Its layers follow the `is_approximate` that it has when they run."""
+    decoder.is_approximate = False
     for layer in decoder.bert.encoder.layer:
         for each in (layer.attention.self, layer.crossattention.self):
-            each.forward = partial(_forward, each)
+            each.forward = partial(_forward, decoder, each)
 
 
 def heads(layer: Any, states: Tensor) -> Tensor:
@@ -25,25 +28,25 @@ def attend(
     layer: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None
 ) -> Tensor:
     """The keys and the values are in heads already. The queries and the result are not."""
-    found = scaled_dot_product_attention(heads(layer, queries), keys, values, mask)
-    return found.transpose(1, 2).flatten(2)
+    return attention(heads(layer, queries), keys, values, mask).transpose(1, 2).flatten(2)
 
 
 def _forward(
+    decoder: Any,
     layer: Any,
     hidden_states: Tensor,
     attention_mask: Tensor | None = None,
     encoder_hidden_states: Tensor | None = None,
     cache: Any = None,
 ) -> tuple[Tensor, None]:
-    def remember(states: Tensor, memory: Any) -> Any:
-        return memory.update(*keys_and_values(layer, states), layer.layer_idx)
-
     mask, seen = None, cache.cross_attention_cache  # no photo is padded
     if encoder_hidden_states is None:
-        (keys, values), mask = remember(hidden_states, cache.self_attention_cache), attention_mask
+        new, mask = keys_and_values(layer, hidden_states), attention_mask
+        keys, values = cache.self_attention_cache.update(*new, layer.layer_idx)
     elif seen.get_seq_length(layer.layer_idx):
         keys, values = seen.layers[layer.layer_idx].keys, seen.layers[layer.layer_idx].values
     else:
-        keys, values = remember(encoder_hidden_states, seen)
+        new = keys_and_values(layer, encoder_hidden_states)
+        new = narrowed(*new) if decoder.is_approximate else new
+        keys, values = seen.update(*new, layer.layer_idx)
     return attend(layer, layer.query(hidden_states), keys, values, mask), None

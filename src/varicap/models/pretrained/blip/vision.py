@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, scaled_dot_product_attention
+from torch.nn.functional import normalize
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-MERGED_SHARE = 0.5  # of the tokens, by the last layer
+from varicap.models.pretrained.blip.attention import attention, narrowed
+
+_MERGED_SHARE = 0.5  # of the tokens, by the last layer
 
 
 class Tokens(NamedTuple):
@@ -21,24 +23,23 @@ class Tokens(NamedTuple):
 
 
 def fuse(tower: Any) -> None:
-    """From now on, calling it runs `see`, with the `merged_share` that it has by then."""
-    tower.merged_share, tower.forward = 0.0, partial(_forward, tower)
+    """From now on, calling it runs `see`, with the `is_approximate` that it has by then."""
+    tower.is_approximate, tower.forward = False, partial(_forward, tower)
 
 
-def see(tower: Any, pixels: Tensor, merged_share: float = 0.0) -> Tokens:
-    """One photo's tokens, of which the layers together merge this share away."""
+def see(tower: Any, pixels: Tensor, approximate: bool = False) -> Tokens:
+    """One photo's tokens. To `approximate` is to merge them, and to narrow attention."""
     states = tower.embeddings(pixels[None], interpolate_pos_encoding=True)[0]
     sizes, layers = states.new_ones(len(states)), tower.encoder.layers
-    pairs = int(merged_share * len(states) / len(layers))
+    pairs = int(_MERGED_SHARE * len(states) / len(layers)) if approximate else 0
     for layer in layers:
-        attention = layer.self_attn
-        heads = attention.qkv(layer.layer_norm1(states)).view(
-            len(states), 3, attention.num_heads, -1
-        )
+        own = layer.self_attn
+        heads = own.qkv(layer.layer_norm1(states)).view(len(states), 3, own.num_heads, -1)
         queries, keys, values = heads.permute(1, 2, 0, 3)[:, None]
         bias = sizes.log()[None] if pairs else None
-        found = scaled_dot_product_attention(queries, keys, values, bias)
-        states = attention.projection(found[0].transpose(0, 1).flatten(1)).add_(states)
+        seen = narrowed(keys, values) if approximate else (keys, values)
+        found = attention(queries, *seen, bias)
+        states = own.projection(found[0].transpose(0, 1).flatten(1)).add_(states)
         if pairs:
             states, sizes = merge(Tokens(states, sizes), keys[0].mean(0), pairs)
         states = layer.mlp(layer.layer_norm2(states)).add_(states)
@@ -47,10 +48,10 @@ def see(tower: Any, pixels: Tensor, merged_share: float = 0.0) -> Tokens:
 
 def _forward(tower: Any, pixel_values: Tensor, **_: object) -> BaseModelOutputWithPooling:
     """A merged token is repeated, or the decoder would give it too little attention."""
-    merged_share = tower.merged_share
-    seen = (see(tower, pixels, merged_share) for pixels in pixel_values)
+    approximate = tower.is_approximate
+    seen = (see(tower, pixels, approximate) for pixels in pixel_values)
     whole = [
-        states.repeat_interleave(sizes.long(), 0) if merged_share else states
+        states.repeat_interleave(sizes.long(), 0) if approximate else states
         for states, sizes in seen
     ]
     return BaseModelOutputWithPooling(last_hidden_state=torch.stack(whole))

@@ -20,8 +20,9 @@ from varicap.devices import wants_bfloat16
 from varicap.metrics.ngrams import Floats
 from varicap.models.captioner import from_grid, to_grid
 from varicap.models.pretrained import int8
+from varicap.models.pretrained.blip.attention import narrowed
 from varicap.models.pretrained.blip.text import attend, heads, keys_and_values
-from varicap.models.pretrained.blip.vision import MERGED_SHARE, see
+from varicap.models.pretrained.blip.vision import see
 from varicap.options import Precision
 from varicap.text.subwords import TOKENIZING
 
@@ -64,18 +65,19 @@ class BlipVqa:
         for layer in network.text_decoder.bert.encoder.layer:
             del layer.attention.self.query, layer.attention.self.key
         self.is_approximate = precision == "auto" and device.type == "cpu"
-        self._merged_share = MERGED_SHARE if self.is_approximate else 0.0
         if self.is_approximate:
-            int8.quantise(network)
+            int8.quantise(network, repository.revision)
 
     @torch.no_grad()
     def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
         pixels = self._images([photo], size=_SIZE, return_tensors="pt")["pixel_values"]
         with torch.autocast(self._device.type, enabled=False):  # as training may have it on
-            tokens = see(self._network.vision_model, pixels[0].to(self._device), self._merged_share)
-            bias = tokens.sizes.log()[None] if self._merged_share else None
+            tower, approximate = self._network.vision_model, self.is_approximate
+            states, sizes = see(tower, pixels[0].to(self._device), approximate)
             layers = (each.crossattention.self for each in self._network.text_encoder.encoder.layer)
-            seen = [(*keys_and_values(each, tokens.states[None]), bias) for each in layers]
+            pairs = (keys_and_values(each, states[None]) for each in layers)
+            bias = sizes.log()[None]
+            seen = [(*narrowed(*each), bias) if approximate else (*each, None) for each in pairs]
         return partial(self._ask, seen)
 
     @torch.no_grad()

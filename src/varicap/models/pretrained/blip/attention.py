@@ -1,0 +1,26 @@
+"""Attention over a photo's tokens, in bfloat16 where its keys and values were narrowed to that."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from varicap.devices import cpu_has_bfloat16
+
+
+def narrowed(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """In bfloat16, if the processor has it. Both are [photos, heads, tokens, width]."""
+    if not cpu_has_bfloat16():
+        return keys, values
+    # Softmax ignores what all keys share, which would take up the few digits that there are.
+    centred = keys - keys.mean(2, keepdim=True)
+    return centred.bfloat16().contiguous(), values.bfloat16().contiguous()
+
+
+def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+    if keys.dtype == queries.dtype:
+        return scaled_dot_product_attention(queries, keys, values, bias)
+    # On a processor, the fused kernel may be no quicker in bfloat16. Plain products are.
+    scores = (queries * queries.shape[-1] ** -0.5).to(keys.dtype) @ keys.mT
+    if bias is not None:
+        scores += bias.to(keys.dtype)
+    return (torch.softmax(scores, -1, out=scores) @ values).to(queries.dtype)
