@@ -135,6 +135,14 @@ def test_narrow_attention_is_close_whatever_the_keys_share(has_bfloat16):
     assert error(attention.attention(queries, *narrow, bias), expected) < 0.01
 
 
+def test_narrow_attention_has_few_shapes_since_each_takes_memory():
+    keys = torch.randn(1, 2, 5, 16).bfloat16()
+    with torch.profiler.profile(record_shapes=True) as profile:
+        for count in range(1, 65):
+            attention.attention(torch.randn(1, 2, count, 16), keys, keys, None)
+    assert len({str(e.input_shapes) for e in profile.events() if e.name == "aten::bmm"}) == 4
+
+
 def test_merging_joins_the_most_alike_and_keeps_the_weighted_sum():
     states, sizes, keys = torch.randn(9, 4), torch.arange(1.0, 10), torch.eye(9)
     keys[0] = keys[2] = keys[6] = keys[3]

@@ -67,10 +67,12 @@ def round_layer(layer: nn.Linear) -> Rounded:
 class Int8Linear(nn.Module):
     def __init__(self, rounded: Rounded) -> None:
         super().__init__()
-        levels, self._scales, self._bias = rounded["levels"], rounded["scales"], rounded["bias"]
-        self._outliers = rounded.get("outliers")
+        # Copies, so that a file isn't kept in memory for them once its levels are packed.
+        small = {name: each.clone() for name, each in rounded.items() if name != "levels"}
+        levels, self._scales, self._bias = rounded["levels"], small["scales"], small["bias"]
+        self._outliers = small.get("outliers")
         if self._outliers is not None:
-            self._outlier_weights = rounded["outlier_weights"]
+            self._outlier_weights = small["outlier_weights"]
         self._packed = not has_vnni()
         self._levels = torch.ops.onednn.qlinear_prepack(levels, None) if self._packed else levels.T
 

@@ -2,9 +2,11 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 from varicap.devices import cpu_has_bfloat16
+
+_QUERY_BLOCK = 32  # PyTorch keeps about 1 MB for each shape of a product, so there must be few
 
 
 def narrowed(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -20,7 +22,9 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
     if keys.dtype == queries.dtype:
         return scaled_dot_product_attention(queries, keys, values, bias)
     # On a processor, the fused kernel may be no quicker in bfloat16. Plain products are.
-    scores = (queries * queries.shape[-1] ** -0.5).to(keys.dtype) @ keys.mT
+    count, width = queries.shape[2:]
+    scaled = pad((queries * width**-0.5).to(keys.dtype), (0, 0, 0, -count % _QUERY_BLOCK))
+    scores = scaled @ keys.mT
     if bias is not None:
         scores += bias.to(keys.dtype)
-    return (torch.softmax(scores, -1, out=scores) @ values).to(queries.dtype)
+    return (torch.softmax(scores, -1, out=scores) @ values)[:, :, :count].to(queries.dtype)
