@@ -37,8 +37,8 @@ def see(tower: Any, pixels: Tensor, approximate: bool = False) -> Tokens:
         heads = own.qkv(layer.layer_norm1(states)).view(len(states), 3, own.num_heads, -1)
         queries, keys, values = heads.permute(1, 2, 0, 3)[:, None]
         bias = sizes.log()[None] if pairs else None
-        seen = narrowed(keys, values) if approximate else (keys, values)
-        found = attention(queries, *seen, bias)
+        seen_keys, values = narrowed(keys, values) if approximate else (keys, values)
+        found = attention(queries, seen_keys, values, bias)
         states = own.projection(found[0].transpose(0, 1).flatten(1)).add_(states)
         if pairs:
             states, sizes = merge(Tokens(states, sizes), keys[0].mean(0), pairs)

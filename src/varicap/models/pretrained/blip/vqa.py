@@ -29,7 +29,7 @@ from varicap.text.subwords import TOKENIZING
 _AT_ONCE = 64
 _SIZE = {"height": 480, "width": 480}  # as it was trained. The hub's 384 judges less well
 
-_Seen = list[tuple[Tensor, Tensor, Tensor | None]]  # each layer's keys, values and their bias
+_Seen = Sequence[tuple[Tensor, Tensor, Tensor | None]]  # each layer's keys, values and their bias
 
 
 class _Packing(NamedTuple):
