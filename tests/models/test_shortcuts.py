@@ -179,10 +179,18 @@ def test_an_adapter_still_counts_once_it_is_merged(family, has_bfloat16, tmp_pat
         without, expected
     )
     assert not any("lora" in name for name, _ in model._network.module.named_modules())
-    assert model.is_approximate == (family == "blip" or has_bfloat16)
-    assert model.same_on_any_threads == (family == "blip")
-    narrow = family != "blip" and has_bfloat16
-    assert (model._network.module.dtype == torch.bfloat16) == narrow
+    assert model.is_approximate == model.same_on_any_threads == (family == "blip")
+
+
+def test_an_untuned_smolvlm_takes_bfloat16_where_the_processor_has_it(has_bfloat16, tmp_path):
+    model = load(tiny_pretrained.save(tmp_path, "idefics3"), tuned=False)
+    images = features(model)
+    captions = generate(model, model.encode(images), 4, draw)
+    expected = model.score(model.encode(images), captions)
+    model.approximate()
+    off = error(model.score(model.encode(features(model)), captions), expected)
+    assert off < 0.05 and (off > 0) == model.is_approximate == has_bfloat16
+    assert not model.same_on_any_threads
 
 
 @pytest.mark.parametrize("precision", ["auto", "bfloat16"])

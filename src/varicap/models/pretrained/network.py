@@ -90,7 +90,8 @@ class Network:
         if self.family.bears == "int8":
             self.module.vision_model.is_approximate = self._writer.is_approximate = True
             int8.quantise(self.module, None if tuned else self._commit)
-        elif self.family.bears == "bfloat16" and cpu_has_bfloat16():
+        # A run keeps float32, in which its captions and its calibration stay as they were.
+        elif self.family.bears == "bfloat16" and cpu_has_bfloat16() and not tuned:
             for weight in self.module.parameters():  # rotary frequencies need all their digits
                 weight.data = weight.data.bfloat16()
         else:
