@@ -63,7 +63,7 @@ def default_model(
     people = words(inputs.load(corpus, "corpus"))
     frequencies = DocumentFrequencies.count(people)
     target = self_cider([each[:5] for each in people], frequencies).mean()
-    pipeline = varicap.load(precision=precision).pipeline()
+    pipeline = varicap.load(precision=precision, compare="words").pipeline()
     items = map(item_of, find_sources([photos / name for name in table.file_names.values()]))
     written = list(pipeline.writer(items))
     print(f"{pipeline.selection.settings()}, {len(written)} photos, people {100 * target:.1f}")

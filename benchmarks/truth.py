@@ -141,7 +141,7 @@ def chosen_sets(pools, diversity, judge):
             yield item, Samples(usable(voters), voters)
 
     selection = Selection.of("pretrained", {"diversity": diversity})
-    similarity, wording = WordSimilarity(function_word_frequencies()), Wording(None, "ptb")
+    similarity, wording = WordSimilarity(function_word_frequencies()), Wording("verbatim", "ptb")
     pipeline = Pipeline(write, 5, selection, similarity, wording, judge)
     return [each.captions for each in pipeline(Item(i, lambda i=i: i) for i in range(len(pools)))]
 

@@ -9,10 +9,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_default_judge():
-    """The real one is a download. Tests of judging name a tiny one, or make it the default."""
+def no_default_downloads():
+    """The judge and the sentence model are downloads. Their own tests use tiny ones."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("varicap.captioning.presets.DEFAULT_JUDGE", "none")
+        patch.setattr("varicap.captioning.presets.DEFAULT_COMPARE", "words")
         yield
 
 
@@ -69,3 +70,19 @@ def browser(tmp_path_factory):
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def sentence_models(tmp_path_factory):
+    import tiny_pretrained
+
+    folder = tmp_path_factory.mktemp("sentences")
+    return [tiny_pretrained.save_sentences(folder / each) for each in ("english", "other")]
+
+
+@pytest.fixture
+def tiny_meaning(sentence_models, monkeypatch):
+    """Meaning is the default, as it is for users, but its models are tiny."""
+    monkeypatch.setattr("varicap.captioning.presets.DEFAULT_COMPARE", "meaning")
+    for name, folder in zip(("ENGLISH", "MULTILINGUAL"), sentence_models, strict=True):
+        monkeypatch.setattr(f"varicap.clients.sentences.{name}_MODEL", str(folder))

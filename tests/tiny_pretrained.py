@@ -272,3 +272,12 @@ def save_vqa(folder):
     for part in (tf.BlipForQuestionAnswering(config), processor):
         part.save_pretrained(folder)
     return folder
+
+
+def save_sentences(folder):
+    tokenizer = word_pieces()
+    torch.manual_seed(0)
+    config = tf.BertConfig(vocab_size=len(tokenizer), num_attention_heads=2, **SIZES, **LOUD)
+    for part in (tf.BertModel(config), tokenizer):
+        part.save_pretrained(folder)
+    return folder

@@ -38,7 +38,7 @@ def selected(model, memory, n, **options):
         written(model, memory, n, **options),
         make_decoding("select", n, options).selection,
     )
-    similarity, wording = WordSimilarity(tiny.FREQUENCIES), Wording(None, "ptb")
+    similarity, wording = WordSimilarity(tiny.FREQUENCIES), Wording("verbatim", "ptb")
     pipeline = Pipeline(
         lambda items: zip(items, samples, strict=True), n, selection, similarity, wording
     )

@@ -14,7 +14,7 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
-from varicap.judges.claims import claimed_words, sentences
+from varicap.judges.claims import claimed_words
 from varicap.judges.questions import BLIP_VQA, CHAT, QuestionJudge
 from varicap.judges.table import load_judge
 
@@ -72,8 +72,6 @@ def test_a_chat_models_answers_are_those_of_the_whole_turn(family, tmp_path):
 
 def test_the_claims_of_a_caption():
     caption = "A man's T-shirt near St. Paul's.  It is RED!"
-    assert sentences(caption) == ["a man's t-shirt near st. paul's. it is red"]
-    assert sentences("A dog runs. A cat sits.") == ["a dog runs", "a cat sits"]
     assert claimed_words(caption) == ["man", "T-shirt", "St", "Paul", "RED"]
 
 

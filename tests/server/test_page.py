@@ -91,6 +91,8 @@ def test_typed_captions_outlast_other_photos_and_a_reload(width, browser, traine
         page.paste("mine\r\nand mine\n")
         typed = page.captions
         assert typed[5:] == ["mine", "and mine"]
+        page.paste("A dog runs. It is brown.\n\nThe lawn is wide. It is green.")
+        assert len(page.captions) == len(typed)  # a description is left to the browser, whole
         page.find("#file").send_keys(str(folder / "b.png"))
         until(lambda: "b.png: it is empty, damaged" in "".join(page.each(".alert")))
         assert page.captions == typed

@@ -1,6 +1,7 @@
 import pytest
 
-from varicap.text.style import as_sentence, rejoin_word_pieces, respelled, whole_sentences
+from varicap.text.sentences import sentences
+from varicap.text.style import after_prefix, as_sentence, rejoin_word_pieces, whole_sentences
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,27 @@ def test_word_pieces_are_joined(pieces, expected):
 def test_an_unfinished_sentence_is_dropped():
     assert whole_sentences("It is 2.5 m. It runs! And a") == "It is 2.5 m. It runs!"
     assert whole_sentences("It is 2.5 m") == ""
+    assert whole_sentences("It runs.\n\n2. **The") == "It runs."
+    assert whole_sentences("狗在跑。草是") == "狗在跑。"
 
 
 def test_the_users_prefix_keeps_its_spelling():
-    assert respelled("Ohwx - man, on a bike.", "OHWX-man,") == "OHWX-man, on a bike."
+    assert after_prefix("Ohwx - man, on a bike.", "OHWX-man,") == " on a bike."
+    assert after_prefix("A mango.", "A man") is None
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("A sign for St. Paul's, 2.5 m tall... or so", 1),
+        ("A U.S. flag by Mr. Li", 1),
+        ('It is a TV. It says "on." a cat sits!', 3),
+        ("一只狗在跑。草是绿的！", 2),
+        ("एक कुत्ता दौड़ता है। घास हरी है।", 2),
+        ("A line that\nwraps\n\nand a paragraph", 2),
+        ("## Scene\nIt has:\n1. **Walls**:\n- white ones\n- blue ones", 2),
+        ("", 1),
+    ],
+)
+def test_the_sentences_of_a_description(text, expected):
+    assert len(sentences(text)) == expected

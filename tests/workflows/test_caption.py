@@ -155,8 +155,6 @@ def test_every_caption_starts_with_the_prefix_and_keeps_to_the_length(decoder, t
     assert all(each.startswith("there is ") for each in result["captions"])
     (result,) = model.caption(photos / "a.PNG", 1, decoder=decoder, max_tokens=4)
     assert all(len(each.split()) <= 4 for each in result["captions"])
-    with pytest.raises(VaricapError, match="doesn't know every word"):
-        model.caption(photos, decoder=decoder, prefix="a zeppelin")
 
 
 def test_scores_are_estimates_or_log_probabilities(trained, photos):

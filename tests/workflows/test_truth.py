@@ -248,8 +248,8 @@ def test_a_job_does_not_continue_under_another_judge(trained):
 
 def test_a_wrong_option_leaves_an_interrupted_job_alone(trained, tmp_path):
     (journal := tmp_path / "o.json.unfinished").write_text('{"model": "m"}\n{}\n')
-    with pytest.raises(VaricapError, match="zebra"):
-        varicap.load(trained).caption("photos", prefix="zebra", out="o.json", overwrite=True)
+    with pytest.raises(VaricapError, match="leaves no room"):
+        varicap.load(trained).caption("photos", prefix="a " * 40, out="o.json", overwrite=True)
     assert journal.read_text() == '{"model": "m"}\n{}\n'
 
 

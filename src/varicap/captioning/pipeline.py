@@ -4,10 +4,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from varicap.captioning.comparison import ByMeaning
 from varicap.captioning.judge import NOT_ENGLISH, Judge
 from varicap.captioning.presets import IMAGE_TEXT_WEIGHT, SHORTLIST, Selection
 from varicap.errors import ItemError, warn
 from varicap.metrics.ngrams import Floats
+from varicap.selection.meaning import MeaningSimilarity
 from varicap.selection.pool import Pool
 from varicap.selection.similarity import Similarity
 from varicap.text.caption import Caption, Samples, Verdict
@@ -56,6 +58,7 @@ class Pipeline:
     image_text: ImageTextScores | None = None
     people_self_cider: float = 0.0  # what each set aims at where "human" has no calibration
     shortlist: int | None = SHORTLIST  # None to judge the whole pool
+    meaning: ByMeaning | None = None  # blended with the `similarity`
 
     def __call__(self, items: Iterable[Item]) -> Generator[Result, None, None]:
         """Yield each item's result, unordered. What is wrong with one item is its result."""
@@ -84,7 +87,10 @@ class Pipeline:
     def _weigh(self, item: Item, samples: Samples, selection: Selection) -> Pool:
         texts = [each.text for each in samples.captions]
         bonuses = IMAGE_TEXT_WEIGHT * self.image_text(item.photo(), texts) if self.image_text else 0
-        return Pool.weigh(samples, self.similarity, selection.coverage, selection.fluency, bonuses)
+        similarity = self.similarity
+        if encoder := self.meaning and self.meaning.encoder_for(texts):
+            similarity = MeaningSimilarity(similarity, encoder)
+        return Pool.weigh(samples, similarity, selection.coverage, selection.fluency, bonuses)
 
     def _judge(
         self, item: Item, pool: Pool, reserves: Sequence[Caption], selection: Selection
@@ -98,6 +104,8 @@ class Pipeline:
             diversity = 1.0 if selection.diversity == "human" else selection.diversity
             pool = pool.shortlist(max(self.shortlist, 2 * self.n), self.n, diversity)
         captions, size = [*pool.candidates, *reserves], len(pool.candidates)
-        verdicts = self.judge.verdicts(item.key, item.photo(), [*map(self.wording.write, captions)])
+        verdicts = self.judge.verdicts(
+            item.key, item.photo(), [*map(self.wording.styled, captions)]
+        )
         judged = [c._replace(verdict=v) for c, v in zip(captions, verdicts, strict=True)]
         return pool.judged(judged[:size]), judged[size:]

@@ -14,6 +14,8 @@ DEFAULT_MODEL = "Salesforce/blip-image-captioning-large"
 SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 DEFAULT_JUDGE, NO_JUDGE = "Salesforce/blip-vqa-base", "none"
 DEFAULT_COUNT = 5
+Compare = Literal["words", "meaning"]
+DEFAULT_COMPARE: Compare = "meaning"
 DIVERSITY, COVERAGE, FLUENCY = 0.4, 1.0, 0.3
 IMAGE_TEXT_WEIGHT = 3.0  # on a score from 0 to 1, beside estimates from 0 to 10
 SHORTLIST = 50  # the candidates that a judge sees, unless a set needs more
@@ -22,6 +24,7 @@ SERVER_PROMPT = (
     "Write a one-sentence caption that says what is in this photo. Reply with the caption alone."
 )
 SERVER_MAX_TOKENS = 128
+SERVER_DESCRIPTION_TOKENS = 1024  # under the user's own prompt, which may ask for paragraphs
 SERVER_TOP_K = 50  # for a pool, in which rarer words are mostly mistakes
 
 _COLUMNS = ("pool", "pool_temperature", "coverage", "fluency", "stand_ins")
@@ -42,6 +45,10 @@ DIVERSITY_HELP = (
 )
 COVERAGE_HELP = "Weight of naming many of the things that the pool names."
 APPROXIMATE_HELP = "Of pretrained models. auto takes shortcuts for speed, and float32 is exact."
+COMPARE_HELP = (
+    "How select tells captions apart. meaning blends words with sentence embeddings. By default "
+    "meaning, but words for the diversity human and"
+)
 JudgeName = StrPath | Callable[..., object]
 JUDGE_HELP = (
     "What checks each caption against its photo: a hub model or a folder, server:MODEL, or "

@@ -6,7 +6,7 @@ from typing import Any
 
 from varicap.clients.wrappings import unwrapped
 from varicap.text.caption import Caption
-from varicap.text.tokenizer import tokenize
+from varicap.text.tokenizer import AUTO, tokenize
 
 _THINKING = r"(?:think|thinking|reasoning|thought)"
 # Some templates write the opening tag into the prompt, so only the closing one comes back.
@@ -21,11 +21,11 @@ _REFUSAL = re.compile(
 _UNFINISHED = ("length", "content_filter", "abort", "error", "tool_calls")
 
 
-def caption_in(choice: Any) -> Caption | None:
+def caption_in(choice: Any, *, verbatim: bool = False) -> Caption | None:
     """None for an empty, refused or cut-off reply."""
-    text = answer_in(choice)
+    text = without_reasoning(_content(choice)).strip() if verbatim else answer_in(choice)
     unfinished = getattr(choice, "finish_reason", None) in _UNFINISHED
-    if unfinished or _REFUSAL.match(text) or not (words := tokenize(text)):
+    if unfinished or _REFUSAL.match(text) or not (words := tokenize(text, AUTO)):
         return None
     numbers: list[Any] = [getattr(each, "logprob", None) for each in tokens_in(choice)]
     known = numbers and all(isinstance(n, int | float) and math.isfinite(n) for n in numbers)
@@ -38,9 +38,12 @@ def is_cut_off(choice: Any) -> bool:
 
 def answer_in(choice: Any) -> str:
     """The reply without its reasoning and wrappings. It is empty if there is none."""
-    content = _content(choice)
-    text = content[found.end() :] if (found := _THOUGHTS.match(content)) else content
-    return "" if _UNFINISHED_THOUGHT.search(text) else unwrapped(text)
+    return unwrapped(without_reasoning(_content(choice)))
+
+
+def without_reasoning(reply: str) -> str:
+    text = reply[found.end() :] if (found := _THOUGHTS.match(reply)) else reply
+    return "" if _UNFINISHED_THOUGHT.search(text) else text
 
 
 def tokens_in(choice: Any) -> list[Any]:

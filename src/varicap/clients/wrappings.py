@@ -31,12 +31,12 @@ _MOST_LAYERS = 4
 
 
 def unwrapped(reply: str) -> str:
-    """The answer alone, on one line."""
+    """The answer alone. Its lines stay, since they tell its sentences and headings apart."""
     text = fenced[1] if (fenced := _FENCED.search(reply)) else reply
     text = _OFFER.sub("", _MARKUP.sub("", text)).strip()
     for _ in range(_MOST_LAYERS):
         text = _peeled(text).strip()
-    return " ".join(text.split())
+    return text
 
 
 def _peeled(text: str) -> str:

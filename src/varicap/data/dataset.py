@@ -18,6 +18,7 @@ from varicap.data.store import PREPARE_AGAIN, FeatureStore, Regions
 from varicap.errors import VaricapError, counted, unknown
 from varicap.files import StrPath, as_stored, read_manifest, read_stored
 from varicap.text.caption import Caption
+from varicap.text.language import are_long, looks_english
 from varicap.text.readers.records import SPLITS
 from varicap.text.tokenizer import tokenize
 from varicap.text.vocabulary import Vocabulary
@@ -51,6 +52,9 @@ class _Images(TypedDict):
     photo: list[str | None]
     digest: NotRequired[list[str | None]]
     categories: NotRequired[list[list[str]]]
+
+
+_EXAMPLE_IMAGES = 200
 
 
 class Example(NamedTuple):
@@ -148,6 +152,19 @@ class Dataset:
             )
         sample: list[int] = images[:: -(-len(images) // most)].tolist()
         return sample
+
+    @cached_property
+    def is_long(self) -> bool:
+        """Whether its captions are descriptions rather than single sentences."""
+        return are_long([words for image in self._examples() for words in self.words(image)])
+
+    @cached_property
+    def is_short_english(self) -> bool:
+        texts = [text for image in self._examples() for text in self.captions(image)]
+        return looks_english(texts) and not self.is_long
+
+    def _examples(self) -> range:
+        return range(0, len(self), 1 + len(self) // _EXAMPLE_IMAGES)
 
     def captions(self, image: int) -> list[str]:
         return self._line(CAPTIONS, self._captions, image)

@@ -8,7 +8,6 @@ from torch import Tensor
 from varicap.data.batches import Images, TokenBatch
 from varicap.errors import VaricapError
 from varicap.models.captioner import Captioner, DecodeState, Encoded
-from varicap.text.caption import UNKNOWN
 
 
 @dataclass
@@ -33,8 +32,6 @@ class Prefixed(Captioner[Encoded, _Counted]):
         self.latent_scale = model.latent_scale
         self.most_greedy_captions = model.most_greedy_captions
         self._prefix = model.vocabulary.encode_text(prefix)
-        if UNKNOWN in self._prefix or not self._prefix:
-            raise VaricapError(f"This model doesn't know every word of {prefix!r}. Use others.")
         if len(self._prefix) >= model.max_length - 1:
             raise VaricapError(
                 f"{prefix!r} leaves no room in {model.max_length} tokens.", "raise {max_tokens}"

@@ -1,17 +1,10 @@
-"""The parts of a caption that a judge can be asked about."""
+"""The words of a caption that a judge can be asked about."""
 
 import regex
 
 from varicap.metrics.content import content_words
 
 _WORD = regex.compile(r"(?<!\w['\u2019])\b\w+(?:-\w+)*")  # not the s of "man's"
-_BETWEEN_SENTENCES = regex.compile(r"(?<=\w{3}[.!?]) ")  # not after "st." or "u.s."
-
-
-def sentences(caption: str) -> list[str]:
-    """In lower case and without their stops. There is always one."""
-    parts = _BETWEEN_SENTENCES.split(" ".join(caption.lower().split()))
-    return [part.rstrip(".!? ") for part in parts]
 
 
 def claimed_words(text: str) -> list[str]:

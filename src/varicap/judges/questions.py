@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from varicap.captioning.judge import Judge
-from varicap.judges.claims import claimed_words, sentences
+from varicap.judges.claims import claimed_words
 from varicap.metrics.ngrams import Floats
 from varicap.text.caption import Verdict
 
@@ -23,7 +23,7 @@ class Answers(Protocol):
 class Evidence(NamedTuple):
     """Log-odds of "yes" for one caption."""
 
-    whole: float  # for its least likely sentence
+    whole: float
     words: dict[str, float]
 
     @property
@@ -59,12 +59,12 @@ class QuestionJudge(Judge):
 
     def evidence(self, photo: Image.Image, captions: Sequence[str]) -> list[Evidence]:
         about_sentence, about_word = self._interview.about_sentence, self._interview.about_word
-        wholes = [[*map(about_sentence.format, sentences(each))] for each in captions]
+        wholes = [about_sentence.format(each.lower().rstrip(".!? ")) for each in captions]
         words = [{w: about_word.format(w.lower()) for w in claimed_words(c)} for c in captions]
-        questions = sorted({*chain(*wholes), *chain(*map(dict.values, words))}, key=_by_length)
+        questions = sorted({*wholes, *chain(*map(dict.values, words))}, key=_by_length)
         margins = dict(zip(questions, self._answers.look(photo)(questions), strict=True))
         return [
-            Evidence(min(margins[each] for each in whole), {w: margins[q] for w, q in own.items()})
+            Evidence(margins[whole], {w: margins[q] for w, q in own.items()})
             for whole, own in zip(wholes, words, strict=True)
         ]
 

@@ -23,8 +23,14 @@ from varicap.text.tokenizer import Words
 
 # "cider-d" clips repeated n-grams and penalises a difference in length; "cosine" does neither.
 KERNELS = ("cider-d", "cosine")
+# CIDEr-D for descriptions, where a difference of 6 words is nothing.
+LONG_KERNEL = "cider-d-long"
 SCALE = 10.0
 LENGTH_SIGMA = 6.0  # of the length penalty, in words
+_SIGMA_PER_WORD = 0.6  # of the reference, in the long kernel: CIDEr-D's own at COCO's ten words
+
+
+_Penalty = tuple[bool, float, float]  # whether there is one, the least sigma, and that per word
 
 
 class Vectors(NamedTuple):
@@ -43,6 +49,14 @@ def is_clipped(kernel: str) -> bool:
     return kernel == "cider-d"
 
 
+def _penalty(kernel: str, sigma: float) -> _Penalty:
+    return (
+        (True, sigma, _SIGMA_PER_WORD)
+        if kernel == LONG_KERNEL
+        else (is_clipped(kernel), sigma, 0.0)
+    )
+
+
 def weigh(ngrams: NGrams, frequencies: DocumentFrequencies) -> Vectors:
     weights, norms = frequencies.weigh(ngrams)
     return Vectors(ngrams.keys, weights, ngrams.offsets, norms, ngrams.lengths)
@@ -59,7 +73,8 @@ def similarities(candidates: Vectors, references: Vectors, kernel: str = "cider-
     owners = np.repeat(np.arange(out.shape[1]), np.diff(references.offsets))[by_key]
     keys = references.keys[by_key]
     matches = keys.searchsorted(candidates.keys), keys.searchsorted(candidates.keys, "right")
-    _compare_all(candidates[:], references[:], (by_key, owners, *matches), is_clipped(kernel), out)
+    index, penalty = (by_key, owners, *matches), _penalty(kernel, LENGTH_SIGMA)
+    _compare_all(candidates[:], references[:], index, penalty, out)
     return out
 
 
@@ -68,7 +83,7 @@ def compare(
 ) -> Floats:
     """The similarities of candidate c to references `spans[c, 0]:spans[c, 1]`, end to end."""
     out = np.empty((spans[:, 1] - spans[:, 0]).sum())
-    _compare(candidates[:], references[:], spans, is_clipped(kernel), sigma, out)
+    _compare(candidates[:], references[:], spans, _penalty(kernel, float(sigma)), out)
     return out
 
 
@@ -111,8 +126,9 @@ _Arrays = tuple[Ints, Floats, Ints, Floats, Ints]
 
 @jit
 def _compare(
-    candidates: _Arrays, references: _Arrays, spans: Ints, clipped: bool, sigma: float, out: Floats
+    candidates: _Arrays, references: _Arrays, spans: Ints, penalty: _Penalty, out: Floats
 ) -> None:
+    clipped = penalty[0]
     keys, weights, offsets, norms, lengths = candidates
     other_keys, other_weights, other_offsets, other_norms, other_lengths = references
     products = np.zeros(ORDERS)
@@ -127,8 +143,9 @@ def _compare(
                     products[key >> ORDER_SHIFT] += weight * other_weights[j]
                 i += key <= other_key
                 j += other_key <= key
-            gap = lengths[c] - other_lengths[r]
-            out[pair] = _similarity(products, norms[c], other_norms[r], gap, clipped, sigma)
+            out[pair] = _similarity(
+                products, norms[c], other_norms[r], lengths[c], other_lengths[r], penalty
+            )
             pair += 1
 
 
@@ -137,13 +154,14 @@ def _compare_all(
     candidates: _Arrays,
     references: _Arrays,
     index: tuple[Ints, Ints, Ints, Ints],
-    clipped: bool,
+    penalty: _Penalty,
     out: Floats,
 ) -> None:
     """Through an inverted index, since most pairs in a pool share few of their n-grams."""
     keys, weights, offsets, norms, lengths = candidates
     _, other_weights, _, other_norms, other_lengths = references
     entries, owners, starts, stops = index
+    clipped = penalty[0]
     products = np.zeros((len(other_lengths), ORDERS))
     for c in range(len(lengths)):
         for i in range(offsets[c], offsets[c + 1]):
@@ -152,22 +170,28 @@ def _compare_all(
                 weight = min(weights[i], other) if clipped else weights[i]
                 products[owners[match], keys[i] >> ORDER_SHIFT] += weight * other
         for r in range(len(other_lengths)):
-            gap = lengths[c] - other_lengths[r]
             out[c, r] = _similarity(
-                products[r], norms[c], other_norms[r], gap, clipped, LENGTH_SIGMA
+                products[r], norms[c], other_norms[r], lengths[c], other_lengths[r], penalty
             )
 
 
 @jit
 def _similarity(
-    products: Floats, norms: Floats, other_norms: Floats, gap: int, clipped: bool, sigma: float
+    products: Floats,
+    norms: Floats,
+    other_norms: Floats,
+    length: int,
+    other_length: int,
+    penalty: _Penalty,
 ) -> float:
-    """From each order's dot product and the `gap` in length. Clears `products` for reuse."""
+    """From each order's dot product. Clears `products` for reuse."""
+    clipped, least_sigma, sigma_per_word = penalty
     total = 0.0
     for order in range(ORDERS):
         if products[order] != 0:
             total += products[order] / (norms[order] * other_norms[order])
         products[order] = 0
     if clipped:
-        total *= math.exp(-(gap**2) / (2 * sigma**2))
+        sigma = max(least_sigma, sigma_per_word * other_length)
+        total *= math.exp(-((length - other_length) ** 2) / (2 * sigma**2))
     return total / ORDERS

@@ -19,8 +19,10 @@ _FUNCTION_WORDS = frozenset(
 _REMEMBERED_WORDS = 100_000
 
 
-def content_words(words: Words) -> set[str]:
-    """The stems of the words that aren't English function words."""
+def content_words(words: Words, *, english: bool = True) -> set[str]:
+    """The stems of the words that aren't function words. In other languages, all the words."""
+    if not english:
+        return {word for word in words if any(map(str.isalnum, word))}
     return {stem for word in words if (stem := _content_stem(word))}
 
 

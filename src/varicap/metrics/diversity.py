@@ -63,6 +63,15 @@ def spread(spectra: Floats) -> Floats:
     return np.asarray(np.log(np.maximum(roots, 1)) / np.log(spectra.shape[1]))
 
 
+def vendi(cosines: Floats) -> Floats:
+    """The effective number of different captions (Friedman and Dieng, 2023) in each square matrix.
+
+    It is e to the entropy of the eigenvalues, of which only the lower triangle decides.
+    """
+    shares = np.linalg.eigvalsh(cosines / cosines.shape[-1]).clip(_NEGLIGIBLE)
+    return np.asarray(np.exp(-(shares * np.log(shares)).sum(-1)))
+
+
 def distinct_ngram_ratios(ngrams: NGrams, groups: Ints) -> Floats:
     """Div-1 and Div-2, [images, 2]: distinct n-grams per word of an image's captions."""
     keys, offsets = distinct_per_group(ngrams, groups)

@@ -12,7 +12,7 @@ from varicap.data.photos import check_photo, thumbnail
 from varicap.errors import VaricapError, warn
 from varicap.files import jpeg_address
 from varicap.reporting.systems import Comparison, curves
-from varicap.text.tokenizer import tokenize
+from varicap.text.tokenizer import AUTO, tokenize
 
 _THUMBNAIL_SIDE = 448
 _SYSTEMS_IN_VIEW = 7
@@ -59,7 +59,7 @@ def build_gallery(
 
 
 def _marked(system: str, captions: Sequence[str]) -> CaptionSet:
-    words = [tokenize(caption, "ptb") for caption in captions]
+    words = [tokenize(caption, AUTO) for caption in captions]
     return CaptionSet(system, [(text, words[i] in words[:i]) for i, text in enumerate(captions)])
 
 

@@ -33,8 +33,10 @@ class RewardOptions(Options):
         "cider, truth, image-text or package.module:function, with =WEIGHT if not 1. Repeat it "
         "for a sum.",
     )
-    similarity: Literal["cider-d", "cosine"] = option(
-        "cider-d", "The cider reward's measure: CIDEr-D, or CIDEr's plain cosine."
+    similarity: Literal["cider-d", "cider-d-long", "cosine"] = option(
+        "cider-d",
+        "The cider reward's measure. By default cider-d, or for long descriptions cider-d-long, "
+        "which allows them to differ more in length. cosine is CIDEr's plain form.",
     )
     image_text_model: str | None = option(None, "For the image-text reward. By default SigLIP 2.")
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from PIL.Image import Image
 
 from varicap.captioning.judge import Judge
 from varicap.data.dataset import Example
@@ -25,9 +26,11 @@ class TruthReward:
         values = []
         for own, example in zip(captions, examples, strict=True):
             photo, texts = load_photo(photo_of(example)), [each.text for each in own]
-            verdicts = self.judge.verdicts(example.id, photo, texts)
-            # A caption that names nothing is never false, and must not be learned for that.
-            values += [
-                v.truth * bool(claimed_words(t)) for t, v in zip(texts, verdicts, strict=True)
-            ]
+            values += truth_earned(self.judge, example.id, photo, texts)
         return Earnings(np.array(values), np.array(values))
+
+
+def truth_earned(judge: Judge, name: str, photo: Image, captions: Sequence[str]) -> list[float]:
+    """A caption that names nothing is never false, and must not be learned for that."""
+    judged = zip(captions, judge.verdicts(name, photo, captions), strict=True)
+    return [verdict.per_sentence(text) * bool(claimed_words(text)) for text, verdict in judged]

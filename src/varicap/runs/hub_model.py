@@ -17,6 +17,7 @@ from varicap.models.table import load_untuned, pretrained_name, untuned_blueprin
 from varicap.options import Precision
 from varicap.runs.run import MANIFEST, RUN_FILES, Checkpoint, Run
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
+from varicap.text.tokenizer import AUTO
 
 
 class HubModel:
@@ -24,7 +25,7 @@ class HubModel:
 
     def __init__(self, name: str, prompt: str | None, dataset: Dataset | None) -> None:
         self.path = Path(name)
-        self.blueprint = untuned_blueprint(name, prompt, dataset.tokenizer if dataset else "ptb")
+        self.blueprint = untuned_blueprint(name, prompt, dataset.tokenizer if dataset else AUTO)
         self._dataset = dataset
         self._is_default = name == DEFAULT_MODEL and prompt is None
 

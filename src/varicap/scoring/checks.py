@@ -8,7 +8,7 @@ from varicap.scoring import keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.measures import Measures
 from varicap.scoring.settings import Settings
-from varicap.text.language import looks_english
+from varicap.text.language import are_long, looks_english
 
 
 def check_tokens(captions: CaptionSets, ids: Sequence[str], role: str) -> None:
@@ -63,6 +63,11 @@ def computable(chosen: Sequence[str], measures: Measures, settings: Settings) ->
 
     if measures.references and any(keys.METRICS[key].english for key in kept):
         _check_english(measures.references)
+    if measures.references and "cider" in kept and are_long(measures.references.words[:1000]):
+        warn(
+            "CIDEr is made for single sentences. It gives next to nothing to a description whose "
+            "length is 15 words from its reference's. Rely on the other scores."
+        )
     single = int((captions.sizes == 1).sum())
     if single and "self_cider" in kept:
         warn(f"Self-CIDEr is 0 for {counted(single, 'image')} with one caption, and no diversity.")
@@ -82,6 +87,8 @@ def _obstacle(key: str, captions: CaptionSets, settings: Settings) -> str | None
                 _ = settings.meteor
             case "spice" | "spice_approx":
                 settings.spice(key)
+            case "embeddings":
+                _ = settings.sentence_encoder
     except NotInstalledError as error:
         return str(error)
     return None

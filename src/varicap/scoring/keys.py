@@ -21,7 +21,7 @@ IMAGE_TEXT = ("image_text", "ref_image_text")
 DIVERSITY = ("self_cider", *MBLEU, "div_1", "div_2", "unique")
 
 Need = Literal["references", "sets", "training_captions", "objects", "photos", "judge"]
-Resource = Literal["frequencies", "meteor", "spice", "spice_approx"]
+Resource = Literal["frequencies", "meteor", "spice", "spice_approx", "embeddings"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ def _table() -> dict[str, Metric]:
     table |= dict.fromkeys(DIVERSITY, diversity)
     return table | {
         "self_cider": replace(diversity, uses="frequencies"),
+        "vendi": replace(diversity, uses="embeddings", scale=1, by_default=False),
         "novel": Metric(frozenset({"training_captions"})),
         "vocabulary_size": Metric(scale=1),
         "mean_length": Metric(scale=1),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple, Self
 
@@ -10,16 +11,24 @@ import numpy as np
 from varicap.metrics.bleu import bleu, bleu_counts
 from varicap.metrics.cider import score_spans
 from varicap.metrics.content import content_words
-from varicap.metrics.diversity import BAD_ENDINGS, distinct_ngram_ratios, self_cider_of_vectors
+from varicap.metrics.diversity import (
+    BAD_ENDINGS,
+    distinct_ngram_ratios,
+    self_cider_of_vectors,
+    vendi,
+)
 from varicap.metrics.meteor.score import meteor
-from varicap.metrics.ngrams import Floats, Ints
+from varicap.metrics.ngrams import Floats, Ints, offsets_of
 from varicap.metrics.rouge import rouge_l
+from varicap.progress import progress
 from varicap.scoring import keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.objects import ImageObjects
 from varicap.scoring.settings import Settings
 from varicap.scoring.statistic import CaptionScores, Statistic
 from varicap.text.names import ImageName
+
+_SETS_AT_ONCE = 256
 
 
 class Accuracy:
@@ -155,6 +164,8 @@ class Measures:
                 vectors = captions.vectors(frequencies)
                 values = self_cider_of_vectors(vectors, captions.groups, self._settings.kernel)
                 return Statistic.mean(values, each_image)
+            case "vendi":
+                return Statistic.mean(self._vendi(), each_image)
             case "div_1" | "div_2":
                 return Statistic.mean(self._distinct_ngrams[:, int(key[-1]) - 1], each_image)
             case "unique":
@@ -171,7 +182,8 @@ class Measures:
                     np.array(list(map(len, captions.words)), float), captions.images
                 )
             case "bad_endings":
-                bad = [bool(words) and words[-1] in BAD_ENDINGS for words in captions.words]
+                endings = BAD_ENDINGS if self._settings.english else ()
+                bad = [bool(words) and words[-1] in endings for words in captions.words]
                 return Statistic.mean(np.array(bad, float), captions.images)
             case "content_recall":
                 return Statistic.mean(self._content_recall(), each_image)
@@ -216,11 +228,23 @@ class Measures:
             named, own.written, others.written if others else None
         )
 
+    def _vendi(self) -> Floats:
+        encode, sets, values = self._settings.sentence_encoder, self.captions.written, []
+        with progress("Comparing", len(sets)) as advance:
+            for start in range(0, len(sets), _SETS_AT_ONCE):
+                some = sets[start : start + _SETS_AT_ONCE]
+                vectors = np.split(encode(list(chain(*some))), offsets_of(some)[1:-1])
+                values += [vendi(each @ each.T) for each in vectors]
+                advance(len(some))
+        return np.array(values)
+
     def _content_recall(self) -> Floats:
         assert self.references
-        shares = []
+        shares, english = [], self._settings.english
         for pair in zip(self.captions.sets, self.references.sets, strict=True):
-            named, wanted = (content_words(" ".join(texts).split()) for texts in pair)
+            named, wanted = (
+                content_words(" ".join(texts).split(), english=english) for texts in pair
+            )
             shares.append(len(named & wanted) / max(1, len(wanted)))
         return np.array(shares)
 

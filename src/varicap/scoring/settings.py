@@ -1,11 +1,11 @@
 """What scores depend on besides the captions. Each resource loads when it is first needed."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from varicap.metrics.cider import is_clipped
 from varicap.metrics.frequencies import DocumentFrequencies
@@ -17,12 +17,17 @@ from varicap.metrics.spice.score import Spice
 from varicap.scoring import inputs, keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.digests import digest
+from varicap.scoring.meaning import load_sentence_encoder
 from varicap.scoring.objects import Objects
 from varicap.scoring.options import ScorerOptions
 from varicap.scoring.photos import Photos
 from varicap.scoring.truth import Truth
+from varicap.text.language import looks_english, spread_sample
 from varicap.text.readers import CaptionFile, read_captions
 from varicap.text.tokenizer import check_tokenizer, choose_tokenizer, tokenize
+
+if TYPE_CHECKING:
+    from varicap.clients.sentences import SentenceEncoder
 
 
 class Settings:
@@ -33,11 +38,21 @@ class Settings:
         self._options, self.spice_parser = options, options.spice_parser
         self.photos: Photos | None = None
         self.truth: Truth | None = None
+        self._examples: Sequence[str] = ()
         self._spices: dict[bool, Spice] = {}
 
     def suit(self, captions: inputs.CaptionTable) -> None:
-        """Settle the tokenizer, before anything is tokenised."""
+        """Settle the tokenizer and the language, before anything is tokenised."""
         self.tokenizer = choose_tokenizer(self.tokenizer, captions.texts)
+        self._examples = spread_sample(captions.texts)
+
+    @property
+    def english(self) -> bool:
+        return looks_english(self._examples)
+
+    @property
+    def sentence_encoder(self) -> "SentenceEncoder":
+        return load_sentence_encoder(english=self.english)
 
     def corpus_images(self, scored: int) -> int:
         return self.corpus.images if self.corpus else scored

@@ -41,6 +41,8 @@ def _resources(settings: Settings, measures: Measures, scored: Set[str]) -> dict
         parts["parser"] = getattr(settings.spice_parser, "__name__", "own")
     if settings.photos and scored & {*keys.IMAGE_TEXT}:
         parts["image_text"] = settings.photos.embedder.signature
+    if "vendi" in scored:
+        parts["embeddings"] = settings.sentence_encoder.signature
     if settings.truth and "truth" in scored:
         parts["judge"] = settings.truth.signature
     return parts

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from varicap.metrics.content import content_words
 from varicap.metrics.ngrams import Floats
 from varicap.text.caption import Caption
+from varicap.text.language import looks_english
 
 _PEOPLE = 5  # the captions in a set that people would write
 _TRUTH_WEIGHT = 1.5  # on log-odds, beside estimates from 0 to 10
@@ -20,6 +21,16 @@ class Coverage(NamedTuple):
     names: NDArray[np.bool_]  # [candidates, content words]
     weights: Floats  # [content words], adding up to the weight of coverage, or to 0
     words: list[str]
+    english: bool = True
+
+    def of(self, candidates: Sequence[Caption]) -> Self:
+        """For other candidates."""
+        columns = {word: column for column, word in enumerate(self.words)}
+        names = np.zeros((len(candidates), len(columns)), bool)
+        for row, candidate in enumerate(candidates):
+            named = content_words(candidate.words, english=self.english) & columns.keys()
+            names[row, [columns[word] for word in named]] = True
+        return self._replace(names=names)
 
 
 def fluencies(candidates: Sequence[Caption]) -> Floats:
@@ -29,23 +40,24 @@ def fluencies(candidates: Sequence[Caption]) -> Floats:
 
 def truths(candidates: Sequence[Caption]) -> Floats:
     """What each verdict is worth. It is 0 where there is none."""
-    chances = np.array([each.verdict.truth if each.verdict else 0.5 for each in candidates])
-    chances = chances.clip(1 - _SUREST, _SUREST)
+    known = [c.verdict.per_sentence(c.text) if c.verdict else 0.5 for c in candidates]
+    chances = np.clip(known, 1 - _SUREST, _SUREST)
     return np.asarray(_TRUTH_WEIGHT * np.log(chances / (1 - chances)))
+
+
+def content_agreement(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Floats:
+    """How much of the expected content each names, for the number of things that it names."""
+    names, weights, _, english = expected_content(candidates, voters)
+    counts = [len(content_words(each.words, english=english)) for each in candidates]
+    return np.asarray(names @ weights / np.sqrt(np.maximum(counts, 1)))
 
 
 def expected_content(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Coverage:
     """A content word weighs as much as its chance of being in five people's captions."""
-    votes = Counter(word for each in voters for word in content_words(each.words))
+    english = looks_english([each.text for each in voters])
+    votes = Counter(word for each in voters for word in content_words(each.words, english=english))
     words = sorted(word for word, count in votes.items() if count > 1)  # one vote may be a slip
     shares = np.array([votes[word] - 1 for word in words]) / len(voters)
     chances = 1 - (1 - shares) ** _PEOPLE
-    return Coverage(words_named(candidates, words), chances / (chances.sum() or 1), words)
-
-
-def words_named(candidates: Sequence[Caption], words: Sequence[str]) -> NDArray[np.bool_]:
-    columns = {word: column for column, word in enumerate(words)}
-    names = np.zeros((len(candidates), len(words)), bool)
-    for row, candidate in enumerate(candidates):
-        names[row, [columns[word] for word in content_words(candidate.words) & columns.keys()]] = 1
-    return names
+    weights = chances / (chances.sum() or 1)
+    return Coverage(np.zeros((0, len(words)), bool), weights, words, english).of(candidates)

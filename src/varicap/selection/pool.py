@@ -7,12 +7,14 @@ import numpy as np
 
 from varicap.metrics.diversity import spread
 from varicap.metrics.ngrams import Floats
-from varicap.selection.estimates import Coverage, expected_content, fluencies, truths, words_named
+from varicap.selection.estimates import Coverage, expected_content, fluencies, truths
+from varicap.selection.meaning import variety_with_each
 from varicap.selection.similarity import Similarity
 from varicap.text.caption import Caption, Samples
 
 _WEIGHT_AT_FULL_DIVERSITY = 8.0
 _MORE_COVERAGE_UNDER_A_JUDGE = 4.0  # at full diversity
+_REWORDING_UNDER_MEANING = 3.0  # in place of that weight
 _STEPS_TO_A_TARGET = 6
 _ROUND = 5  # of a shortlist, at least
 _LEAST_IMPROVEMENT = 1e-9
@@ -22,6 +24,7 @@ _FEW_ENOUGH_TO_TRY_ALL = 12
 class _Weights(NamedTuple):
     self_cider: float
     coverage: float = 1.0  # a factor on the pool's own
+    meaning: float = 0.0
 
 
 class Pool:
@@ -38,7 +41,7 @@ class Pool:
         self.estimates = estimates
         self._merits = estimates + truths(candidates)
         self._coverage, self._similarity = coverage, similarity
-        self._self_similarities, self._column = similarity.cosines(candidates)
+        self._self_similarities, self._column, self._meanings = similarity.cosines(candidates)
 
     @classmethod
     def weigh(
@@ -53,8 +56,8 @@ class Pool:
         estimates = similarity.agreement(samples) + fluency * fluencies(samples.captions) + bonuses
         covered = None
         if coverage:
-            names, weights, words = expected_content(samples.captions, samples.voters)
-            covered = Coverage(names, coverage * weights, words)
+            covered = expected_content(samples.captions, samples.voters)
+            covered = covered._replace(weights=coverage * covered.weights)
         return cls(samples.captions, estimates, similarity, covered)
 
     def shortlist(self, size: int, n: int, diversity: float) -> "Pool":
@@ -85,7 +88,8 @@ class Pool:
     ) -> list[Caption]:
         """The set with the highest mean merit + weight x self-CIDEr + coverage, best first.
 
-        A merit is the estimate and what any verdict adds. The `pinned` captions count among its
+        Where captions have embeddings, the variety of their meanings counts too. A merit is the
+        estimate and what any verdict adds. The `pinned` captions count among its
         `n` but aren't returned, and needn't be of this pool.
         """
         weights = self._weights(diversity)
@@ -97,9 +101,7 @@ class Pool:
             return []
         captions = [*(self.candidates[i] for i in free), *pinned]
         estimates = np.append(self.estimates[free], np.zeros(len(pinned)))
-        coverage = self._coverage and self._coverage._replace(
-            names=words_named(captions, self._coverage.words)
-        )
+        coverage = self._coverage and self._coverage.of(captions)
         pool = Pool(captions, estimates, self._similarity, coverage)
         first = np.argsort(-self._merits[free], kind="stable")[: n - len(pinned)].tolist()
         return pool._captions(pool._improve(first, weights, range(len(free), len(captions))))
@@ -126,6 +128,8 @@ class Pool:
     def _weights(self, diversity: float) -> _Weights:
         # Squared, since self-CIDEr climbs quickly at small weights and slowly at large ones.
         weight = _WEIGHT_AT_FULL_DIVERSITY * diversity**2
+        if self._meanings is not None:
+            return _Weights(_REWORDING_UNDER_MEANING * diversity**4, 1.0, diversity)
         if not (self._coverage and any(each.verdict for each in self.candidates)):
             return _Weights(weight)
         # A judge favours plain captions. So more of a set's variety must come from what it names,
@@ -163,8 +167,10 @@ class Pool:
         columns = np.column_stack([self._column(member) for member in members])
         gains = self._merits / n
         if self._coverage:
-            names, worth, _ = self._coverage
+            names, worth, *_ = self._coverage
             gains = gains + names @ (weights.coverage * worth * ~names[members].any(0))
+        if self._meanings is not None:
+            gains = gains + weights.meaning * variety_with_each(self._meanings, members)
 
         def values(candidates: Sequence[int]) -> Floats:
             matrices = np.empty((len(candidates), n, n))  # only the lower triangle is read

@@ -8,22 +8,24 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from varicap.metrics.cider import SCALE, compare, similarities, vectorize
+from varicap.metrics.cider import LONG_KERNEL, SCALE, compare, similarities, vectorize
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.metrics.ngrams import Floats
 from varicap.text.caption import Caption, Samples
+from varicap.text.language import are_long
 
 
 class Cosines(NamedTuple):
-    """A symmetric matrix, of which a choice reads only a few columns."""
+    """The symmetric matrix of self-CIDEr, of which a choice reads only a few columns."""
 
     diagonal: Floats
     column: Callable[[int], Floats]
+    meanings: Floats | None = None  # the whole matrix of their embeddings, if they have any
 
 
 class Similarity(Protocol):
     def agreement(self, samples: Samples) -> Floats:
-        """Each caption's mean agreement with the voters, from 0 to 10."""
+        """Each caption's mean agreement with the voters, on about CIDEr's scale of 0 to 10."""
 
     def cosines(self, captions: Sequence[Caption]) -> Cosines: ...
 
@@ -38,7 +40,8 @@ class WordSimilarity:
         votes = Counter(tuple(each.words) for each in samples.voters)
         ours = vectorize([each.words for each in samples.captions], self.frequencies)
         theirs = vectorize(list(votes), self.frequencies)
-        total = similarities(ours, theirs) @ np.array([*votes.values()])
+        kernel = LONG_KERNEL if are_long([each.words for each in samples.voters]) else "cider-d"
+        total = similarities(ours, theirs, kernel) @ np.array([*votes.values()])
         own = (ours.norms > 0).mean(1) if samples.exclude_own_vote else 0
         others = len(samples.voters) - samples.exclude_own_vote
         return np.asarray(SCALE * (total - own) / max(1, others))

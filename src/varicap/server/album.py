@@ -180,7 +180,10 @@ def _edited(old: list[str], sent: list[str]) -> list[str]:
     if shown == before:
         return old
     spelled = dict(reversed([*zip(before, filter(str.strip, old), strict=True)]))
-    texts = (spelled.get(lines) or _NOT_TEXT.sub("", " ".join(lines)).strip() for lines in shown)
+    texts = (
+        spelled.get(lines) or _NOT_TEXT.sub("", " ".join(filter(None, lines))).strip()
+        for lines in shown
+    )
     return list(filter(None, texts))
 
 

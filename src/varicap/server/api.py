@@ -13,6 +13,7 @@ from varicap.captioning.presets import DEFAULT_COUNT, DIVERSITY, DIVERSITY_HELP
 from varicap.errors import spelling_options
 from varicap.server.guard import MAX_UPLOAD_BYTES
 from varicap.server.worker import MOST_WAITING, Worker
+from varicap.text.style import Style
 
 MOST_CAPTIONS = 50
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -24,7 +25,7 @@ class CaptionOptions(BaseModel):
     n: int = Field(DEFAULT_COUNT, ge=1, le=MOST_CAPTIONS, description="The number of captions.")
     diversity: Share | Literal["human"] = Field(DIVERSITY, description=DIVERSITY_HELP)
     seed: int = Field(0, ge=0, description="The same seed gives a photo the same captions.")
-    style: Literal["sentence", "plain"] | None = None
+    style: Style | None = None
     prefix: str | None = Field(None, max_length=500, description="How each caption starts.")
     max_tokens: int | None = Field(None, ge=2, le=512, description="The longest caption.")
 

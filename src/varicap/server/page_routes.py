@@ -19,8 +19,9 @@ from varicap.server.api import MOST_CAPTIONS, Share
 from varicap.server.background import Background
 from varicap.server.pools import PhotoPool
 from varicap.server.worker import Worker
+from varicap.text.language import looks_english
 from varicap.text.readers.records import MAX_CAPTION_CHARACTERS, MAX_CAPTIONS_PER_IMAGE
-from varicap.text.tokenizer import tokenize
+from varicap.text.tokenizer import AUTO, tokenize
 
 _POOLS_KEPT = 32
 _SIDES = {"small": 320, "large": 1280}
@@ -53,10 +54,11 @@ def new_words(captions: Sequence[str]) -> list[list[str]]:
     """The content words that each caption is the first to name."""
     named: set[str] = set()
     added: list[list[str]] = []
+    english = looks_english(captions)
     for caption in captions:
         added.append([])
-        for word in tokenize(caption):
-            if stems := content_words([word]) - named:
+        for word in tokenize(caption, AUTO):
+            if stems := content_words([word], english=english) - named:
                 added[-1].append(word)
                 named |= stems
     return added

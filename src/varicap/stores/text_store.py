@@ -137,7 +137,7 @@ class TextStore(Store):
 
 def _with_lines(old: str, captions: list[str]) -> str:
     """An edit leaves the blank lines where they are, and a new set has none."""
-    new = [" ".join(each.splitlines()) for each in captions]
+    new = [" ".join(filter(None, each.splitlines())) for each in captions]
     lines = old.split("\n")
     places = [place for place, line in enumerate(lines) if line.strip()]
     plainly = "".join(f"{each}\n" for each in new)

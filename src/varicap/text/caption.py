@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
+from varicap.text.sentences import sentences
+
 # Every model's ids start with these two.
 BOUNDARY = 0  # starts a caption, ends it and pads it
 UNKNOWN = 1  # stands for rare words in training captions, and is never generated
@@ -14,6 +16,10 @@ class Verdict(NamedTuple):
 
     truth: float  # the chance that it says nothing false
     doubts: Sequence[str] = ()  # its words that can't be found in the photo
+
+    def per_sentence(self, caption: str) -> float:
+        """The chance of its typical sentence, which doesn't fall with length as `truth` does."""
+        return float(self.truth ** (1 / len(sentences(caption))))
 
 
 class Caption(NamedTuple):

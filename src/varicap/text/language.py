@@ -1,12 +1,16 @@
-"""Whether captions are in the one language that some metrics and the default judge read."""
+"""The kinds of text that the metrics, made for short English captions, must treat differently."""
 
 from collections.abc import Sequence
-
-import regex
+from functools import cache
+from statistics import fmean
+from typing import Any
 
 _SAMPLE = 200
-_ENGLISH = frozenset(["a", "an", "and", "are", "at", "in", "is", "of", "on", "the", "to", "with"])
-_NOT_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")
+_LONG = 25  # words on average, which one sentence seldom has
+_COMMON = frozenset(["a", "an", "and", "are", "at", "in", "is", "of", "on", "the", "to", "with"])
+_CHARACTERS_READ = 2000
+# In log-odds against English. Single captions are below 9 in English, and about 70 in German.
+_SURELY_ANOTHER_LANGUAGE = 10.0
 
 
 def spread_sample(captions: Sequence[str]) -> Sequence[str]:
@@ -14,8 +18,24 @@ def spread_sample(captions: Sequence[str]) -> Sequence[str]:
 
 
 def looks_english(captions: Sequence[str]) -> bool:
-    words = " ".join(spread_sample(captions)).lower().split()
-    other_script = sum(bool(_NOT_LATIN.search(word)) for word in words) > len(words) / 2
-    # A third of the words of English captions are these. A short text proves nothing.
-    other_words = len(words) >= 50 and sum(word in _ENGLISH for word in words) < len(words) / 10
-    return not (other_script or other_words)
+    """A text that is too short to tell passes for English."""
+    text = " ".join(spread_sample(captions)).lower()
+    words = text.split()
+    # Most English needn't wait for the model to load.
+    if 5 * sum(word in _COMMON for word in words) > len(words) and {"the", "with"} & {*words}:
+        return True
+    step = 1 + len(text) // _CHARACTERS_READ
+    likelihoods = dict(_identifier().rank(" ".join(words[::step])))
+    return bool(max(likelihoods.values()) - likelihoods["en"] < _SURELY_ANOTHER_LANGUAGE)
+
+
+def are_long(captions: Sequence[Sequence[str]]) -> bool:
+    """Whether these tokenised captions are descriptions rather than single sentences."""
+    return bool(captions) and fmean(map(len, captions)) > _LONG
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE)

@@ -5,13 +5,19 @@ from typing import Literal, NamedTuple
 import regex
 
 from varicap.text.caption import Caption
-from varicap.text.tokenizer import detokenize, tokenize
+from varicap.text.sentences import without_markdown
+from varicap.text.tokenizer import UNSPACED, detokenize, tokenize
 
-Style = Literal["sentence", "plain"]
+Style = Literal["sentence", "plain", "verbatim"]
 
 _CLOSERS = r"""["'\p{Pf}\p{Pe}]*"""
 _STOP = rf"[.!?\N{{HORIZONTAL ELLIPSIS}}\p{{Sentence_Terminal}}]{_CLOSERS}"
-_UP_TO_THE_LAST_STOP = regex.compile(rf".*{_STOP}(?=\s|$)", regex.DOTALL)
+# Chinese puts no space after its stops, and the number of a list's item ends nothing.
+_UP_TO_THE_LAST_STOP = regex.compile(
+    rf".*(?:(?<!\n\s*\d+){_STOP}(?=\s|$)|[\u3002\uff01\uff1f]{_CLOSERS})", regex.DOTALL
+)
+_TAGS = regex.compile(r".*[,;:\u3001\uff0c]")
+_GAP, _WORD_END = r"[\W_]*", rf"(?:(?!\w)|(?={UNSPACED})|(?<={UNSPACED}))"
 _ENDS_IN_A_STOP = regex.compile(rf"{_STOP}$")
 _ENDS_IN_CJK = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]$")
 _SPACE_BEFORE_PUNCTUATION = regex.compile(r" +(?=[,.;:!?](?: |$))")
@@ -33,26 +39,36 @@ _WORD_PIECE_JOINS = [
 
 
 class Wording(NamedTuple):
-    style: Style | None  # None leaves a caption as it was written
+    style: Style
     tokenizer: str
     prefix: str = ""
 
     def write(self, caption: Caption) -> str:
+        """With the prefix as the user spelled it, whether or not the model wrote it."""
+        text = self.styled(caption)
+        if not self.prefix:
+            return text
+        if (rest := after_prefix(text, self.prefix)) is not None:
+            return self.prefix + rest
+        return f"{self.prefix} {self.styled(caption, capital=ends_in_a_stop(self.prefix))}"
+
+    def styled(self, caption: Caption, *, capital: bool = True) -> str:
         if self.style == "sentence":
-            text = as_sentence(caption.text)
-            return respelled(text, self.prefix) if self.prefix else text
-        return detokenize(caption.words, self.tokenizer) if self.style else caption.text
+            text = without_markdown(caption.text) if "\n" in caption.text else caption.text
+            return as_sentence(text, capital=capital)
+        return detokenize(caption.words, self.tokenizer) if self.style == "plain" else caption.text
 
     def read(self, text: str) -> Caption:
         return Caption(text, tokenize(text, self.tokenizer))
 
 
-def as_sentence(text: str) -> str:
+def as_sentence(text: str, *, capital: bool = True) -> str:
     """On one line, with a capital and a full stop. Its own case and punctuation stay."""
     text = _SPACE_BEFORE_PUNCTUATION.sub("", " ".join(text.split())).rstrip(",;: ")
     if text.islower():
         text = _LATER_SENTENCE.sub(lambda letter: letter[0].title(), text)
-    text = _FIRST_LETTER.sub(lambda letter: letter[0].title(), text, count=1)
+    if capital:
+        text = _FIRST_LETTER.sub(lambda letter: letter[0].title(), text, count=1)
     if not text or _ENDS_IN_A_STOP.search(text):
         return text
     return text + ("\N{IDEOGRAPHIC FULL STOP}" if _ENDS_IN_CJK.search(text) else ".")
@@ -64,12 +80,22 @@ def ends_in_a_stop(text: str) -> bool:
     )
 
 
-def respelled(text: str, prefix: str) -> str:
-    """`text` with the user's own `prefix`, whose case or punctuation a model may have lost."""
-    letters = regex.findall(r"[\p{L}\p{N}]", prefix)
-    ending = "" if prefix[-1].isalnum() else r"[^\w\s]*"
-    found = regex.match(r"(?i)\W*" + r"\W*".join(letters) + ending, text)
-    return prefix + text[found.end() :] if found and letters else text
+def opening_in(prefix: str) -> str:
+    """The part of a prefix that a model continues. What ends at a comma is a tag, put in front."""
+    return _TAGS.sub("", prefix).strip()
+
+
+def after_prefix(text: str, prefix: str) -> str | None:
+    """What follows `prefix`, whose case or punctuation a model may have lost. None if it's absent.
+
+    A model that continued the prefix has written only its opening.
+    """
+    for start in (prefix, opening_in(prefix)):
+        letters = regex.findall(r"[\p{L}\p{M}\p{N}]", start)
+        ending = _WORD_END + ("" if start[-1:].isalnum() else r"[^\w\s]*")
+        if letters and (found := regex.match(rf"(?i)\W*{_GAP.join(letters)}{ending}", text)):
+            return text[found.end() :]
+    return None
 
 
 def whole_sentences(text: str) -> str:

@@ -15,8 +15,8 @@ Words = Sequence[str]
 
 _LATIN_WORD = regex.compile(r"(?:[\p{Latin}0-9]\p{M}*)+")
 _CHARACTER = regex.compile(rf"{_LATIN_WORD.pattern}|[\p{{L}}\p{{N}}]\p{{M}}*")
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_UNSPACED_LETTERS = regex.compile(rf"{_UNSPACED}{{2}}")
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_UNSPACED_LETTERS = regex.compile(rf"{UNSPACED}{{2}}")
 # Longer than any word. Thai and its neighbours spell with more letters than Chinese does.
 _UNSPACED_PHRASE = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
@@ -86,13 +86,23 @@ def choose_tokenizer(name: str, captions: Sequence[str]) -> str:
 
 
 def _are_unspaced(captions: Sequence[str]) -> bool:
-    def is_unspaced(text: str) -> bool:
-        if _UNSPACED_PHRASE.search(text):
-            return True
-        return bool(_UNSPACED_LETTERS.search(text)) and " " not in text
-
     sample = spread_sample(captions)
-    return 2 * sum(map(is_unspaced, sample)) > len(sample)
+    return 2 * sum(map(_is_unspaced, sample)) > len(sample)
+
+
+def _is_unspaced(text: str) -> bool:
+    if text.isascii():  # which is far quicker
+        return False
+    return bool(
+        _UNSPACED_PHRASE.search(text) or (_UNSPACED_LETTERS.search(text) and " " not in text)
+    )
+
+
+def _suited(name: str, text: str) -> Tokenizer:
+    """For one caption, whose tokens must not depend on the others of a job."""
+    if name == AUTO:
+        name = "characters" if _is_unspaced(text) else "ptb"
+    return find_tokenizer(name)
 
 
 def check_tokenizer(name: str) -> None:
@@ -108,9 +118,9 @@ def find_tokenizer(name: str) -> Tokenizer:
 
 def tokenize(caption: str, tokenizer: str = "ptb") -> list[str]:
     """The caption's words, by default in lower case and without punctuation. None has a space."""
-    return " ".join(find_tokenizer(tokenizer).split(caption)).split()
+    return " ".join(_suited(tokenizer, caption).split(caption)).split()
 
 
 def detokenize(words: Words, tokenizer: str = "ptb") -> str:
     """Text for people to read, which tokenises to `words` again."""
-    return find_tokenizer(tokenizer).join(words)
+    return _suited(tokenizer, "".join(words)).join(words)

@@ -8,6 +8,7 @@ from typing import Any
 from varicap.data.dataset import Dataset
 from varicap.errors import VaricapError
 from varicap.files import StrPath
+from varicap.metrics.cider import LONG_KERNEL
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS, find_model
 from varicap.objectives.table import OBJECTIVES, find_objective
 from varicap.options import Options, refuse_unused
@@ -40,6 +41,8 @@ def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run |
     objective = given.get("objective", "partial-off-policy" if init else "xe")
     fits = init and init.blueprint.name in (model, find_model(model).extends)
     inherited = asdict(init.blueprint.options) if init and fits else {}
+    if dataset.is_long and "similarity" in usable_options(model, objective):
+        inherited["similarity"] = LONG_KERNEL
     model_options, objective_options, training = choose_options(
         {**inherited, **given}, model, objective
     )
@@ -125,7 +128,7 @@ def _refuse_changes(given: Mapping[str, Any], fixed: dict[str, Any], run: Run, h
     for name, value in fixed.items():
         if name == "reward" and name in given:
             given = {**given, name: reward_names(given[name])}
-        automatic = name == "max_words" and given.get(name) == 0
+        automatic = name in ("max_words", "max_tokens") and given.get(name) == 0
         respelled = name == "image_text_model" and _is_one_folder(given.get(name), value)
         if name in given and given[name] != value and not (automatic or respelled):
             raise VaricapError(

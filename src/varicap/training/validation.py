@@ -10,10 +10,12 @@ from varicap.data.batches import TokenBatch
 from varicap.data.dataset import FREQUENCIES, Dataset
 from varicap.decoding.sampling import Greedy, Sample
 from varicap.decoding.table import Decoding
+from varicap.metrics.cider import LONG_KERNEL, score_groups
 from varicap.models.captioner import Captioner, Encoded
 from varicap.processes import ProcessGroup
 from varicap.scoring.inputs import CaptionTable
 from varicap.scoring.scorer import Scorer
+from varicap.text.tokenizer import tokenize
 from varicap.writers.dataset import Subset
 
 _SEED = 0  # the same draws each time, so that a change in a score is a change in the model
@@ -32,8 +34,9 @@ class Validation:
         samples = caption(Decoding(Sample(temperature=temperature), 5))
         return {
             "loss": self._loss(model),
-            "greedy_cider": self._score(greedy, "cider")["cider"],
-        } | self._score(samples, "cider,self_cider,bad_endings")
+            "greedy_cider": self._cider(greedy),
+            "cider": self._cider(samples),
+        } | self._score(samples, "self_cider,bad_endings")
 
     def _score(self, captions: CaptionTable, metrics: str) -> dict[str, float]:
         scorer = Scorer(
@@ -44,6 +47,14 @@ class Validation:
             corpus=None if self.indices[1:] else self._dataset.path / FREQUENCIES,
         )
         return dict(scorer.score(captions)["scores"])
+
+    def _cider(self, captions: CaptionTable) -> float:
+        """Of descriptions, plain CIDEr-D would measure little but their length."""
+        if not (data := self._dataset).is_long:
+            return self._score(captions, "cider")["cider"]
+        sets = [[tokenize(t, data.tokenizer) for t in each] for each in captions.captions.values()]
+        references = list(map(data.words, self.indices))
+        return 100 * float(score_groups(sets, references, data.frequencies, LONG_KERNEL)[0].mean())
 
     def _loss(self, model: Captioner) -> float:
         def measure(

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
-from functools import cache, partial
+from dataclasses import asdict, dataclass, replace
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
+from varicap.captioning.comparison import by_meaning
 from varicap.captioning.judge import Judge
 from varicap.captioning.pipeline import Pipeline
 from varicap.data.photos import Photo
@@ -27,7 +28,7 @@ from varicap.shards.shard import Shard
 from varicap.shards.sources import Source, find_sources
 from varicap.stores.caption_file import CaptionResult, check_captions_file
 from varicap.text.readers.folders import EXCLUDE_HELP, Patterns
-from varicap.text.style import Style, Wording
+from varicap.text.style import Style, Wording, opening_in
 from varicap.writers.model import WriteSettings
 from varicap.writers.options import LoadOptions
 from varicap.writers.server import ServerWriter
@@ -40,9 +41,12 @@ class CaptionOptions(JobOptions):
     decoder: str = argument("select", DECODER_HELP)
     style: Style | None = option(
         None,
-        "sentence, a pretrained model's default, has capitals and punctuation. plain has none.",
+        "sentence, a pretrained model's default, has capitals and punctuation. plain has none. "
+        "verbatim keeps what the model wrote, such as a list of tags.",
     )
-    prefix: str | None = option(None, "The words that each caption starts with.")
+    prefix: str | None = option(
+        None, "What each caption starts with. The model continues what follows its last comma."
+    )
     max_tokens: int | None = option(
         None, "The longest caption. Above 32, it may have several sentences.", at_least=2
     )
@@ -79,6 +83,9 @@ class LoadedModel:
                 options.precision,
             )
         )
+        # Such a run's defaults and calibrations are for words, and it needs no download.
+        compare = options.compare or ("words" if self.writer.preset == "scratch" else None)
+        self._meaning = lru_cache(8)(partial(by_meaning, compare, device=options.device))
         self._options, self._loading = options, threading.Lock()
         # The default judge waits until `select` needs it, since the other decoders don't.
         self._needs_select = bool(self._image_text or (options.judge is not None and self.judge))
@@ -145,16 +152,26 @@ class LoadedModel:
         decoding = writer.decoding(options.decoder, options.n, decoder_options)
         if self._needs_select and not decoding.selection:
             raise VaricapError("Only select chooses by the photo.", "leave out {decoder}")
-        settings = WriteSettings(decoding, options.seed, prefix, options.max_tokens)
+        settings = WriteSettings(
+            decoding,
+            options.seed,
+            opening_in(prefix),
+            options.max_tokens,
+            wording.style == "verbatim",
+        )
         writer.check(settings)  # before a job's files are touched
         judge = self.judge if decoding.selection else None
+        meaning = self._meaning(decoding.selection.diversity) if decoding.selection else None
+        helpers = {"judge": judge.signature} if judge else {}
+        if encoder := meaning and meaning.encoder(english=True):  # before any reply is paid for
+            helpers["meaning"] = encoder.signature
         if not self._image_text:  # no calibration counts it
-            settings = settings._replace(decoding=writer.calibrated(settings, judge))
+            settings = settings._replace(decoding=writer.calibrated(settings, helpers))
         (_, n, selection), write = settings.decoding, partial(writer.write, settings)
         similarity, people = WordSimilarity(writer.frequencies), writer.people_self_cider(n)
         image_text = self._image_text.scores if self._image_text else None
         pipeline = Pipeline(write, n, selection, similarity, wording, judge, image_text, people)
-        return pipeline, settings
+        return replace(pipeline, meaning=meaning), settings
 
     def _fingerprint(
         self, options: CaptionOptions, settings: WriteSettings, pipeline: Pipeline
@@ -166,6 +183,8 @@ class LoadedModel:
         deciding |= {"scores": options.scores, "prompt": self.writer.prompt}
         deciding["precision"] = self._options.precision
         deciding["judge"] = pipeline.judge and pipeline.judge.signature
+        encoder = pipeline.meaning and pipeline.meaning.encoder(english=True)
+        deciding["compare"] = encoder.signature if encoder else "words"
         deciding["image_text"] = self._image_text and self._image_text.signature
         return JobFingerprint(self.writer.name, self.writer.digest, deciding)
 

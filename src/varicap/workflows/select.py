@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from varicap.captioning.comparison import by_meaning
 from varicap.captioning.judge import NOT_ENGLISH
 from varicap.captioning.pipeline import Item, Pipeline
 from varicap.captioning.presets import NO_JUDGE, Selection
@@ -23,7 +24,7 @@ from varicap.stores.caption_file import CaptionResult, check_captions_file
 from varicap.stores.file_store import save_results
 from varicap.text.readers.columns import ColumnNames
 from varicap.text.style import Wording
-from varicap.text.tokenizer import check_tokenizer, choose_tokenizer
+from varicap.text.tokenizer import AUTO, check_tokenizer, choose_tokenizer
 from varicap.writers.file import ENOUGH_IMAGES, FileWriter
 from varicap.writers.options import SelectOptions
 
@@ -32,7 +33,7 @@ from varicap.writers.options import SelectOptions
 def select(options: SelectOptions) -> list[CaptionResult]:
     """Choose `n` captions for each image from those given, as they were written and best first.
 
-    It needs no references, and no model unless there are `images` to check the captions against.
+    It needs no references. With `images`, it also checks the captions against their photos.
     """
     return run_select(options).results
 
@@ -61,12 +62,18 @@ def _plan(options: SelectOptions) -> tuple[Pipeline, list[Item]]:
     if candidates is None:
         raise VaricapError("Name the captions to choose from.")
     table, n = inputs.load_candidates(candidates, None), options.n
-    tokenizer = choose_tokenizer(options.tokenizer, table.texts)
+    # With auto, each caption's own script decides, since a file may hold several languages.
+    tokenizer = (
+        AUTO if options.tokenizer == AUTO else choose_tokenizer(options.tokenizer, table.texts)
+    )
     writer = FileWriter(table.captions, tokenizer, n)
     selection = Selection(diversity=options.diversity, coverage=options.coverage)
-    similarity, wording = WordSimilarity(writer.frequencies()), Wording(None, tokenizer)
+    similarity, wording = WordSimilarity(writer.frequencies()), Wording("verbatim", tokenizer)
     people = usual_self_cider(n)
     pipeline = Pipeline(writer, n, selection, similarity, wording, people_self_cider=people)
+    pipeline = replace(
+        pipeline, meaning=by_meaning(options.compare, options.diversity, options.device)
+    )
     if options.images is not None:
         pipeline, items = _with_photos(pipeline, table, options.images, options)
     elif options.image_text_model or options.server or str(options.judge or NO_JUDGE) != NO_JUDGE:

@@ -1,6 +1,8 @@
 """Finding the `diversity` at which `select` is as varied as a dataset's references."""
 
-from varicap.captioning.judge import Judge
+from collections.abc import Mapping
+from contextlib import suppress
+
 from varicap.captioning.presets import Calibration
 from varicap.data.dataset import Dataset
 from varicap.decoding.table import Decoding
@@ -16,6 +18,7 @@ from varicap.selection.calibration import calibrate
 from varicap.writers.dataset import Subset
 
 CALIBRATION_IMAGES = 128
+_OTHER_TEXT = {"text": "long or not English"}
 
 
 def with_calibration(
@@ -24,29 +27,31 @@ def with_calibration(
     model: Captioner,
     step: int,
     dataset: StrPath | None = None,
-    judge: Judge | None = None,
+    helpers: Mapping[str, str] | None = None,
 ) -> Decoding:
     """`decoding` with a number in place of "human": a stored one, or else a new one.
 
-    Where no dataset is at hand to measure one, or a judge would make that slow, "human" stays,
-    and each set aims at people's self-CIDEr by itself.
+    Where no dataset is at hand to measure one, or other models have a say in the choice, "human"
+    stays, and each set aims at people's self-CIDEr by itself.
     """
     if not decoding.selection or decoding.selection.diversity != "human":
         return decoding
     if decoding.n == 1:
         return decoding.with_diversity(0.0)
     settings = decoding.selection.settings() | {"step": step, "n": decoding.n}
-    settings |= {"judge": judge.signature} if judge else {}
+    settings |= helpers or {}
     settings |= {"approximate": True} if model.is_approximate else {}
-    for calibration in source.calibrations():
-        if calibration["settings"] == settings:
-            return decoding.with_diversity(calibration["diversity"])
-    if judge or model.is_approximate:  # a dataset keeps only exact features
-        return decoding
-    try:
+    data = None
+    with suppress(VaricapError):
         data = source.open_dataset(dataset)
-    except VaricapError:
+    # Selection treats other text in its own way, which earlier calibrations didn't.
+    kinds = [{}, _OTHER_TEXT] if data is None else [{} if data.is_short_english else _OTHER_TEXT]
+    for calibration in source.calibrations():
+        if any(calibration["settings"] == settings | kind for kind in kinds):
+            return decoding.with_diversity(calibration["diversity"])
+    if data is None or helpers or model.is_approximate:  # a dataset keeps only exact features
         return decoding
+    settings |= kinds[0]
     calibration = _measure(decoding, source, model, data, settings)
     source.keep(calibration, data)
     return decoding.with_diversity(calibration["diversity"])

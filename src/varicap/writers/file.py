@@ -1,13 +1,14 @@
 """Captions that were written elsewhere, as a pipeline's writer."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from varicap.captioning.pipeline import Item, Written
 from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.scoring.caption_sets import CaptionSets
 from varicap.selection.candidates import distinct, seems_complete, usable
 from varicap.selection.function_words import function_word_frequencies
 from varicap.text.caption import Caption, Samples
+from varicap.text.language import looks_english
 from varicap.text.tokenizer import tokenize
 
 ENOUGH_IMAGES = 100  # to count document frequencies in, and to calibrate "human" on
@@ -23,8 +24,9 @@ class FileWriter:
     def __call__(self, items: Iterable[Item]) -> Written:
         for item in items:
             texts = self._captions[str(item.key)]
+            seems_whole = partial(seems_complete, english=looks_english(texts))
             captions = [
-                Caption(text, tokenize(text, self._tokenizer), complete=seems_complete(text))
+                Caption(text, tokenize(text, self._tokenizer), complete=seems_whole(text))
                 for text in texts
             ]
             whole = usable(captions) or distinct(captions) or captions[:1]
@@ -36,4 +38,6 @@ class FileWriter:
         if len(sets) < ENOUGH_IMAGES:
             return function_word_frequencies()
         spread = sets[:: -(-len(sets) // _MOST_COUNTED_IMAGES)]
-        return CaptionSets.tokenize(spread, self._tokenizer).frequencies
+        return DocumentFrequencies.count(
+            [tokenize(text, self._tokenizer) for text in texts] for texts in spread
+        )

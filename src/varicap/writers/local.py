@@ -9,7 +9,6 @@ from itertools import islice
 import torch
 from PIL import Image
 
-from varicap.captioning.judge import Judge
 from varicap.captioning.pipeline import Item, Written
 from varicap.captioning.presets import default_model
 from varicap.data.batches import Images
@@ -24,6 +23,7 @@ from varicap.models.captioner import Captioner
 from varicap.plugins import allowing
 from varicap.runs.hub_model import open_model
 from varicap.text.caption import Samples
+from varicap.text.style import after_prefix
 from varicap.threads import read_ahead
 from varicap.writers.calibration import with_calibration
 from varicap.writers.model import ModelWriter, WriteSettings
@@ -90,11 +90,11 @@ class LocalWriter(ModelWriter):
     def check(self, settings: WriteSettings) -> None:
         self._model_for(settings)
 
-    def calibrated(self, settings: WriteSettings, judge: Judge | None) -> Decoding:
-        if settings.prefix or settings.max_tokens:  # it holds only for the model as it was trained
+    def calibrated(self, settings: WriteSettings, helpers: Mapping[str, str]) -> Decoding:
+        if settings.opening or settings.max_tokens:  # it holds only for the model as it was trained
             return settings.decoding
         return with_calibration(
-            settings.decoding, self._source, self._model, self._step, judge=judge
+            settings.decoding, self._source, self._model, self._step, helpers=helpers
         )
 
     @cached_property
@@ -113,7 +113,10 @@ class LocalWriter(ModelWriter):
     def _model_for(self, settings: WriteSettings) -> Captioner:
         longest = settings.max_tokens
         model = self._model.with_max_tokens(longest) if longest else self._model
-        return Prefixed(model, settings.prefix) if settings.prefix else model
+        # Words that it can't spell are put in front afterwards.
+        opening, codec = settings.opening, model.vocabulary
+        spells = after_prefix(codec.decode(codec.encode_text(opening)).text, opening) is not None
+        return Prefixed(model, opening) if spells else model
 
     def _batch_size(self, settings: WriteSettings) -> int:
         decoder, n, _ = settings.decoding

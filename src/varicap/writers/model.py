@@ -4,26 +4,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from varicap.captioning.judge import Judge
 from varicap.captioning.pipeline import Item, Written
 from varicap.decoding.table import Decoding, make_decoding
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
 from varicap.text.style import Style
+from varicap.text.tokenizer import AUTO
 from varicap.writers.options import LoadOptions
 
 
 class WriteSettings(NamedTuple):
     decoding: Decoding
     seed: int
-    prefix: str
+    opening: str  # words that the model is to continue
     max_tokens: int | None
+    verbatim: bool = False
 
 
 class ModelWriter(ABC):
     """A subclass implements `suits` and `write`. Several threads may use one at once."""
 
     style: Style = "sentence"
-    tokenizer = "ptb"
+    tokenizer = AUTO
     preset = "server"
     same_on_any_threads = False  # whether it runs on this processor, and may get fewer cores
 
@@ -48,8 +49,11 @@ class ModelWriter(ABC):
     def check(self, settings: WriteSettings) -> None:  # noqa: B027
         """Raise an error if the model can't write with these settings."""
 
-    def calibrated(self, settings: WriteSettings, judge: Judge | None) -> Decoding:
-        """With a number in place of "human", where one has been measured or can be."""
+    def calibrated(self, settings: WriteSettings, helpers: Mapping[str, str]) -> Decoding:
+        """With a number in place of "human", where one has been measured or can be.
+
+        `helpers` are the signatures of the other models that have a say in the choice.
+        """
         return settings.decoding
 
     @property

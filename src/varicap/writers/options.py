@@ -36,6 +36,9 @@ class LoadOptions(Options):
     judge: presets.JudgeName | None = argument(
         None, f"{presets.JUDGE_HELP} With none, captions are chosen unchecked."
     )
+    compare: presets.Compare | None = option(
+        None, f"{presets.COMPARE_HELP} for a run trained from scratch."
+    )
     image_text: bool = argument(False, "Let select count an image-text model's score too.")
     image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
     allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)
@@ -53,6 +56,9 @@ class SelectOptions(Options):
         presets.DIVERSITY, presets.DIVERSITY_HELP, at_least=0, at_most=1
     )
     coverage: float = option(presets.COVERAGE, presets.COVERAGE_HELP, at_least=0)
+    compare: presets.Compare | None = option(
+        None, f"{presets.COMPARE_HELP} in the install without torch."
+    )
     images: StrPath | None = argument(None, "The photos' folder, to favour the true captions.")
     judge: presets.JudgeName | None = argument(
         None, f"{presets.JUDGE_HELP} With none, the image-text score counts in its place."

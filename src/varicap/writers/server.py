@@ -5,12 +5,18 @@ import os
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from PIL import Image
 
 from varicap.captioning.pipeline import Item, Written
-from varicap.captioning.presets import SERVER_MAX_TOKENS, SERVER_PROMPT, judge_on_server
+from varicap.captioning.presets import (
+    SERVER_DESCRIPTION_TOKENS,
+    SERVER_MAX_TOKENS,
+    SERVER_PROMPT,
+    judge_on_server,
+)
 from varicap.clients.chat import ChatRequest, Usage, photo_message
 from varicap.clients.replies import caption_in, is_cut_off
 from varicap.data.photos import jpeg_for_a_server
@@ -19,7 +25,7 @@ from varicap.errors import ItemError, ServerError, VaricapError, warn
 from varicap.options import lookup, refuse_unused
 from varicap.progress import say
 from varicap.text.caption import Caption, Samples
-from varicap.text.tokenizer import tokenize
+from varicap.text.style import after_prefix
 from varicap.threads import in_any_order, in_this_context
 from varicap.writers.model import ModelWriter, WriteSettings
 from varicap.writers.options import LoadOptions
@@ -44,6 +50,7 @@ class ServerWriter(ModelWriter):
 
         super().__init__(options)
         self.prompt: str = options.prompt or SERVER_PROMPT
+        self.max_tokens = SERVER_DESCRIPTION_TOKENS if options.prompt else SERVER_MAX_TOKENS
         self.server = ChatServer(str(options.server), self.name, "model", _fields(options))
         self.concurrency = options.concurrency
         self.seemed_greedy = False  # then the server is asked to sample, in the way it may need
@@ -162,18 +169,21 @@ class _Session:
                 )
 
     def _content(self, photo: Image.Image) -> list[dict[str, Any]]:
-        prefix = self._settings.prefix
-        opening = f' Start with the words "{prefix}".' if prefix else ""
-        return photo_message(jpeg_for_a_server(photo), self._writer.prompt + opening)
+        opening = self._settings.opening
+        order = f' Start with the words "{opening}".' if opening else ""
+        return photo_message(jpeg_for_a_server(photo), self._writer.prompt + order)
 
     def _request(self, content: object, n: int, number: int, do_sample: bool) -> ChatRequest:
         # `number` counts the replies asked for so far: vLLM draws reply i with the seed plus i.
         seed = (self._settings.seed * 100_003 + number) % 2**31
-        longest = self._settings.max_tokens or SERVER_MAX_TOKENS
+        longest = self._settings.max_tokens or self._writer.max_tokens
         return ChatRequest(content, n, seed, longest, self._decoder.sampling(), do_sample)
 
     def _draw(self, content: object) -> list[Caption]:
-        size, opening = self._decoder.rows(self._n), tokenize(self._settings.prefix)
+        size, read = (
+            self._decoder.rows(self._n),
+            partial(caption_in, verbatim=self._settings.verbatim),
+        )
         drawn: list[Caption] = []
         replies = asked = 0
         # Read once: another photo may set it meanwhile, and a half-greedy pool would go unnoticed.
@@ -187,8 +197,12 @@ class _Session:
             asked += missing
             for choices in self.requests.map(in_this_context(self._ask), requests):
                 replies += len(choices) or each
-                captions = filter(None, map(caption_in, choices))
-                drawn += [c for c in captions if list(c.words[: len(opening)]) == opening]
+                drawn += filter(None, map(read, choices))
+            # If none has the opening, more won't either, and it is put in front afterwards.
+            opening = self._settings.opening
+            drawn = [
+                each for each in drawn if after_prefix(each.text, opening) is not None
+            ] or drawn
         if len(drawn) > 2 and len({each.text for each in drawn}) == 1 and not do_sample:
             self._writer.seemed_greedy = True
             return self._draw(content)

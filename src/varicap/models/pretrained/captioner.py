@@ -4,8 +4,9 @@ import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
@@ -16,19 +17,19 @@ from varicap.data.batches import Images, TokenBatch
 from varicap.data.dataset import Dataset
 from varicap.data.encoders.encoder import PROCESSOR_VECTORS, Encoder, EncoderSpec
 from varicap.devices import free_memory
-from varicap.errors import VaricapError
-from varicap.models.blueprint import Blueprint
+from varicap.errors import VaricapError, warn
+from varicap.models.blueprint import SAMPLED_IMAGES, Blueprint
 from varicap.models.captioner import Captioner, Loss
 from varicap.options import Options, option
 from varicap.processes import ProcessGroup
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
-from varicap.text.style import Style
 from varicap.text.subwords import Subwords
 
 if TYPE_CHECKING:
     from varicap.models.pretrained.rows import Prompts, Rows
 
 ONE_SENTENCE = 32  # tokens
+_MOST_TOKENS, _SHARE_OF_CAPTIONS_THAT_FIT = 512, 0.99
 
 _NEVER = -100.0  # a logit that is as good as minus infinity, but survives label smoothing
 # For the captions that are written at once.
@@ -41,15 +42,21 @@ class PretrainedOptions(Options):
     prompt: str | None = option(None, "What the model is told. By default, its family's prompt.")
     lora_rank: int = option(8, "Rank of the LoRA matrices.", at_least=1)
     max_tokens: int = option(
-        ONE_SENTENCE,
-        "Longest caption, in word pieces. Above the default, it may have several sentences.",
-        at_least=2,
-        at_most=512,
+        0,
+        f"Longest caption, in word pieces. 0 is {ONE_SENTENCE} for short English captions, and "
+        "otherwise fits 99% of them. Above that number, a caption may have several sentences.",
+        was=ONE_SENTENCE,
+        at_least=0,
+        at_most=_MOST_TOKENS,
     )
     # None is a run from before this option: plain, and one sentence at any length.
-    style: Style | None = option(
+    style: Literal["sentence", "plain"] | None = option(
         "sentence", "sentence learns captions as written. plain learns their words.", was=None
     )
+
+    def identity(self) -> dict[str, object]:
+        """A limit that follows the data is the earlier one wherever captions are short."""
+        return {k: each for k, each in super().identity().items() if (k, each) != ("max_tokens", 0)}
 
 
 class Pretrained(Captioner["Prompts", "Rows"]):
@@ -113,6 +120,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         revision = Repository("model", name).revision
         if options.prompt is None:  # a run keeps its prompt, even if its family's changes
             options = replace(options, prompt=default_prompt(name, revision))
+        options = replace(options, max_tokens=options.max_tokens or ONE_SENTENCE)
         encoder = EncoderSpec(name, 1, PROCESSOR_VECTORS, revision)
         return Blueprint(name, options, tokenizer, None, encoder)
 
@@ -123,6 +131,16 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
     @classmethod
     def plan(cls, name: str, options: Options, dataset: Dataset) -> Blueprint:
+        from varicap.models.pretrained.loading import token_counts
+
+        assert isinstance(options, PretrainedOptions)
+        if not (options.max_tokens or dataset.is_short_english):
+            sample = dataset.training_sample(SAMPLED_IMAGES)
+            counts = token_counts(name, [each for i in sample for each in dataset.captions(i)])
+            fitting = int(np.quantile(counts, _SHARE_OF_CAPTIONS_THAT_FIT, method="higher")) + 1
+            if fitting > _MOST_TOKENS:
+                warn(f"Captions are cut at {_MOST_TOKENS} word pieces, the most that a run learns.")
+            options = replace(options, max_tokens=min(max(fitting, ONE_SENTENCE), _MOST_TOKENS))
         return cls.blueprint(name, options, dataset.tokenizer)
 
     @classmethod

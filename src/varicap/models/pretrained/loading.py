@@ -24,6 +24,11 @@ def default_prompt(name: str, revision: str | None = None) -> str:
     return FAMILIES.get(config.model_type, Family()).prompt
 
 
+def token_counts(name: str, texts: list[str]) -> list[int]:
+    tokenizer = Repository("model", name).load(transformers.AutoTokenizer)
+    return list(map(len, tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]))
+
+
 def load_parts(name: str, revision: str | None) -> Parts:
     device, dtype = placement.get()
     repository = Repository("model", name, revision)

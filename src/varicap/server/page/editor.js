@@ -2,6 +2,14 @@
 
 import { $, call, captionCount, element, model, modelSettled, percent } from "./shared.js";
 
+// As in a text file: blank lines may also lie between short captions, of which one has two sentences.
+function isDescription(text) {
+  const paragraphs = text.trim().split(/\n\s*\n/);
+  const longer = paragraphs.filter((each) => /\p{L}{3}[.!?]["”)]? +\p{L}|。\p{L}/u.test(each));
+  const isLong = (each) => each.split(/\s+/).length >= 25;
+  return paragraphs.length > 1 && (2 * longer.length > paragraphs.length || longer.some(isLong));
+}
+
 export class Editor {
   #rows = []; // {text, kept, edited}
   #history = [];
@@ -27,7 +35,7 @@ export class Editor {
     this.#control("undo").onclick = () => this.undo();
     this.#control("copy").onclick = () =>
       Promise.resolve()
-        .then(() => navigator.clipboard.writeText(this.captions.join("\n")))
+        .then(() => navigator.clipboard.writeText(this.#lines))
         .then(() => this.#say("Copied."), () => this.#say("The browser refused to copy.", true));
   }
 
@@ -103,7 +111,7 @@ export class Editor {
   }
 
   #download() {
-    const href = URL.createObjectURL(new Blob([`${this.captions.join("\n")}\n`], { type: "text/plain" }));
+    const href = URL.createObjectURL(new Blob([`${this.#lines}\n`], { type: "text/plain" }));
     element("a", { href, download: `${this.name.split("/").pop().replace(/\.[^.]*$/, "")}.txt` }).click();
     URL.revokeObjectURL(href);
   }
@@ -229,6 +237,11 @@ export class Editor {
     this.#control("copy").disabled = this.#control("download").disabled = !this.captions.length;
   }
 
+  // As in a text file, where a description's paragraphs must share a line.
+  get #lines() {
+    return this.captions.map((text) => text.replace(/\s*\n\s*/g, " ")).join("\n");
+  }
+
   // A caption for each line of what is pasted.
   #pasteLines(place, field, pasted) {
     const whole = field.value.slice(0, field.selectionStart) + pasted + field.value.slice(field.selectionEnd);
@@ -257,7 +270,7 @@ export class Editor {
     };
     text.onpaste = (event) => {
       const pasted = event.clipboardData.getData("text/plain");
-      if (!/[\r\n]/.test(pasted)) return;
+      if (!/[\r\n]/.test(pasted) || isDescription(pasted)) return;
       event.preventDefault();
       this.#pasteLines(place, text, pasted);
     };

@@ -1,0 +1,45 @@
+"""From what `--compare` names to the sentence model for a pool, if one is to be used."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from varicap.captioning import presets
+from varicap.errors import NotInstalledError, warn
+from varicap.scoring.meaning import load_sentence_encoder
+from varicap.text.language import looks_english
+
+if TYPE_CHECKING:
+    from varicap.clients.sentences import SentenceEncoder
+
+
+class ByMeaning:
+    """Where meaning is only the default, a model that can't be had gives way to words."""
+
+    def __init__(self, device: str, *, required: bool) -> None:
+        self._device, self._required = device, required
+        self._missing: set[bool] = set()
+
+    def encoder_for(self, captions: Sequence[str]) -> "SentenceEncoder | None":
+        return self.encoder(english=looks_english(captions))
+
+    def encoder(self, *, english: bool) -> "SentenceEncoder | None":
+        if english in self._missing:
+            return None
+        try:
+            return load_sentence_encoder(english=english, device=self._device)
+        except NotInstalledError as error:
+            if self._required:
+                raise NotInstalledError(
+                    error.cause, "to do without, pass {compare:words}"
+                ) from error
+            self._missing.add(english)
+            cause = f"{error.cause} Captions are compared by their words alone."
+            warn(cause, "to choose that, pass {compare:words}")
+            return None
+
+
+def by_meaning(compare: presets.Compare | None, diversity: object, device: str) -> ByMeaning | None:
+    """None for words. They are the default for "human", whose self-CIDEr is a measure of words."""
+    usual = presets.DEFAULT_COMPARE if diversity != "human" and find_spec("torch") else "words"
+    return ByMeaning(device, required=bool(compare)) if (compare or usual) == "meaning" else None

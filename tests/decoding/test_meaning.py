@@ -1,0 +1,130 @@
+"""Comparing captions by meaning, in `select`, `caption` and `score`."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from chat import Chat
+from local_server import serving
+from PIL import Image
+
+import varicap
+from varicap import VaricapError, VaricapWarning
+from varicap.clients.sentences import sentence_encoder
+from varicap.metrics.diversity import vendi
+
+TEXT = "A man rides a red bike down the street."
+SAME = "Some guy cycles along one road on his crimson bicycle."
+MORE = "A man rides a red bike past a bakery in heavy rain."
+CAT = "A cat sleeps on the sofa."
+MEANINGS = {TEXT: [1, 0, 0], SAME: [1, 0, 0], MORE: [0.7, 0.51**0.5, 0], CAT: [0, 0, 1]}
+GERMAN = ["Ein Hund läuft über die Wiese.", "Zwei Männer sitzen auf einer Bank."]
+
+
+@pytest.fixture
+def known_meanings(monkeypatch):
+    def encoder(texts):
+        return np.array([MEANINGS[each] for each in texts], float)
+
+    monkeypatch.setattr("varicap.captioning.comparison.load_sentence_encoder", lambda **_: encoder)
+
+
+def chosen(pool, n, **options):
+    return varicap.select({"x": pool}, n, **options)[0]["captions"]
+
+
+@pytest.mark.parametrize("diversity", [0.4, 1])
+def test_a_new_fact_beats_a_paraphrase(diversity, known_meanings):
+    pool = [TEXT] * 4 + [SAME] * 3 + [MORE]
+    assert chosen(pool, 2, diversity=1, compare="words") == [TEXT, SAME]
+    assert MORE in chosen(pool, 2, diversity=diversity, compare="meaning")
+
+
+def test_a_paraphrase_is_a_vote(known_meanings):
+    assert chosen([CAT, SAME, MORE], 1, compare="words") == [CAT]  # for its "a"
+    assert chosen([CAT, SAME, MORE], 3, diversity=0, compare="meaning")[-1] == CAT
+
+
+def test_vendi_counts_the_different_captions():
+    assert vendi(np.eye(4)) == pytest.approx(4) and vendi(np.ones((4, 4))) == pytest.approx(1)
+    assert vendi(np.kron(np.eye(2), np.ones((3, 3)))) == pytest.approx(2)
+    assert vendi(np.array([[1, 0.5], [0.5, 1]])) == pytest.approx(0.75**-0.75 * 0.25**-0.25)
+
+
+def test_an_embedding_is_the_mean_of_its_tokens(tiny_meaning, sentence_models):
+    texts = ["a red circle", "two big crosses above a box", "a red square"]
+    tokens = transformers.AutoTokenizer.from_pretrained(sentence_models[0])(
+        texts, padding=True, return_tensors="pt"
+    )
+    with torch.no_grad():
+        states = transformers.AutoModel.from_pretrained(sentence_models[0])(**tokens)[0]
+    means = torch.nn.functional.normalize((states * tokens["attention_mask"][..., None]).sum(1))
+    encode = sentence_encoder(english=True)
+    assert encode(texts) == pytest.approx(means.numpy(), abs=1e-5)
+    one, other = encode(["a box " * 400 + end * 100 for end in ("red ", "two ")])
+    assert one @ other < 0.9999  # the end of a long text counts
+
+
+def test_vendi_is_scored_with_its_model_in_the_signature(tiny_meaning, sentence_models):
+    sets = {"a": [TEXT, TEXT.rstrip(".")], "b": [TEXT, CAT, MORE], "c": [CAT]}
+    result = varicap.score(sets, metrics="vendi", per_image=True)
+    same, varied, alone = (each["vendi"] for each in result["per_image"].values())
+    assert same == pytest.approx(1, abs=1e-4) == alone and 1.05 < varied < 3
+    assert result["scores"]["vendi"] == pytest.approx((same + varied + alone) / 3)
+    assert f"embeddings:{sentence_models[0]}|" in result["signature"]
+    people = varicap.score(references={"b": sets["b"]}, human=True, metrics="vendi")
+    assert people["scores"]["vendi"] == pytest.approx(varied)
+    other = varicap.score({"a": GERMAN}, metrics="vendi")
+    assert f"embeddings:{sentence_models[1]}|" in other["signature"]
+    assert "vendi" not in varicap.score({"a": [TEXT, CAT], "b": [MORE, SAME]})["scores"]
+
+
+def test_without_its_model_the_default_gives_way_to_words(tiny_meaning, tmp_path, monkeypatch):
+    monkeypatch.setattr("varicap.clients.sentences.MULTILINGUAL_MODEL", str(tmp_path))
+    assert chosen([TEXT, CAT], 2)  # which needs only the English one
+    with pytest.warns(VaricapWarning, match="compared by their words alone"):
+        assert chosen(GERMAN, 2, diversity=0) == chosen(GERMAN, 2, diversity=0, compare="words")
+    with pytest.raises(VaricapError, match=r'could not be fetched.*compare="words"'):
+        chosen(GERMAN, 2, compare="meaning")
+
+
+def test_a_model_compares_meanings_unless_it_was_trained_from_scratch(tiny_meaning, trained):
+    def scores(*model, **options):
+        loaded = varicap.load(*model, **options)
+        return loaded.caption(Image.new("RGB", (32, 32)), scores=True)[0]["scores"]
+
+    assert scores(trained) == scores(trained, compare="words") != scores(trained, compare="meaning")
+    with serving(Chat()) as url:
+        usual, meaning, words = (
+            scores("m", server=url, compare=c) for c in (None, "meaning", "words")
+        )
+    assert usual == meaning != words
+
+
+def test_a_calibration_for_words_does_not_pass_for_meaning(tiny_meaning, trained):
+    words, meaning = (
+        varicap.load(trained, compare=each).pipeline(diversity="human").selection.diversity
+        for each in ("words", "meaning")
+    )
+    assert isinstance(words, float) and meaning == "human"
+
+
+def test_peoples_diversity_is_sought_in_words_unless_meaning_is_named(known_meanings, tiny_meaning):
+    pool = [TEXT] * 4 + [SAME] * 3 + [MORE]
+    usual, words, meaning = (
+        varicap.select({"x": pool}, 2, diversity="human", compare=each, scores=True)
+        for each in (None, "words", "meaning")
+    )
+    assert usual == words != meaning
+
+
+@pytest.mark.hub
+def test_the_real_models(monkeypatch):
+    monkeypatch.setattr("varicap.captioning.presets.DEFAULT_COMPARE", "meaning")
+    assert chosen([TEXT] * 4 + [SAME, MORE] * 2, 2) == [TEXT, MORE]
+    sets = {
+        "same": ["一只狗在草地上奔跑。", "草地上有一只狗在跑。"],
+        "other": ["一只狗。", "红色的电脑。"],
+    }
+    scores = varicap.score(sets, metrics="vendi", per_image=True)["per_image"]
+    assert scores["same"]["vendi"] < 1.2 and scores["other"]["vendi"] > 1.8

@@ -1,0 +1,109 @@
+"""Long descriptions: their agreement, their verdicts, their files and training on them."""
+
+import json
+
+import judging
+import pytest
+import tiny_pretrained
+from PIL import Image
+
+import varicap
+from varicap import VaricapWarning
+from varicap.metrics.cider import LONG_KERNEL, score_groups
+from varicap.selection.function_words import function_word_frequencies
+
+SENTENCES = [
+    "A square of one flat colour fills the whole frame from edge to edge.",
+    "No shadow or pattern breaks its surface, which looks smooth and evenly lit.",
+    "Its corners are sharp, and nothing stands in front of it or behind.",
+    "The picture might be a sample of paint, or the cover of a notebook.",
+    "Someone has cropped it so closely that its true size cannot be told.",
+    "There are no people, animals, signs or letters anywhere to be seen.",
+]
+
+
+def description(count, between=" "):
+    return between.join(SENTENCES[:count])
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder, records = tmp_path_factory.mktemp("long"), []
+    for number in range(10):
+        Image.new("RGB", (32, 32), (25 * number, 0, 0)).save(folder / f"{number}.png")
+        own = f" It is number {number} of kind k{number}." * 2
+        texts = [description(count, "\n\n") + own for count in (2, 4, 6)]
+        split = "train" if number < 8 else "val"
+        records += [{"image": f"{number}.png", "caption": t, "split": split} for t in texts]
+    (folder / "long.json").write_text(json.dumps(records))
+    made = varicap.prepare(folder / "long.json", images=folder, encoder="pixels", out=folder / "d")
+    assert made["captions"] == 30  # paragraphs stay together
+    return folder / "d"
+
+
+def test_descriptions_of_unequal_length_agree():
+    wrong = ["A cat sleeps on a sofa.", "A man sits on a sofa."]
+    pool = [*wrong, description(3), description(5), description(6)]
+    (result,) = varicap.select({"a": pool}, diversity=0, scores=True)
+    assert {*result["captions"][3:]} == {*wrong} and result["scores"][0] > 200
+
+
+def test_the_long_kernel_is_cider_d_up_to_ten_words():
+    words, frequencies = [f"w{n}" for n in range(90)], function_word_frequencies()
+
+    def both(own, reference):
+        sets = [[words[:own]]], [[words[:reference]]]
+        return [score_groups(*sets, frequencies, each)[0][0] for each in ("cider-d", LONG_KERNEL)]
+
+    assert both(6, 10)[0] == both(6, 10)[1]
+    assert both(60, 90)[0] < 0.001 and 6 < both(60, 90)[1] < 8 and both(10, 90)[1] < 1.5
+
+
+def test_a_description_is_judged_sentence_by_sentence(tmp_path):
+    Image.new("RGB", (8, 8), "red").save(tmp_path / "a.png")
+    seen = []
+
+    def judge(photo, captions):
+        seen.extend(captions)
+        return judging.colours(photo, captions)
+
+    texts = ["A red box. A green dot lies on it.", "A red box. It is flat."]
+    (result,) = varicap.check({"a.png": texts}, images=tmp_path, judge=judge)
+    assert seen == ["A red box.", "A green dot lies on it.", "It is flat."]
+    assert (result["truth"], result["doubts"]) == ([0.18, 0.81], [["green"], []])
+
+
+def test_a_true_description_loses_nothing_by_its_length(tmp_path):
+    Image.new("RGB", (8, 8), "red").save(tmp_path / "a.png")
+    pools = {"a.png": [description(2), description(5), description(6)]}
+    judged = varicap.select(pools, images=tmp_path, judge=lambda _, texts: [0.4] * len(texts))
+    assert judged[0]["captions"] == varicap.select(pools)[0]["captions"]
+
+
+def test_scoring_warns_that_cider_is_for_sentences():
+    with pytest.warns(VaricapWarning, match="CIDEr is made for single sentences"):
+        varicap.score(["a box", "a dot"], [description(4), description(5)], metrics="cider")
+
+
+def test_the_reward_and_validation_follow_the_length(dataset, tmp_path):
+    quick = {"calibration_images": 0, "max_steps": 1}
+    varicap.train(dataset, out=tmp_path / "xe", width=16, **quick)
+
+    def stored(out, **options):
+        varicap.train(dataset, init=tmp_path / "xe", out=tmp_path / out, **quick, **options)
+        return json.loads((tmp_path / out / "run.json").read_text())["objective_options"]
+
+    assert stored("usual")["similarity"] == LONG_KERNEL
+    assert stored("named", similarity="cider-d")["similarity"] == "cider-d"
+
+
+def test_a_pretrained_models_limit_follows_the_data(dataset, scenes, tmp_path):
+    model = tiny_pretrained.save(tmp_path / "model", "llava")
+
+    def limit(data, out, **options):
+        quick = {"max_steps": 1, "validation_images": 1, "calibration_images": 0}
+        varicap.train(data, model=model, out=tmp_path / out, **quick, **options)
+        return json.loads((tmp_path / out / "run.json").read_text())["model_options"]["max_tokens"]
+
+    assert limit(dataset, "long") > 100 and limit(dataset, "cut", max_tokens=8) == 8
+    assert limit(scenes, "short") == 32
