@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from against_people import content_counts
 from cyclopts import App
 from truth import Remembered, lines, with_interval
 
@@ -101,10 +102,10 @@ def sets(
             [[image[key] for key in METRICS] for image in result["per_image"].values()]
         )
         first = table if first is None else first
-        doubted = 100 - 100 * np.mean([chances[i, c] for i in chosen for c in chosen[i]])
         lead = with_interval(lambda i, d=table - first: d[i, 0].mean(), np.arange(len(table)))
         scores = ", ".join(f"{key} {value:.2f}" for key, value in result["scores"].items())
-        print(f"{way} at {each}: {scores}, CIDEr's lead {lead}, false by the judge {doubted:.1f}%")
+        named = content_counts(chosen.values())
+        print(f"{way} at {each}: {scores}, CIDEr's lead {lead}, {named:.1f} content words")
         if out:
             out.mkdir(exist_ok=True)
             (out / f"{way}-{each}.json").write_text(json.dumps(chosen))
@@ -125,7 +126,7 @@ def strangers(captions: Path, part: Literal["tuning", "held-out"] = "held-out", 
         first = 0
         for turn in range(each):  # so that no caption is counted many times in the frequencies
             given = {str(i): [own[j][0], *own[i]] for i, j in pairs[turn::each]}
-            chosen = varicap.select(given, compare=way)
+            chosen = varicap.select(given, min(5, 1 + len(own[0])), compare=way)
             first += sum(result["captions"][0] == given[result["image"]][0] for result in chosen)
         print(f"{way}: {100 * first / len(pairs):.1f}% of {len(pairs):,}, on {len(own):,} photos")
 

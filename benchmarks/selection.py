@@ -39,7 +39,7 @@ def gain(candidates: Path, references: Path, diversities: tuple[float, ...] = (0
     pools = inputs.load(candidates, "candidates").captions
     print("first five", scorer.score({image: each[:5] for image, each in pools.items()})["scores"])
     for diversity in diversities:
-        print(diversity, scorer.score(varicap.select(pools, diversity=diversity))["scores"])
+        print(diversity, scorer.score(varicap.select(pools, diversity=diversity, compare="words"))["scores"])
 
 
 @app.command
@@ -50,7 +50,7 @@ def scale(candidates: Path, command: str = "varicap"):
         for copies in (1, 10):
             more = {f"{image}-{n}": each for n in range(copies) for image, each in pools.items()}
             path.write_text(json.dumps(more))
-            usage = run([command, "select", path, "--json"])
+            usage = run([command, "select", path, "--compare", "words", "--json"])
             print(f"{len(more):,} images: {usage.seconds:.1f} s, {usage.megabytes:.0f} MB")
 
 

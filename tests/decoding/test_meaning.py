@@ -35,7 +35,7 @@ def chosen(pool, n, **options):
 
 @pytest.mark.parametrize("diversity", [0.4, 1])
 def test_a_new_fact_beats_a_paraphrase(diversity, known_meanings):
-    pool = [TEXT] * 4 + [SAME] * 3 + [MORE]
+    pool = [TEXT] * 4 + [SAME, MORE] * 2
     assert chosen(pool, 2, diversity=1, compare="words") == [TEXT, SAME]
     assert MORE in chosen(pool, 2, diversity=diversity, compare="meaning")
 

@@ -16,7 +16,7 @@ from pretrained_checks import PHOTOS, assert_greedy_equals_generate, features, l
 
 import varicap
 from varicap import VaricapError
-from varicap.captioning.presets import DEFAULT_MODEL, SMALL_MODEL, default_model
+from varicap.captioning.presets import DEFAULT_MODEL, PROMPTED_MODEL, default_model
 from varicap.decoding.sampling import draw, generate
 from varicap.decoding.table import DECODERS
 from varicap.metrics.diversity import BAD_ENDINGS
@@ -208,7 +208,10 @@ def test_a_model_that_does_not_fit_or_needs_its_own_code_says_so(folder, tmp_pat
 
 
 def test_a_prompt_alone_picks_a_model_that_follows_instructions():
-    assert [default_model(each) for each in (None, "Describe it.")] == [DEFAULT_MODEL, SMALL_MODEL]
+    assert [default_model(each) for each in (None, "Describe it.")] == [
+        DEFAULT_MODEL,
+        PROMPTED_MODEL,
+    ]
 
 
 def test_a_model_is_not_taught_marks_that_it_cannot_write(folder):

@@ -5,6 +5,8 @@ import json
 import judging
 import pytest
 import tiny_pretrained
+from chat import Chat, choice
+from local_server import serving
 from PIL import Image
 
 import varicap
@@ -78,6 +80,35 @@ def test_a_true_description_loses_nothing_by_its_length(tmp_path):
     pools = {"a.png": [description(2), description(5), description(6)]}
     judged = varicap.select(pools, images=tmp_path, judge=lambda _, texts: [0.4] * len(texts))
     assert judged[0]["captions"] == varicap.select(pools)[0]["captions"]
+
+
+def served(replies, **options):
+    with serving(Chat(lambda _: list(map(choice, replies)))) as url:
+        model = varicap.load("m", prompt="Describe it.", server=url, judge=judging.colours)
+        red = Image.new("RGB", (8, 8), "red")
+        return model.caption(red, pool=len(replies), scores=True, **options)[0]
+
+
+def test_a_models_description_loses_the_sentences_that_are_doubted():
+    reply = (
+        f"{SENTENCES[0]}\n\n**Details:**\n- A green dot is there. It is round.\n- {SENTENCES[1]}"
+    )
+    result = served([reply], n=1)
+    assert (result["captions"], result["truth"]) == ([description(2)], [0.81])
+    whole = served([reply], n=1, style="verbatim")
+    assert (whole["captions"], whole["doubts"]) == ([reply], [["green"]])
+
+
+def test_a_stub_is_not_chosen_for_a_description():
+    stubs = [f"{SENTENCES[0]} A green dot lies near {n}. {description(1)}"[n:] for n in (0, 2)]
+    full = [" ".join(SENTENCES[1:4]), " ".join(SENTENCES[3:])]
+    assert served([*stubs, *full], n=1)["captions"][0] in full
+
+
+def test_a_pretrained_model_draws_fewer_descriptions_than_sentences(tmp_path):
+    writer = varicap.load(tiny_pretrained.save(tmp_path, "llava")).writer
+    pools = [writer.decoding("select", 5, {}, limit).selection.pool for limit in (None, 40, 120)]
+    assert pools == [96, 96, 24]
 
 
 def test_scoring_warns_that_cider_is_for_sentences():

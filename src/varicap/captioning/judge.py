@@ -23,6 +23,7 @@ class Judge(ABC):
     signature: str  # changes when its verdicts may
     english_only = False
     same_on_any_threads = False
+    least_truth = 0.3  # of a sentence that a description keeps
 
     @abstractmethod
     def check(self, photo: "Image", captions: Sequence[str]) -> list[Verdict]:

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from varicap.captioning.comparison import ByMeaning
+from varicap.captioning.descriptions import trimmed
 from varicap.captioning.judge import NOT_ENGLISH, Judge
 from varicap.captioning.presets import IMAGE_TEXT_WEIGHT, SHORTLIST, Selection
 from varicap.errors import ItemError, warn
 from varicap.metrics.ngrams import Floats
+from varicap.selection.candidates import distinct
 from varicap.selection.meaning import MeaningSimilarity
 from varicap.selection.pool import Pool
 from varicap.selection.similarity import Similarity
 from varicap.text.caption import Caption, Samples, Verdict
+from varicap.text.language import are_long
+from varicap.text.sentences import sentences
 from varicap.text.style import Wording
 
 if TYPE_CHECKING:
@@ -73,8 +77,7 @@ class Pipeline:
     def _choose(self, item: Item, samples: Samples) -> Result:
         chosen, pool = samples.captions, None
         if selection := self.selection:
-            pool = self._weigh(item, samples, selection)
-            pool, reserves = self._judge(item, pool, samples.reserves[: self.n], selection)
+            pool, reserves = self._pool(item, samples, selection)
             if selection.diversity == "human":
                 chosen = pool.choose_as_varied_as(self.n, self.people_self_cider)
             else:
@@ -83,6 +86,31 @@ class Pipeline:
         texts = [self.wording.write(each) for each in chosen]
         verdicts = [each.verdict for each in chosen if each.verdict]
         return Result(item.key, texts, [each.score for each in chosen], verdicts, pool)
+
+    def _pool(
+        self, item: Item, samples: Samples, selection: Selection
+    ) -> tuple[Pool, Sequence[Caption]]:
+        """Weighed and judged, and the reserves for a set that it can't fill."""
+        judge, reserves = self.judge, samples.reserves[: self.n]
+        if judge and not judge.reads([each.text for each in samples.captions]):
+            warn(f"{NOT_ENGLISH} They are chosen unchecked.", "name a {judge} that reads them")
+            judge = None
+        if (
+            judge
+            and self.wording.style != "verbatim"
+            and are_long([c.words for c in samples.captions])
+        ):
+            return self._weigh(item, self._trim(item, samples, judge), selection), ()
+        pool = self._weigh(item, samples, selection)
+        return self._judge(item, pool, reserves, selection, judge) if judge else (pool, reserves)
+
+    def _trim(self, item: Item, samples: Samples, judge: Judge) -> Samples:
+        parts = (sentence for each in samples.captions for sentence in sentences(each.text))
+        verdicts = judge.of_sentences(item.key, item.photo(), parts)
+        kept = (trimmed(c, verdicts, judge.least_truth, self.wording) for c in samples.captions)
+        # What is left of some is a stub, which is true and says nothing.
+        fullest = sorted(distinct(kept), key=lambda each: -len(each.words))
+        return samples._replace(captions=fullest[: max(2 * self.n, len(fullest) // 2)])
 
     def _weigh(self, item: Item, samples: Samples, selection: Selection) -> Pool:
         texts = [each.text for each in samples.captions]
@@ -93,19 +121,17 @@ class Pipeline:
         return Pool.weigh(samples, similarity, selection.coverage, selection.fluency, bonuses)
 
     def _judge(
-        self, item: Item, pool: Pool, reserves: Sequence[Caption], selection: Selection
+        self,
+        item: Item,
+        pool: Pool,
+        reserves: Sequence[Caption],
+        selection: Selection,
+        judge: Judge,
     ) -> tuple[Pool, Sequence[Caption]]:
-        if not self.judge:
-            return pool, reserves
-        if not self.judge.reads([each.text for each in pool.candidates]):
-            warn(f"{NOT_ENGLISH} They are chosen unchecked.", "name a {judge} that reads them")
-            return pool, reserves
         if self.shortlist:
             diversity = 1.0 if selection.diversity == "human" else selection.diversity
             pool = pool.shortlist(max(self.shortlist, 2 * self.n), self.n, diversity)
         captions, size = [*pool.candidates, *reserves], len(pool.candidates)
-        verdicts = self.judge.verdicts(
-            item.key, item.photo(), [*map(self.wording.styled, captions)]
-        )
+        verdicts = judge.verdicts(item.key, item.photo(), [*map(self.wording.styled, captions)])
         judged = [c._replace(verdict=v) for c, v in zip(captions, verdicts, strict=True)]
         return pool.judged(judged[:size]), judged[size:]

@@ -11,7 +11,7 @@ from varicap.files import StrPath
 from varicap.options import Options, option
 
 DEFAULT_MODEL = "Salesforce/blip-image-captioning-large"
-SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+PROMPTED_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 DEFAULT_JUDGE, NO_JUDGE = "Salesforce/blip-vqa-base", "none"
 DEFAULT_COUNT = 5
 Compare = Literal["words", "meaning"]
@@ -19,6 +19,7 @@ DEFAULT_COMPARE: Compare = "meaning"
 DIVERSITY, COVERAGE, FLUENCY = 0.4, 1.0, 0.3
 IMAGE_TEXT_WEIGHT = 3.0  # on a score from 0 to 1, beside estimates from 0 to 10
 SHORTLIST = 50  # the candidates that a judge sees, unless a set needs more
+DESCRIPTION_TOKENS = 64  # above this limit, a pretrained model's pool is of descriptions
 CONCURRENCY = 8
 SERVER_PROMPT = (
     "Write a one-sentence caption that says what is in this photo. Reply with the caption alone."
@@ -32,6 +33,7 @@ _COLUMNS = ("pool", "pool_temperature", "coverage", "fluency", "stand_ins")
 _PRESETS = {
     "scratch":                 (224, 1.0,  0.0,      0.0,     0),
     "pretrained":              (96,  0.8,  COVERAGE, FLUENCY, 0),
+    "description":             (24,  0.8,  COVERAGE, FLUENCY, 0),  # of a pretrained model
     "server":                  (24,  1.0,  COVERAGE, FLUENCY, 0),  # each sample may be paid for
     "scratch, second draw":    (256, 0.75, 0.0,      0.0,     320),
     "pretrained, second draw": (24,  0.75, 0.0,      0.0,     24),
@@ -65,7 +67,7 @@ def judge_on_server(judge: JudgeName | None) -> str | None:
 
 def default_model(prompt: str | None) -> str:
     """The best captioner doesn't follow instructions."""
-    return DEFAULT_MODEL if prompt is None else SMALL_MODEL
+    return DEFAULT_MODEL if prompt is None else PROMPTED_MODEL
 
 
 def preset_option(name: str, help: str, **bounds: float) -> Any:
@@ -99,7 +101,7 @@ class Selection(Options):
     def of(cls, preset: str, given: Mapping[str, object]) -> Self:
         """The `given` options, and the preset's for the rest."""
         if given.get("stand_ins", "stand_in_temperature" in given):
-            preset += ", second draw"
+            preset = f"{preset.replace('description', 'pretrained')}, second draw"
         if preset not in _PRESETS:
             raise VaricapError("This model has no second draw.", "leave out {stand_ins}")
         return cls.pick({**dict(zip(_COLUMNS, _PRESETS[preset], strict=True)), **given})

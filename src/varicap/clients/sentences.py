@@ -3,12 +3,12 @@
 import threading
 from collections.abc import Sequence
 from functools import cache
-from itertools import groupby
 
 import numpy as np
 import torch
 import transformers
 from numpy.typing import NDArray
+from torch.nn.utils.rnn import pad_sequence
 
 from varicap.clients.hub import Repository
 from varicap.devices import choose_device
@@ -18,7 +18,7 @@ ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _LONGEST = 128  # tokens, as both were trained. A longer text is read in pieces
-_AT_ONCE = 128
+_AT_ONCE = 24
 _LOADING = threading.Lock()
 
 
@@ -43,16 +43,19 @@ class SentenceEncoder:
             read = self._tokenizer(
                 bare, truncation=True, max_length=_LONGEST, return_overflowing_tokens=True
             )
-        pieces = sorted(
-            zip(read["input_ids"], read["overflow_to_sample_mapping"], strict=True), key=_length
-        )
+        pieces, owners = read["input_ids"], np.array(read["overflow_to_sample_mapping"])
+        by_length = np.argsort(list(map(len, pieces)), kind="stable")  # so that little is padding
         sums = np.zeros((len(texts), self._network.config.hidden_size))
-        for _, alike in groupby(pieces, _length):  # padding would take a third of the time
-            ids, owners = zip(*alike, strict=True)
-            rows = torch.tensor(ids, device=self._network.device).split(_AT_ONCE)
-            vectors = [self._network(each).last_hidden_state.sum(1) for each in rows]
-            np.add.at(sums, list(owners), torch.cat(vectors).cpu().numpy())
+        for start in range(0, len(pieces), _AT_ONCE):
+            rows = by_length[start : start + _AT_ONCE]
+            np.add.at(sums, owners[rows], self._sums([pieces[row] for row in rows]))
         return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True))
+
+    def _sums(self, pieces: list[list[int]]) -> NDArray[np.float32]:
+        ids = pad_sequence([*map(torch.tensor, pieces)], batch_first=True, padding_value=-1)
+        ids, mask = ids.clamp(0).to(self._network.device), (ids >= 0).to(self._network.device)
+        vectors = self._network(ids, attention_mask=mask).last_hidden_state
+        return np.asarray((vectors * mask[..., None]).sum(1).cpu())
 
 
 def sentence_encoder(*, english: bool, device: str = "auto") -> SentenceEncoder:
@@ -70,7 +73,3 @@ def sentence_encoder(*, english: bool, device: str = "auto") -> SentenceEncoder:
 
 
 _loaded = cache(SentenceEncoder)
-
-
-def _length(piece: tuple[list[int], int]) -> int:
-    return len(piece[0])

@@ -1,5 +1,6 @@
 """What each candidate is likely to be worth, where there are no references."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -45,11 +46,18 @@ def truths(candidates: Sequence[Caption]) -> Floats:
     return np.asarray(_TRUTH_WEIGHT * np.log(chances / (1 - chances)))
 
 
-def content_agreement(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Floats:
-    """How much of the expected content each names, for the number of things that it names."""
-    names, weights, _, english = expected_content(candidates, voters)
-    counts = [len(content_words(each.words, english=english)) for each in candidates]
-    return np.asarray(names @ weights / np.sqrt(np.maximum(counts, 1)))
+def rarities(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Floats:
+    """How surprising each one's content words are in the pool, per word of a usual voter.
+
+    A word that few samples have is often a slip, which would pass for a new meaning.
+    """
+    english = looks_english([each.text for each in voters])
+    votes = Counter(word for each in voters for word in content_words(each.words, english=english))
+    named = (content_words(each.words, english=english) for each in candidates)
+    sums = [
+        sum(math.log(len(voters) / (votes[word] or 1)) for word in sorted(own)) for own in named
+    ]
+    return np.array(sums) * len(voters) / (votes.total() or 1)
 
 
 def expected_content(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Coverage:

@@ -6,15 +6,15 @@ import numpy as np
 
 from varicap.metrics.diversity import vendi
 from varicap.metrics.ngrams import Floats
-from varicap.selection.estimates import content_agreement
+from varicap.selection.estimates import rarities
 from varicap.selection.similarity import Cosines, Similarity
 from varicap.text.caption import Caption, Samples
 
 Encoder = Callable[[Sequence[str]], Floats]  # gives each text a vector of length 1
 
 # Beside CIDEr-D from 0 to 10. These were chosen with `benchmarks/meaning.py`.
-_MEANING_WEIGHT, _CONTENT_WEIGHT = 1.0, 8.0
-_VENDI_WEIGHT, _REPEAT_COST = 8.2, 1.0
+_MEANING_WEIGHT, _RARITY_COST = 2.0, 0.6
+_VENDI_WEIGHT, _REPEAT_COST = 6.0, 1.2
 _NEARLY_THE_SAME = 0.9  # a cosine, above which one caption begins to count as a repeat of another
 
 
@@ -29,8 +29,9 @@ class MeaningSimilarity:
         voters = self.meanings(samples.voters)
         votes = self.meanings(samples.captions) @ voters.sum(0) - samples.exclude_own_vote
         cosines = votes / max(1, len(voters) - samples.exclude_own_vote)
-        content = content_agreement(samples.captions, samples.voters)
-        blend = _MEANING_WEIGHT * cosines + _CONTENT_WEIGHT * content
+        blend = _MEANING_WEIGHT * cosines - _RARITY_COST * rarities(
+            samples.captions, samples.voters
+        )
         return np.asarray(
             self._words.agreement(samples) + blend - blend.mean()
         )  # on the same scale

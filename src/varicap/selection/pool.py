@@ -14,7 +14,6 @@ from varicap.text.caption import Caption, Samples
 
 _WEIGHT_AT_FULL_DIVERSITY = 8.0
 _MORE_COVERAGE_UNDER_A_JUDGE = 4.0  # at full diversity
-_REWORDING_UNDER_MEANING = 3.0  # in place of that weight
 _STEPS_TO_A_TARGET = 6
 _ROUND = 5  # of a shortlist, at least
 _LEAST_IMPROVEMENT = 1e-9
@@ -88,9 +87,9 @@ class Pool:
     ) -> list[Caption]:
         """The set with the highest mean merit + weight x self-CIDEr + coverage, best first.
 
-        Where captions have embeddings, the variety of their meanings counts too. A merit is the
-        estimate and what any verdict adds. The `pinned` captions count among its
-        `n` but aren't returned, and needn't be of this pool.
+        Where captions have embeddings, the variety of their meanings replaces self-CIDEr. A merit
+        is the estimate and what any verdict adds. The `pinned` captions count among its `n` but
+        aren't returned, and needn't be of this pool.
         """
         weights = self._weights(diversity)
         if not pinned and not refused:
@@ -126,10 +125,10 @@ class Pool:
         return 100 * float(self.estimates.mean())
 
     def _weights(self, diversity: float) -> _Weights:
+        if self._meanings is not None:  # self-CIDEr would pay for a paraphrase
+            return _Weights(0.0, meaning=diversity)
         # Squared, since self-CIDEr climbs quickly at small weights and slowly at large ones.
         weight = _WEIGHT_AT_FULL_DIVERSITY * diversity**2
-        if self._meanings is not None:
-            return _Weights(_REWORDING_UNDER_MEANING * diversity**4, 1.0, diversity)
         if not (self._coverage and any(each.verdict for each in self.candidates)):
             return _Weights(weight)
         # A judge favours plain captions. So more of a set's variety must come from what it names,
@@ -154,7 +153,8 @@ class Pool:
     ) -> list[int]:
         """Swap one member at a time, until no swap helps. The `fixed` ones are in the set too."""
         n = len(members)
-        settled = 0 if weights.self_cider and 1 < n + len(fixed) < len(self.candidates) else n
+        varies = weights.self_cider or weights.meaning
+        settled = 0 if varies and 1 < n + len(fixed) < len(self.candidates) else n
         while settled < n:
             *others, leaving = members
             joining = self._best_addition([*fixed, *others], leaving, weights)

@@ -149,7 +149,7 @@ class LoadedModel:
     ) -> tuple[Pipeline, WriteSettings]:
         writer, prefix = self.writer, " ".join((options.prefix or "").split())
         wording = Wording(options.style or writer.style, writer.tokenizer, prefix)
-        decoding = writer.decoding(options.decoder, options.n, decoder_options)
+        decoding = writer.decoding(options.decoder, options.n, decoder_options, options.max_tokens)
         if self._needs_select and not decoding.selection:
             raise VaricapError("Only select chooses by the photo.", "leave out {decoder}")
         settings = WriteSettings(

@@ -82,8 +82,10 @@ class LocalWriter(ModelWriter):
             for item, photo in batch:
                 yield item, photo if isinstance(photo, ItemError) else next(written)
 
-    def decoding(self, name: str, n: int | None, options: Mapping[str, object]) -> Decoding:
-        decoding = super().decoding(name, n, options)
+    def decoding(
+        self, name: str, n: int | None, options: Mapping[str, object], max_tokens: int | None
+    ) -> Decoding:
+        decoding = super().decoding(name, n, options, max_tokens or self._model.max_length)
         decoding.decoder.check_model(self._model, decoding.n)
         return decoding
 

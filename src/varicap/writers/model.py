@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from varicap.captioning.pipeline import Item, Written
+from varicap.captioning.presets import DESCRIPTION_TOKENS
 from varicap.decoding.table import Decoding, make_decoding
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
 from varicap.text.style import Style
@@ -42,9 +43,12 @@ class ModelWriter(ABC):
     def write(self, settings: WriteSettings, items: Iterable[Item]) -> Written:
         """Given its settings, this is a pipeline's `Writer`."""
 
-    def decoding(self, name: str, n: int | None, options: Mapping[str, object]) -> Decoding:
+    def decoding(
+        self, name: str, n: int | None, options: Mapping[str, object], max_tokens: int | None
+    ) -> Decoding:
         """Or an error, if the model can't decode in this way."""
-        return make_decoding(name, n, options, self.preset)
+        describes = self.preset == "pretrained" and (max_tokens or 0) > DESCRIPTION_TOKENS
+        return make_decoding(name, n, options, "description" if describes else self.preset)
 
     def check(self, settings: WriteSettings) -> None:  # noqa: B027
         """Raise an error if the model can't write with these settings."""

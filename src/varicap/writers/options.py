@@ -18,7 +18,7 @@ class LoadOptions(Options):
     model: StrPath | None = argument(
         None,
         f"A run or a pretrained model, as a folder or a hub id. By default "
-        f"{presets.DEFAULT_MODEL}, or with a prompt the smaller {presets.SMALL_MODEL}.",
+        f"{presets.DEFAULT_MODEL}, or with a prompt {presets.PROMPTED_MODEL}.",
     )
     _: KW_ONLY
     prompt: str | None = argument(None, "Another instruction for a pretrained model.")

@@ -64,10 +64,12 @@ class ServerWriter(ModelWriter):
     def digest(self) -> str:
         return f"{super().digest}{self.server.fields or ''}"
 
-    def decoding(self, name: str, n: int | None, options: Mapping[str, object]) -> Decoding:
+    def decoding(
+        self, name: str, n: int | None, options: Mapping[str, object], max_tokens: int | None
+    ) -> Decoding:
         given = (key for key, value in options.items() if value is not None)
         refuse_unused(given, lookup("decoder for a server", name, _DECODER_OPTIONS), {})
-        decoding = super().decoding(name, n, options)
+        decoding = super().decoding(name, n, options, max_tokens)
         if decoding.n > 1 and not decoding.decoder.sampling()["temperature"]:
             raise VaricapError("Greedy decoding gives one caption.", "pass {n:1}")
         return decoding
