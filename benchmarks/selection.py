@@ -39,7 +39,10 @@ def gain(candidates: Path, references: Path, diversities: tuple[float, ...] = (0
     pools = inputs.load(candidates, "candidates").captions
     print("first five", scorer.score({image: each[:5] for image, each in pools.items()})["scores"])
     for diversity in diversities:
-        print(diversity, scorer.score(varicap.select(pools, diversity=diversity, compare="words"))["scores"])
+        print(
+            diversity,
+            scorer.score(varicap.select(pools, diversity=diversity, compare="words"))["scores"],
+        )
 
 
 @app.command

@@ -63,6 +63,7 @@ def test_an_embedding_is_the_mean_of_its_tokens(tiny_meaning, sentence_models):
     assert encode(texts) == pytest.approx(means.numpy(), abs=1e-5)
     one, other = encode(["a box " * 400 + end * 100 for end in ("red ", "two ")])
     assert one @ other < 0.9999  # the end of a long text counts
+    assert np.isfinite(encode(["", "half an emoji \ud83d"])).all()
 
 
 def test_vendi_is_scored_with_its_model_in_the_signature(tiny_meaning, sentence_models):
@@ -119,7 +120,7 @@ def test_peoples_diversity_is_sought_in_words_unless_meaning_is_named(known_mean
 
 
 @pytest.mark.hub
-def test_the_real_models(monkeypatch):
+def test_the_real_models(real_data, monkeypatch):
     monkeypatch.setattr("varicap.captioning.presets.DEFAULT_COMPARE", "meaning")
     assert chosen([TEXT] * 4 + [SAME, MORE] * 2, 2) == [TEXT, MORE]
     sets = {

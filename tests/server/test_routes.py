@@ -85,7 +85,7 @@ def test_mistakes_get_their_causes(worker, folder):
         ("n=0", "n: "),
         ("diversity=much", "diversity"),
         ("divrsity=1", "divrsity"),
-        ("prefix=zeppelin", "doesn't know"),
+        ("prefix=" + "a+" * 40, "leaves no room"),
     ]:
         reply = post(client, folder / "a.png", query)
         assert reply.is_client_error and cause in reply.json()["detail"]

@@ -44,7 +44,7 @@ assert ray._private.ray_constants.ENABLE_RAY_CLUSTER or sys.platform != "linux"
 with connected("local"):
     assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER
     assert ray._raylet.get_authentication_mode() == ray._raylet.AuthenticationMode.TOKEN
-    model = varicap.load("m", server=sys.argv[1], judge="killing:once")
+    model = varicap.load("m", server=sys.argv[1], judge="killing:once", compare="words")
     model.caption("data", out="out.parquet", ray="auto", workers=1, pool=4, n=2)
     for process in psutil.Process().children(recursive=True):
         assert "dashboard.py" not in " ".join(process.cmdline())

@@ -359,7 +359,14 @@ def test_ctrl_c_ends_the_command_while_requests_are_open(photos):
     with serving(Chat(lambda _: asked.set() or (ended.wait(120) and None))) as url:
         heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         job = runs.start(
-            "caption", photos, "--server", url, "--model=m", "--judge=none", preexec_fn=heeding
+            "caption",
+            photos,
+            "--server",
+            url,
+            "--model=m",
+            "--judge=none",
+            "--compare=words",
+            preexec_fn=heeding,
         )
         assert asked.wait(60)
         job.send_signal(signal.SIGINT)

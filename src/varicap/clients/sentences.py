@@ -37,8 +37,8 @@ class SentenceEncoder:
 
     @torch.no_grad()
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float64]:
-        # Whether a caption has its last full stop is a matter of style.
-        bare = [text.strip().rstrip(". \N{IDEOGRAPHIC FULL STOP}") for text in texts]
+        # A last full stop is a matter of style, and the tokenizer refuses half an emoji.
+        bare = [text.encode(errors="ignore").decode().strip().rstrip(".\u3002 ") for text in texts]
         with self._tokenizing:
             read = self._tokenizer(
                 bare, truncation=True, max_length=_LONGEST, return_overflowing_tokens=True
