@@ -57,7 +57,7 @@ def rarities(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Floats
     sums = [
         sum(math.log(len(voters) / (votes[word] or 1)) for word in sorted(own)) for own in named
     ]
-    return np.array(sums) * len(voters) / (votes.total() or 1)
+    return np.asarray(np.array(sums) * len(voters) / (votes.total() or 1))
 
 
 def expected_content(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Coverage:
