@@ -95,7 +95,7 @@ def sets(
     print("people's vendi:", round(varicap.score(people, metrics="vendi")["scores"]["vendi"], 2))
     for way, each in ((way, each) for way in WAYS for each in diversity):
         selection = Selection.of("pretrained", {"diversity": each})
-        pipeline = replace(unset, selection=selection, meaning=by_meaning(way, each, "auto"))
+        pipeline = replace(unset, selection=selection, meaning=by_meaning(way, "auto"))
         chosen = {result.key: list(result.captions) for result in pipeline(written)}
         result = scorer.score(chosen, per_image=True)
         table = np.array(

@@ -20,6 +20,10 @@ class ByMeaning:
         self._device, self._required = device, required
         self._missing: set[bool] = set()
 
+    def suits(self, diversity: object) -> bool:
+        """By default, "human" compares words, since its self-CIDEr is a measure of words."""
+        return self._required or diversity != "human"
+
     def encoder_for(self, captions: Sequence[str]) -> "SentenceEncoder | None":
         return self.encoder(english=looks_english(captions))
 
@@ -39,7 +43,7 @@ class ByMeaning:
             return None
 
 
-def by_meaning(compare: presets.Compare | None, diversity: object, device: str) -> ByMeaning | None:
-    """None for words. They are the default for "human", whose self-CIDEr is a measure of words."""
-    usual = presets.DEFAULT_COMPARE if diversity != "human" and find_spec("torch") else "words"
+def by_meaning(compare: presets.Compare | None, device: str) -> ByMeaning | None:
+    """None for words."""
+    usual = presets.DEFAULT_COMPARE if find_spec("torch") else "words"
     return ByMeaning(device, required=bool(compare)) if (compare or usual) == "meaning" else None

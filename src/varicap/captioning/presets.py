@@ -37,6 +37,7 @@ _PRESETS = {
     "server":                  (24,  1.0,  COVERAGE, FLUENCY, 0),  # each sample may be paid for
     "scratch, second draw":    (256, 0.75, 0.0,      0.0,     320),
     "pretrained, second draw": (24,  0.75, 0.0,      0.0,     24),
+    "description, second draw": (24, 0.75, 0.0,      0.0,     24),
 }
 # fmt: on
 # Studies that ask for stand-ins leave these values out of their keys, whatever the presets are.
@@ -101,7 +102,7 @@ class Selection(Options):
     def of(cls, preset: str, given: Mapping[str, object]) -> Self:
         """The `given` options, and the preset's for the rest."""
         if given.get("stand_ins", "stand_in_temperature" in given):
-            preset = f"{preset.replace('description', 'pretrained')}, second draw"
+            preset += ", second draw"
         if preset not in _PRESETS:
             raise VaricapError("This model has no second draw.", "leave out {stand_ins}")
         return cls.pick({**dict(zip(_COLUMNS, _PRESETS[preset], strict=True)), **given})

@@ -29,10 +29,8 @@ class SentenceEncoder:
         repository = Repository("sentence model", name)
         network, _ = repository.network(transformers.AutoModel, "pooler", dtype=torch.float32)
         self._network = network.to(choose_device(device))
-        self._tokenizer, self._tokenizing = (
-            repository.load(transformers.AutoTokenizer),
-            threading.Lock(),
-        )
+        self._tokenizer = repository.load(transformers.AutoTokenizer)
+        self._tokenizing = threading.Lock()
         self.signature = repository.signature
 
     @torch.no_grad()

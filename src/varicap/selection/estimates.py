@@ -51,8 +51,7 @@ def rarities(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Floats
 
     A word that few samples have is often a slip, which would pass for a new meaning.
     """
-    english = looks_english([each.text for each in voters])
-    votes = Counter(word for each in voters for word in content_words(each.words, english=english))
+    votes, english = _votes(voters)
     named = (content_words(each.words, english=english) for each in candidates)
     sums = [
         sum(math.log(len(voters) / (votes[word] or 1)) for word in sorted(own)) for own in named
@@ -62,10 +61,16 @@ def rarities(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Floats
 
 def expected_content(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Coverage:
     """A content word weighs as much as its chance of being in five people's captions."""
-    english = looks_english([each.text for each in voters])
-    votes = Counter(word for each in voters for word in content_words(each.words, english=english))
+    votes, english = _votes(voters)
     words = sorted(word for word, count in votes.items() if count > 1)  # one vote may be a slip
     shares = np.array([votes[word] - 1 for word in words]) / len(voters)
     chances = 1 - (1 - shares) ** _PEOPLE
     weights = chances / (chances.sum() or 1)
     return Coverage(np.zeros((0, len(words)), bool), weights, words, english).of(candidates)
+
+
+def _votes(voters: Sequence[Caption]) -> tuple[Counter[str], bool]:
+    """How many of them name each content word, and whether they were read as English."""
+    english = looks_english([each.text for each in voters])
+    named = (word for each in voters for word in content_words(each.words, english=english))
+    return Counter(named), english

@@ -12,7 +12,7 @@ from varicap.text.caption import Caption, Samples
 
 Encoder = Callable[[Sequence[str]], Floats]  # gives each text a vector of length 1
 
-# Beside CIDEr-D from 0 to 10. These were chosen with `benchmarks/meaning.py`.
+# Beside CIDEr-D from 0 to 10. docs/meaning.md says where they were chosen.
 _MEANING_WEIGHT, _RARITY_COST = 2.0, 0.6
 _VENDI_WEIGHT, _REPEAT_COST = 6.0, 1.2
 _NEARLY_THE_SAME = 0.9  # a cosine, above which one caption begins to count as a repeat of another
@@ -29,12 +29,10 @@ class MeaningSimilarity:
         voters = self.meanings(samples.voters)
         votes = self.meanings(samples.captions) @ voters.sum(0) - samples.exclude_own_vote
         cosines = votes / max(1, len(voters) - samples.exclude_own_vote)
-        blend = _MEANING_WEIGHT * cosines - _RARITY_COST * rarities(
-            samples.captions, samples.voters
-        )
-        return np.asarray(
-            self._words.agreement(samples) + blend - blend.mean()
-        )  # on the same scale
+        rarity = rarities(samples.captions, samples.voters)
+        blend = _MEANING_WEIGHT * cosines - _RARITY_COST * rarity
+        # Centred, so that estimates stay on CIDEr's scale.
+        return np.asarray(self._words.agreement(samples) + blend - blend.mean())
 
     def cosines(self, captions: Sequence[Caption]) -> Cosines:
         meanings = self.meanings(captions)

@@ -164,13 +164,14 @@ class Pool:
 
     def _best_addition(self, members: list[int], incumbent: int, weights: _Weights) -> int:
         n, weight = len(members) + 1, weights.self_cider
-        columns = np.column_stack([self._column(member) for member in members])
         gains = self._merits / n
         if self._coverage:
             names, worth, *_ = self._coverage
             gains = gains + names @ (weights.coverage * worth * ~names[members].any(0))
         if self._meanings is not None:
             gains = gains + weights.meaning * variety_with_each(self._meanings, members)
+            return _best_outside(members, gains, incumbent)
+        columns = np.column_stack([self._column(member) for member in members])
 
         def values(candidates: Sequence[int]) -> Floats:
             matrices = np.empty((len(candidates), n, n))  # only the lower triangle is read
@@ -181,10 +182,7 @@ class Pool:
             return np.asarray(gains[candidates] + weight * diversities)
 
         if len(self.candidates) <= _FEW_ENOUGH_TO_TRY_ALL:
-            reached = values(list(range(len(self.candidates))))
-            reached[members] = -np.inf
-            better = reached.max() > reached[incumbent] + _LEAST_IMPROVEMENT
-            return int(reached.argmax()) if better else incumbent
+            return _best_outside(members, values(list(range(len(self.candidates)))), incumbent)
         to_beat = values([incumbent])[0] + _LEAST_IMPROVEMENT
         ceilings = gains + weight * self._diversity_ceilings(members, columns)
         ceilings[members] = -np.inf
@@ -205,3 +203,9 @@ class Pool:
         roots = np.sqrt(spectrum.clip(0)).sum() + np.sqrt(own)
         ratios = np.maximum(roots / np.sqrt(largest.clip(1e-12)), 1)
         return np.asarray(np.log(ratios) / np.log(len(members) + 1))
+
+
+def _best_outside(members: list[int], reached: Floats, incumbent: int) -> int:
+    reached[members] = -np.inf
+    better = reached.max() > reached[incumbent] + _LEAST_IMPROVEMENT
+    return int(reached.argmax()) if better else incumbent

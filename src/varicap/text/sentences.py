@@ -5,10 +5,10 @@ import regex
 _MARKDOWN = regex.compile(r"\*\*|^[ \t]*(?:#+|[-*•]|\d{1,2}[.)]) +", regex.MULTILINE)
 _HEADING = regex.compile(r"^[ \t]*(?:#+ .*|(?:\d{1,2}\. )?\*\*[^*.]*\*\*:?|.*:\**)[ \t]*$", regex.M)
 _ABBREVIATION = r"\b(?:\p{L}|(?i:st|mr|mrs|ms|dr|mt|no|vs|approx))\."
-_CLOSERS = r"""["'\p{Pf}\p{Pe}]*"""
+CLOSERS = r"""["'\p{Pf}\p{Pe}]*"""
 _BETWEEN_SENTENCES = regex.compile(
-    rf"(?<=[.!?]{_CLOSERS})(?<!{_ABBREVIATION}|\.\.) +"
-    rf"|(?<=[^\P{{Sentence_Terminal}}.!?]{_CLOSERS})(?=[ \w])"
+    rf"(?<=[.!?]{CLOSERS})(?<!{_ABBREVIATION}|\.\.) +"
+    rf"|(?<=[^\P{{Sentence_Terminal}}.!?]{CLOSERS})(?=[ \w])"
 )
 # A line that merely wraps is no end.
 _BETWEEN_BLOCKS = regex.compile(r"\n\s*\n|\n(?=[ \t]*(?:[-*•]|\d{1,2}[.)]) )")

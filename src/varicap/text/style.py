@@ -5,16 +5,15 @@ from typing import Literal, NamedTuple
 import regex
 
 from varicap.text.caption import Caption
-from varicap.text.sentences import without_markdown
+from varicap.text.sentences import CLOSERS, without_markdown
 from varicap.text.tokenizer import UNSPACED, detokenize, tokenize
 
 Style = Literal["sentence", "plain", "verbatim"]
 
-_CLOSERS = r"""["'\p{Pf}\p{Pe}]*"""
-_STOP = rf"[.!?\N{{HORIZONTAL ELLIPSIS}}\p{{Sentence_Terminal}}]{_CLOSERS}"
+_STOP = rf"[.!?\N{{HORIZONTAL ELLIPSIS}}\p{{Sentence_Terminal}}]{CLOSERS}"
 # Chinese puts no space after its stops, and the number of a list's item ends nothing.
 _UP_TO_THE_LAST_STOP = regex.compile(
-    rf".*(?:(?<!\n\s*\d+){_STOP}(?=\s|$)|[\u3002\uff01\uff1f]{_CLOSERS})", regex.DOTALL
+    rf".*(?:(?<!\n\s*\d+){_STOP}(?=\s|$)|[\u3002\uff01\uff1f]{CLOSERS})", regex.DOTALL
 )
 _TAGS = regex.compile(r".*[,;:\u3001\uff0c]")
 _GAP, _WORD_END = r"[\W_]*", rf"(?:(?!\w)|(?={UNSPACED})|(?<={UNSPACED}))"

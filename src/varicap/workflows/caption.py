@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import cache, lru_cache, partial
+from dataclasses import asdict, dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from varicap.captioning.comparison import by_meaning
@@ -85,7 +85,7 @@ class LoadedModel:
         )
         # Such a run's defaults and calibrations are for words, and it needs no download.
         compare = options.compare or ("words" if self.writer.preset == "scratch" else None)
-        self._meaning = lru_cache(8)(partial(by_meaning, compare, device=options.device))
+        self._meaning = by_meaning(compare, options.device)
         self._options, self._loading = options, threading.Lock()
         # The default judge waits until `select` needs it, since the other decoders don't.
         self._needs_select = bool(self._image_text or (options.judge is not None and self.judge))
@@ -161,7 +161,9 @@ class LoadedModel:
         )
         writer.check(settings)  # before a job's files are touched
         judge = self.judge if decoding.selection else None
-        meaning = self._meaning(decoding.selection.diversity) if decoding.selection else None
+        meaning = self._meaning
+        if not (meaning and decoding.selection and meaning.suits(decoding.selection.diversity)):
+            meaning = None
         helpers = {"judge": judge.signature} if judge else {}
         if encoder := meaning and meaning.encoder(english=True):  # before any reply is paid for
             helpers["meaning"] = encoder.signature
@@ -170,8 +172,10 @@ class LoadedModel:
         (_, n, selection), write = settings.decoding, partial(writer.write, settings)
         similarity, people = WordSimilarity(writer.frequencies), writer.people_self_cider(n)
         image_text = self._image_text.scores if self._image_text else None
-        pipeline = Pipeline(write, n, selection, similarity, wording, judge, image_text, people)
-        return replace(pipeline, meaning=meaning), settings
+        pipeline = Pipeline(
+            write, n, selection, similarity, wording, judge, image_text, people, meaning=meaning
+        )
+        return pipeline, settings
 
     def _fingerprint(
         self, options: CaptionOptions, settings: WriteSettings, pipeline: Pipeline

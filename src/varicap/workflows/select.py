@@ -71,9 +71,9 @@ def _plan(options: SelectOptions) -> tuple[Pipeline, list[Item]]:
     similarity, wording = WordSimilarity(writer.frequencies()), Wording("verbatim", tokenizer)
     people = usual_self_cider(n)
     pipeline = Pipeline(writer, n, selection, similarity, wording, people_self_cider=people)
-    pipeline = replace(
-        pipeline, meaning=by_meaning(options.compare, options.diversity, options.device)
-    )
+    meaning = by_meaning(options.compare, options.device)
+    if meaning and meaning.suits(options.diversity):
+        pipeline = replace(pipeline, meaning=meaning)
     if options.images is not None:
         pipeline, items = _with_photos(pipeline, table, options.images, options)
     elif options.image_text_model or options.server or str(options.judge or NO_JUDGE) != NO_JUDGE:

@@ -1,7 +1,6 @@
 """Finding the `diversity` at which `select` is as varied as a dataset's references."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from varicap.captioning.presets import Calibration
 from varicap.data.dataset import Dataset
@@ -41,17 +40,23 @@ def with_calibration(
     settings = decoding.selection.settings() | {"step": step, "n": decoding.n}
     settings |= helpers or {}
     settings |= {"approximate": True} if model.is_approximate else {}
-    data = None
-    with suppress(VaricapError):
-        data = source.open_dataset(dataset)
-    # Selection treats other text in its own way, which earlier calibrations didn't.
-    kinds = [{}, _OTHER_TEXT] if data is None else [{} if data.is_short_english else _OTHER_TEXT]
-    for calibration in source.calibrations():
-        if any(calibration["settings"] == settings | kind for kind in kinds):
-            return decoding.with_diversity(calibration["diversity"])
-    if data is None or helpers or model.is_approximate:  # a dataset keeps only exact features
+    stored = [
+        c for c in source.calibrations() if c["settings"] in (settings, settings | _OTHER_TEXT)
+    ]
+    can_measure = not (helpers or model.is_approximate)  # a dataset keeps only exact features
+    if not (stored or can_measure):
         return decoding
-    settings |= kinds[0]
+    try:
+        data = source.open_dataset(dataset)
+    except VaricapError:
+        return decoding.with_diversity(stored[0]["diversity"]) if stored else decoding
+    # Selection treats other text in its own way, which earlier calibrations didn't.
+    settings |= {} if data.is_short_english else _OTHER_TEXT
+    for calibration in stored:
+        if calibration["settings"] == settings:
+            return decoding.with_diversity(calibration["diversity"])
+    if not can_measure:
+        return decoding
     calibration = _measure(decoding, source, model, data, settings)
     source.keep(calibration, data)
     return decoding.with_diversity(calibration["diversity"])
