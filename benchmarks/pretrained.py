@@ -64,7 +64,9 @@ def generating():
 
 @cache
 def captioner(side, model):
-    return generating() if side == "generate" else varicap.load(model, **LOADING[side]).caption
+    if side == "generate":
+        return generating()
+    return varicap.load(model, compare="words", **LOADING[side]).caption
 
 
 def operations(work):

@@ -138,3 +138,5 @@ def test_a_pretrained_models_limit_follows_the_data(dataset, scenes, tmp_path):
 
     assert limit(dataset, "long") > 100 and limit(dataset, "cut", max_tokens=8) == 8
     assert limit(scenes, "short") == 32
+    with pytest.raises(varicap.VaricapError, match="max_tokens must be at least 2"):
+        limit(dataset, "no room", max_tokens=1)

@@ -20,7 +20,7 @@ from varicap.devices import free_memory
 from varicap.errors import VaricapError, warn
 from varicap.models.blueprint import SAMPLED_IMAGES, Blueprint
 from varicap.models.captioner import Captioner, Loss
-from varicap.options import Options, option
+from varicap.options import Options, check, option
 from varicap.processes import ProcessGroup
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
 from varicap.text.subwords import Subwords
@@ -53,6 +53,11 @@ class PretrainedOptions(Options):
     style: Literal["sentence", "plain"] | None = option(
         "sentence", "sentence learns captions as written. plain learns their words.", was=None
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_tokens:
+            check("max_tokens", self.max_tokens, int, at_least=2)
 
     def identity(self) -> dict[str, object]:
         """A limit that follows the data is the earlier one wherever captions are short."""
