@@ -1,8 +1,9 @@
 """Training steps and decoding at the papers' sizes, with untrained weights.
 
-python benchmarks/steps.py COCO_REFERENCES [--device cuda]
+python benchmarks/steps.py [COCO_REFERENCES] [--device cuda]
 
-Without spaCy's English model, the cross-entropy step of sgae is left out.
+Without references, captions of COCO's length are generated. Without spaCy's English model, the
+cross-entropy step of sgae is left out.
 """
 
 from dataclasses import replace
@@ -18,6 +19,7 @@ from varicap.data.dataset import Example
 from varicap.decoding.beam import Beam
 from varicap.decoding.decoder import Request
 from varicap.decoding.sampling import Sample
+from varicap.devices import choose_device
 from varicap.errors import VaricapError
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.blueprint import FeatureShape
@@ -38,13 +40,27 @@ SIZES |= {"layers": 4, "encoder_layers": 4, "latent_layers": 4, "latent_width": 
 WORKS = ("xe", "mean-baseline", "sample", "beam")
 
 
-class Workload:
-    """Real captions with random features."""
+def generated_captions(images=5000):
+    """Each has 8 to 13 words, drawn by Zipf's law."""
+    random, chances = np.random.default_rng(0), 1 / np.arange(1, WORDS + 1)
+    words = random.choice(WORDS, (images, CAPTIONS, 13), p=chances / chances.sum())
+    return [
+        [" ".join(f"word{n}" for n in caption[: random.integers(8, 14)]) for caption in image]
+        for image in words
+    ]
 
-    def __init__(self, references):
+
+class Workload:
+    """Captions with random features."""
+
+    def __init__(self, references=None):
+        sets = (
+            inputs.load(references, "references").captions.values()
+            if references
+            else generated_captions()
+        )
         self.references = [
-            [tokenize(caption)[:LONGEST] for caption in captions[:CAPTIONS]]
-            for captions in inputs.load(references, "references").captions.values()
+            [tokenize(each)[:LONGEST] for each in image[:CAPTIONS]] for image in sets
         ]
         seen = Vocabulary.build((each for image in self.references for each in image), 1).words
         self.vocabulary = Vocabulary([*seen, *(f"w{n}" for n in range(WORDS))][:WORDS])
@@ -80,8 +96,8 @@ class Workload:
         return torch.no_grad()(lambda: decoder(model, model.encode(batch.images), Request(n)))
 
 
-def main(references: Path, device: str = "cpu", repeats: int = 5):
-    workload = Workload(references)
+def main(references: Path | None = None, device: str = "cpu", repeats: int = 5):
+    workload, device = Workload(references), choose_device(device)
     for name in MODELS:
         for work in WORKS:
             try:

@@ -138,7 +138,9 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
     kind = find_model(source.blueprint.name)
     named = [name for name, value in decoder_options.items() if value is not None]
     options = options.suited(kind, source.blueprint.options, named)
-    chosen = make_decoding(str(options.decoder), options.n, decoder_options, kind.preset)
+    chosen = make_decoding(
+        str(options.decoder), options.n, decoder_options, kind.preset, source.temperature
+    )
     metrics = None if options.metrics is None else keys.parse(options.metrics)
     group = join_group()
     data = source.open_dataset(options.dataset, options.device)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import runs
@@ -11,6 +12,7 @@ from torch.testing import assert_close
 import varicap
 from varicap.objectives.adversarial import Adversarial, AdversarialOptions
 from varicap.processes import ProcessGroup
+from varicap.runs.run import Run
 from varicap.training.learner import Learner
 from varicap.training.microbatches import Microbatch
 from varicap.training.options import TrainingOptions
@@ -96,9 +98,32 @@ def test_the_discriminator_and_its_optimiser_resume_exactly(scenes, trained, tmp
 
 
 def test_a_run_that_ends_within_the_head_start_is_warned_of(scenes, trained, tmp_path):
-    options = {"objective": "adversarial", "max_steps": 1, "calibration_images": 0}
+    options = {"objective": "adversarial", "max_steps": 1, "head_start": 1, "calibration_images": 0}
     with pytest.warns(varicap.VaricapWarning, match="head start takes all 1 steps"):
         varicap.train(scenes, out=tmp_path, init=trained, **options)
+
+
+@pytest.mark.filterwarnings("error::varicap.VaricapWarning")
+def test_the_head_start_is_a_share_of_the_steps_that_resuming_keeps(scenes, trained, tmp_path):
+    options = {"objective": "adversarial", "init": trained, "calibration_images": 0}
+    for steps in (5, 10):
+        varicap.train(scenes, out=tmp_path, max_steps=steps, resume=True, **options)
+        assert Run.open(tmp_path).objective_options["head_start"] == 2
+
+
+def test_a_run_decodes_at_the_temperature_that_it_trained_at(scenes, trained, tmp_path):
+    options = {"objective": "adversarial", "max_steps": 2, "calibration_images": 0}
+    varicap.train(scenes, out=tmp_path, init=trained, logit_scale=4, **options)
+
+    def decoder(run=tmp_path, **how):
+        return varicap.evaluate(run, metrics="cider", protocol="same-captions", **how)["decoder"]
+
+    assert decoder()["temperature"] == decoder(decoder="select")["pool_temperature"] == 0.25
+    assert decoder(temperature=0.5)["temperature"] == 0.5
+    assert decoder(trained)["temperature"] == 1
+    photos = sorted((scenes.parent / "scenes").rglob("*.png"))[:3]
+    caption = partial(varicap.load(tmp_path).caption, photos, decoder="sample")
+    assert caption() == caption(temperature=0.25) != caption(temperature=1)
 
 
 def test_it_samples_and_scores_under_the_scaled_logits():

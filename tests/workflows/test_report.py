@@ -65,6 +65,16 @@ def results(study, prefix):
     return [json.loads(p.read_text()) for p in paths if "temperature" not in p.name]
 
 
+def test_beam_accuracy_also_stands_beside_the_diversity_of_samples(study):
+    rows, (base,) = table(study / "report.html", "beam-and-samples"), results(study, "b")
+    point = base["scores"]["single_cider"], base["scores"]["self_cider"]
+    people = [base["tradeoff"]["human"][key] for key in ("cider", "self_cider")]
+    assert [float(rows["base"][key]) for key in ("CIDEr", "self-CIDEr", "TPR")] == pytest.approx(
+        [*point, varicap.tradeoff_profit_rate(point, people)], abs=1e-3
+    )
+    assert "base, temperature 0.6" not in rows
+
+
 @pytest.mark.parametrize(
     ("name", "axes", "rates"),
     [
@@ -221,7 +231,7 @@ def test_the_page_alone_works_in_a_browser(browser, study, references, width, tm
     assert width > 640 or all(each(".scroll", "e.scrollWidth <= e.clientWidth"))
     assert all(each("figure img", "e.width >= 0.9 * e.naturalWidth"))  # so its text isn't shrunk
     # Two planes, the trajectories and two photos.
-    assert each("img", f"e.naturalWidth > 0 && e.width <= {width}") == [True] * 5
+    assert each("img", f"e.naturalWidth > 0 && e.width <= {width}") == [True] * 6
     assert all(each("nav a", "document.querySelector(e.hash) !== null"))
     assert each("#same-captions tbody th", "e.innerText")[::6] == ["People", "_odd $_$"]
     repeats = each("article:first-of-type ol", "e.querySelectorAll('mark').length")

@@ -74,7 +74,11 @@ def likeliest(logits: Tensor, generator: torch.Generator | None = None) -> Tenso
 
 @dataclass(frozen=True, kw_only=True)
 class Sample(Decoder):
-    temperature: float = option(1.0, "Lower is more accurate and less varied.", at_least=1e-6)
+    temperature: float = option(
+        1.0,
+        "Lower is more accurate and less varied. By default 1, or what the run trained at.",
+        at_least=1e-6,
+    )
     top_k: int = option(0, "Draw among the k likeliest words; 0 for all.", at_least=0)
     top_p: float = option(
         1.0, "Draw among the likeliest words that hold this probability.", above=0, at_most=1

@@ -39,11 +39,20 @@ class Decoding(NamedTuple):
 
 
 def make_decoding(
-    name: str, n: int | None, options: Mapping[str, object], preset: str = "scratch"
+    name: str,
+    n: int | None,
+    options: Mapping[str, object],
+    preset: str = "scratch",
+    temperature: float = 1.0,
 ) -> Decoding:
+    """`temperature` is the model's own, which holds wherever the `options` name none."""
     given = {key: value for key, value in options.items() if value is not None}
     owners = {f"the decoder {other}": each for other, each in DECODERS.items()}
     refuse_unused(given, lookup("decoder", name, DECODERS).names(), owners)
+    if temperature != 1:
+        own = ["temperature", "pool_temperature"]
+        own += ["stand_in_temperature"] if given.get("stand_ins") else []
+        given = dict.fromkeys(own, temperature) | given
     selection = None if name in _PLAIN else Selection.of(preset, given)
     decoder = PoolSampler(selection=selection) if selection else _PLAIN[name].pick(given)
     return Decoding(decoder, decoder.count(n), selection)

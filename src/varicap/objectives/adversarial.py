@@ -6,7 +6,7 @@ Here it is a policy gradient, which every model supports; docs/methods.md has th
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
@@ -20,21 +20,26 @@ from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.captioner import Captioner, Loss
 from varicap.objectives.discriminator import Discriminator
 from varicap.objectives.objective import Objective
-from varicap.objectives.policy_gradient import PolicyGradient, reinforce
+from varicap.objectives.policy_gradient import LOGIT_SCALE_HELP, PolicyGradient, reinforce
 from varicap.options import Options, option
 from varicap.text.caption import UNKNOWN
+
+_HEAD_START = 0.4  # of the steps
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdversarialOptions(Options):
     samples: int = option(5, "Captions drawn per image.", at_least=3, at_most=1024)
-    logit_scale: float = option(
-        3.0, "Multiplies the logits. Decode at a temperature of 1 over it.", above=0, was=1.0
-    )
+    logit_scale: float = option(3.0, LOGIT_SCALE_HELP, above=0, was=1.0)
     feature_matching: float = option(1.0, "Weight of the feature-matching loss.", at_least=0)
     discriminator_width: int = option(128, "Size of the discriminator's LSTM.", at_least=1)
     discriminator_learning_rate: float = option(2e-3, "The discriminator's own rate.", above=0)
-    head_start: int = option(750, "Steps in which only the discriminator learns.", at_least=0)
+    head_start: int | None = option(
+        None,
+        f"Steps in which only the discriminator learns. By default {_HEAD_START:.0%} of all.",
+        at_least=0,
+        was=750,
+    )
     discriminator_steps: int = option(1, "Steps of it to each of the model's.", at_least=1)
 
 
@@ -53,15 +58,22 @@ class Adversarial(Objective):
     ) -> None:
         super().__init__(options, model, frequencies)
         self.own_learning_rate = options.discriminator_learning_rate
-        self.temperature = 1 / model.sharpened(options.logit_scale).logit_scale
+        self._head_start = options.head_start or 0
+        model.sharpened(options.logit_scale)  # one that can't be is refused before any work
         if options.logit_scale > 1:  # it gives up CIDEr for variety, so CIDEr would pick its start
             self.monitor = None
         self.discriminator = Discriminator(
             len(model.vocabulary), model.description_width, options.discriminator_width
         ).to(model.device, model.dtype)
 
+    @classmethod
+    def planned(cls, options: AdversarialOptions, steps: int) -> AdversarialOptions:
+        if options.head_start is None:
+            return replace(options, head_start=int(_HEAD_START * steps))
+        return options
+
     def check_length(self, steps: int) -> None:
-        if steps <= self.options.head_start:
+        if steps <= self._head_start:
             warn(
                 f"The head start takes all {steps:,} steps, so only the discriminator will learn.",
                 "train for longer",
@@ -74,7 +86,7 @@ class Adversarial(Objective):
         samples = generate(model, memory, self.options.samples, draw)
         with torch.autocast(model.device.type, enabled=False):
             judging, advantages = self.judge(model.describe(batch.images), samples, batch)
-        since = self.step - self.options.head_start
+        since = self.step - self._head_start
         if since < 0 or since % self.options.discriminator_steps:
             # Several processes expect a gradient for every weight, so they get one of zero.
             idle = torch.stack([weight.sum() for weight in model.parameters()]).sum()

@@ -23,7 +23,6 @@ class Objective(nn.Module, ABC):
     stage: ClassVar[Literal["likelihood", "reward"]] = "likelihood"
     # The validation figure that picks the best checkpoint. With None, the last is the best.
     monitor: str | None = "greedy_cider"
-    temperature = 1.0  # at which validation samples
     own_learning_rate = 0.0
     step = 0  # how many steps are done
 
@@ -37,6 +36,11 @@ class Objective(nn.Module, ABC):
     def keeps_last(cls, options: Any) -> bool:
         """Whether `monitor` doesn't measure what it trains for, so that the last is the best."""
         return False
+
+    @classmethod
+    def planned(cls, options: Any, steps: int) -> Any:
+        """The options of a new run of so many steps, which resuming for longer doesn't change."""
+        return options
 
     @abstractmethod
     def forward(self, model: Captioner, batch: Batch) -> Loss: ...

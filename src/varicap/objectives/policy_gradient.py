@@ -16,6 +16,8 @@ from varicap.objectives.objective import Objective
 from varicap.options import Options, option
 from varicap.rewards.options import RewardOptions
 
+LOGIT_SCALE_HELP = "Multiplies the logits. The run then samples at a temperature of 1 over it."
+
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyGradientOptions(RewardOptions):

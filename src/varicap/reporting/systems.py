@@ -22,7 +22,7 @@ class ScoringProtocol:
     meaning: str
     accuracy: str
     diversity: str
-    rates: str
+    pearson: str | None = None  # its key among the rates, if `evaluate` gives one
 
     @property
     def axes(self) -> tuple[str, str]:
@@ -33,16 +33,23 @@ SAME_CAPTIONS = ScoringProtocol(
     "same-captions",
     "Same captions",
     "Accuracy and diversity describe the same captions, as in Shi et al. (2021).",
-    *("", "", ""),
+    *("", "", "complex_pearson"),
 )
 BEAM = ScoringProtocol(
     "beam",
     "Beam search",
     "Accuracy is that of one beam-search caption, and diversity that of five others from diverse "
-    "beam search, as in Yang et al. (2022). The references are one set for both.",
-    *(keys.SINGLE, keys.DIVERSE_BEAM, "beam_"),
+    "beam search, as Yang et al. (2022) describe. The references are one set for both.",
+    *(keys.SINGLE, keys.DIVERSE_BEAM, "beam_complex_pearson"),
 )
-PROTOCOLS = (SAME_CAPTIONS, BEAM)
+BEAM_AND_SAMPLES = ScoringProtocol(
+    "beam-and-samples",
+    "Beam search and samples",
+    "Accuracy is that of one beam-search caption, and diversity that of the decoder's own "
+    "captions. With samples, this fits the figures of Yang et al. (2022).",
+    *(keys.SINGLE, ""),
+)
+PROTOCOLS = (SAME_CAPTIONS, BEAM, BEAM_AND_SAMPLES)
 
 
 @dataclass(frozen=True)

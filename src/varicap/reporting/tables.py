@@ -9,6 +9,7 @@ from varicap.errors import VaricapError
 from varicap.reporting.differences import Lead, lead_over_curve, leads
 from varicap.reporting.systems import (
     BEAM,
+    BEAM_AND_SAMPLES,
     PROTOCOLS,
     SAME_CAPTIONS,
     Comparison,
@@ -113,8 +114,10 @@ def _scores(comparison: Comparison, protocol: ScoringProtocol) -> Table | None:
         measured = _measured(system, protocol)
         if protocol is not SAME_CAPTIONS and not any(measured.values()):
             continue
+        if protocol is BEAM_AND_SAMPLES and not system.point(protocol):  # the others show the rest
+            continue
         point, start = system.point(protocol), comparison.systems.get(system.labels.start or "")
-        pearson = system.mean(f"{protocol.rates}complex_pearson", "tradeoff")
+        pearson = system.mean(protocol.pearson, "tradeoff") if protocol.pearson else None
         rates: dict[str, Cell] = {
             "TPR": _rate(tradeoff_profit_rate, point, people.point() if people else None, digits=1),
             "TCR": _rate(
@@ -183,7 +186,7 @@ def _seeds(comparison: Comparison) -> Table | None:
         return None if mean is None else Figure(mean, stdev(system.values(key)))
 
     titles = ("CIDEr", "self-CIDEr", "Beam CIDEr", "Beam self-CIDEr")
-    axes = dict(zip(titles, (key for each in PROTOCOLS for key in each.axes), strict=True))
+    axes = dict(zip(titles, (*SAME_CAPTIONS.axes, *BEAM.axes), strict=True))
     rows: list[dict[str, Cell]] = [
         {
             "System": system.name,

@@ -23,6 +23,8 @@ from varicap.text.tokenizer import AUTO
 class HubModel:
     """Serves as a `Run` does. It borrows a given dataset's tokenizer and document frequencies."""
 
+    temperature = 1.0
+
     def __init__(self, name: str, prompt: str | None, dataset: Dataset | None) -> None:
         self.path = Path(name)
         self.blueprint = untuned_blueprint(name, prompt, dataset.tokenizer if dataset else AUTO)

@@ -1,6 +1,6 @@
 """A run folder: a model with all that it needs to caption. docs/run-format.md describes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -23,7 +23,7 @@ from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.blueprint import Blueprint, FeatureShape
 from varicap.models.captioner import Captioner
 from varicap.models.table import find_model
-from varicap.options import Precision, lookup
+from varicap.options import Precision, check, lookup
 from varicap.ownership import FolderKind, remove
 from varicap.plugins import PluginError
 from varicap.runs.checkpoints import load_checkpoint
@@ -80,7 +80,7 @@ class _Manifest(_History):
 class Run:
     path: Path
     blueprint: Blueprint
-    # Captioning needs none of these three, so only training checks them.
+    # Captioning needs hardly any of these three, so only training checks them.
     objective: str
     objective_options: dict[str, Any]
     training: dict[str, Any]
@@ -125,6 +125,10 @@ class Run:
     @cached_property
     def frequencies(self) -> DocumentFrequencies:
         return DocumentFrequencies.load(self.path / FREQUENCIES)
+
+    @property
+    def temperature(self) -> float:
+        return training_temperature(self.objective_options)
 
     def checkpoint(self, name: Checkpoint) -> Path:
         """Until the first validation, the best checkpoint is the last."""
@@ -247,6 +251,11 @@ class Run:
                 )
             return
         raise VaricapError(f"{self.path} was trained on {cause}. Prepare the dataset to match.")
+
+
+def training_temperature(objective_options: Mapping[str, Any]) -> float:
+    """That of the samples that a run learned from, and so by default of those that it writes."""
+    return 1 / float(check("logit_scale", objective_options.get("logit_scale", 1), float, above=0))
 
 
 def card_is_ours(folder: Path) -> bool:

@@ -26,6 +26,7 @@ def split_options(
     defaults: Mapping[str, Any],
     model: type[Captioner],
     model_options: Options,
+    temperature: float,
 ) -> tuple[EvaluationSettings, Options]:
     """Check `own` options over `defaults`, which may hold those of other decoders."""
     given = {**defaults, **own}
@@ -41,7 +42,7 @@ def split_options(
         settings = replace(settings, metrics=",".join(fitting))
     usable = {*lookup("decoder", decoder, DECODERS).names(), *own} - {*EvaluationSettings.names()}
     options = {name: value for name, value in given.items() if name in usable}
-    return settings, make_decoding(decoder, settings.n, options, model.preset).options
+    return settings, make_decoding(decoder, settings.n, options, model.preset, temperature).options
 
 
 def measure_run(run: Path, dataset: Dataset, device: str, **options: Any) -> Result:

@@ -15,6 +15,7 @@ from varicap.models.table import MODELS, find_model, pretrained_name
 from varicap.objectives.table import find_objective
 from varicap.options import Options, check, lookup, read_toml
 from varicap.reporting.results import PEOPLE, Labels
+from varicap.runs.run import training_temperature
 from varicap.studies.measure import DECODER_OPTIONS, split_options
 from varicap.training.options import TrainingOptions
 from varicap.training.plan import OPTION_OWNERS, choose_options, usable_options
@@ -47,6 +48,7 @@ class Stage:
     last_key: str  # of its last checkpoint, which doesn't depend on how the best is chosen
     model: str
     model_options: Options
+    temperature: float
     options: TomlTable
     training: TrainingOptions
     init: "Stage | None"
@@ -232,7 +234,8 @@ def _stage(
     key = _key(init.key if init else data, model, objective, *(each.identity() for each in chosen))
     run_key = _key(key, "keeps last") if find_objective(objective).keeps_last(chosen[1]) else key
     model_options = init.model_options if init else chosen[0]
-    return Stage(name, run_key, key, model, model_options, given, chosen[-1], init)
+    temperature = training_temperature(asdict(chosen[1]))
+    return Stage(name, run_key, key, model, model_options, temperature, given, chosen[-1], init)
 
 
 def _trials(
@@ -246,7 +249,7 @@ def _trials(
         curve = _join(curve, *fixed)
     for swept, own in _sweep(entry, {"seed": defaults.get("seed", 0)}):
         settings, decoder = split_options(
-            own, defaults, find_model(stage.model), stage.model_options
+            own, defaults, find_model(stage.model), stage.model_options, stage.temperature
         )
         how = settings.decoder, settings.n, decoder.identity()
         weights = stage.last_key if settings.checkpoint == "last" else stage.key

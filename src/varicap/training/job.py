@@ -186,7 +186,9 @@ def _finish(run: Run, data: Dataset, model: Captioner) -> None:
     step = run.load_weights(model, "best")
     model.export(run.path / ADAPTER)
     if run.training["calibration_images"] and people_to_match(data, DEFAULT_COUNT):
-        decoding = make_decoding("select", None, {"diversity": "human"}, model.preset)
+        decoding = make_decoding(
+            "select", None, {"diversity": "human"}, model.preset, run.temperature
+        )
         with_calibration(decoding, run, model, step, data.path)
 
 

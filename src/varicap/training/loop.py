@@ -102,7 +102,7 @@ class Loop:
 
     def _validate(self) -> None:
         objective = self.learner.objective
-        figures = self.validation(self.learner.model, objective.temperature)
+        figures = self.validation(self.learner.model, self.run.temperature)
         self._write("validation", figures)
         state = self.learner.progress
         score = figures[objective.monitor] if objective.monitor else state.step

@@ -47,6 +47,7 @@ def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run |
         {**inherited, **given}, model, objective
     )
     dataset.training_sample(1)  # refuses a dataset without training images
+    steps = training.total_steps(len(dataset.split("train")))
     if init is None:
         blueprint = find_model(model).plan(model, model_options, dataset)
     else:
@@ -62,7 +63,7 @@ def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run |
         path=path,
         blueprint=blueprint,
         objective=objective,
-        objective_options=asdict(objective_options),
+        objective_options=asdict(find_objective(objective).planned(objective_options, steps)),
         training=asdict(training),
         dataset=str(dataset.path.resolve()),
         dataset_fingerprint=dataset.fingerprint,

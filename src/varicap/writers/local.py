@@ -55,7 +55,7 @@ class LocalWriter(ModelWriter):
         self.name, self._encoder_spec = str(source.path), source.blueprint.encoder
         self.style, self.tokenizer = self._model.style, source.blueprint.tokenizer
         self.preset, self.frequencies = self._model.preset, source.frequencies
-        self.people_self_cider = source.people_self_cider
+        self.people_self_cider, self.temperature = source.people_self_cider, source.temperature
         # One photo keeps a CPU busy, and alone its sums are rounded in the same way each time.
         self._takes_batches = self._model.device.type != "cpu"
         self._most_rows = 0  # until a first photo has shown how much memory a caption takes

@@ -27,6 +27,7 @@ class ModelWriter(ABC):
     style: Style = "sentence"
     tokenizer = AUTO
     preset = "server"
+    temperature = 1.0  # that it trained at
     same_on_any_threads = False  # whether it runs on this processor, and may get fewer cores
 
     def __init__(self, options: LoadOptions) -> None:
@@ -48,7 +49,8 @@ class ModelWriter(ABC):
     ) -> Decoding:
         """Or an error, if the model can't decode in this way."""
         describes = self.preset == "pretrained" and (max_tokens or 0) > DESCRIPTION_TOKENS
-        return make_decoding(name, n, options, "description" if describes else self.preset)
+        preset = "description" if describes else self.preset
+        return make_decoding(name, n, options, preset, self.temperature)
 
     def check(self, settings: WriteSettings) -> None:  # noqa: B027
         """Raise an error if the model can't write with these settings."""
