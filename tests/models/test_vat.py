@@ -9,6 +9,9 @@ from torch.testing import assert_close
 from varicap.decoding.sampling import generate, likeliest
 from varicap.models.scratch.layout import Packing
 from varicap.models.scratch.mixture import Mixture
+from varicap.models.scratch.vat import VatOptions
+from varicap.objectives.table import OBJECTIVES
+from varicap.training.plan import choose_options
 
 
 def random_mixture(seed, components=4):
@@ -121,3 +124,26 @@ def test_latents_alone_vary_greedy_captions_and_a_seed_repeats_them():
     assert len(captions(0).unique(dim=0)) > 1
     assert captions(0).equal(captions(0))
     assert not captions(0).equal(captions(1))
+
+
+def test_beta_follows_the_number_of_components_unless_it_is_given():
+    def beta(**given):
+        return choose_options(given, "vat", "xe")[0].beta
+
+    assert [beta(components=k) for k in (1, 4, 32, 64)] == [0.47, 0.422, 0.35, 0.35]
+    assert beta(components=1, beta=0.35) == beta() == 0.35
+    assert VatOptions.restore({"components": 1, "beta": 0.35}).beta == 0.35
+
+
+@pytest.mark.parametrize("name", [k for k, each in OBJECTIVES.items() if each.stage == "reward"])
+def test_under_a_reward_the_prior_is_still_paid_for_knowing_the_caption(name):
+    def priors_gradient(**given):
+        model = tiny.model("vat", beta=0)
+        options = choose_options(given, "vat", name)[1]
+        loss = OBJECTIVES[name](options, model, tiny.FREQUENCIES)(model, tiny.batch(model))
+        return tiny.gradient(model.prior_head, loss.value)
+
+    assert priors_gradient().any()
+    assert priors_gradient(elbo_weight=0).any() == (name == "xe-rl")
+    assert choose_options({}, "transformer", name)[1].elbo_weight == 0
+    assert OBJECTIVES[name].options_type.restore({}).elbo_weight == 0

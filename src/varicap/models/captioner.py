@@ -117,7 +117,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     extends: ClassVar[str | None] = None  # a model to which it only adds weights, for `--init`
     exported_files: ClassVar[tuple[str, ...]] = ()  # what `export` writes
     preset: ClassVar = "scratch"  # its defaults for `select`, in captioning/presets.py
-    # Where this model departs from the usual defaults, by `Objective.stage`.
+    # Its own defaults of training and of the objective, by `Objective.stage`.
     training_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     _anchor: Tensor
 

@@ -19,6 +19,7 @@ from varicap.errors import warn
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.captioner import Captioner, Loss
 from varicap.objectives.discriminator import Discriminator
+from varicap.objectives.latents import elbo_weight_option, latent_term
 from varicap.objectives.objective import Objective
 from varicap.objectives.policy_gradient import LOGIT_SCALE_HELP, PolicyGradient, reinforce
 from varicap.options import Options, option
@@ -30,6 +31,7 @@ _HEAD_START = 0.4  # of the steps
 @dataclass(frozen=True, kw_only=True)
 class AdversarialOptions(Options):
     samples: int = option(5, "Captions drawn per image.", at_least=3, at_most=1024)
+    elbo_weight: float = elbo_weight_option()
     logit_scale: float = option(3.0, LOGIT_SCALE_HELP, above=0, was=1.0)
     feature_matching: float = option(1.0, "Weight of the feature-matching loss.", at_least=0)
     discriminator_width: int = option(128, "Size of the discriminator's LSTM.", at_least=1)
@@ -93,7 +95,7 @@ class Adversarial(Objective):
             return Loss(0 * idle, tokens=samples.mask.sum()) + judging
         # The two sides' losses share no weights, so one backward pass trains each on its own.
         writing = reinforce(model.score(memory, samples), advantages, samples)
-        return writing + model.latent_loss(memory, batch.references) + judging
+        return writing + latent_term(model, memory, batch, self.options.elbo_weight) + judging
 
     def judge(self, images: Tensor, samples: TokenBatch, batch: Batch) -> tuple[Loss, Tensor]:
         """The discriminator's loss, and what each sample adds to its set's reward."""

@@ -12,6 +12,7 @@ from varicap.data.batches import Batch, TokenBatch
 from varicap.decoding.sampling import draw, generate
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.models.captioner import Captioner, Encoded, Loss
+from varicap.objectives.latents import elbo_weight_option, latent_term
 from varicap.objectives.objective import Objective
 from varicap.options import Options, option
 from varicap.rewards.options import RewardOptions
@@ -22,6 +23,7 @@ LOGIT_SCALE_HELP = "Multiplies the logits. The run then samples at a temperature
 @dataclass(frozen=True, kw_only=True)
 class PolicyGradientOptions(RewardOptions):
     samples: int = option(5, "Captions drawn per image.", at_least=1, at_most=1024)
+    elbo_weight: float = elbo_weight_option()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +70,7 @@ class PolicyGradient(Objective):
         self._earned = {}
         loss = self.policy_loss(model, memory, samples, batch)
         loss = replace(loss, statistics=loss.statistics | self._earned)
-        return loss + model.latent_loss(memory, batch.references)
+        return loss + latent_term(model, memory, batch, self.options.elbo_weight)
 
     @abstractmethod
     def policy_loss(

@@ -32,8 +32,9 @@ def choose_options(
     defaults = {**signal.training_defaults, **kind.training_defaults.get(signal.stage, {})}
     if "max_steps" in given:
         defaults["epochs"] = None  # so that only epochs which were asked for can stop it sooner
-    training = TrainingOptions.pick({**defaults, **given})
-    return kind.options_type.pick(given), signal.options_type.pick(given), training
+    chosen = {**defaults, **given}
+    training = TrainingOptions.pick(chosen)
+    return kind.options_type.pick(given), signal.options_type.pick(chosen), training
 
 
 def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run | None) -> Run:

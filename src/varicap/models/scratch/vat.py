@@ -4,7 +4,10 @@ The paper's names are the reverse of the usual ones: its prior sees the whole ca
 in training only, and its posterior sees the image and the earlier words.
 """
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
@@ -33,6 +36,16 @@ class VatOptions(TransformerOptions):
     beta: float = option(0.35, "Weight of the KL term.", at_least=0, was=1.0)
     latent_scale: float = option(1.0, LATENT_SCALE_HELP, at_least=0, was=1.0)
 
+    @classmethod
+    def pick(cls, given: Mapping[str, Any]) -> Self:
+        options = super().pick(given)
+        return options if "beta" in given else replace(options, beta=usual_beta(options.components))
+
+
+def usual_beta(components: int) -> float:
+    """Fewer components take up more of the KL, so this keeps it near 0.1 nats a token."""
+    return round(0.47 - 0.024 * math.log2(min(components, 32)), 3)
+
 
 class LatentCrossAttention(CrossAttention):
     """One softmax over the image's regions and the caption's latents so far."""
@@ -46,6 +59,7 @@ class LatentCrossAttention(CrossAttention):
 
 class VariationalTransformer(AttentionCaptioner):
     options_type = VatOptions
+    training_defaults: ClassVar = {"reward": {"elbo_weight": 0.1}}
 
     def __init__(self, options: VatOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(options, shape, vocabulary)
