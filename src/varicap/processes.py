@@ -84,7 +84,9 @@ def join_group() -> ProcessGroup:
     """The group of this process. In a program that runs its own process group, it works alone."""
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", "1")) == 1:
         return ProcessGroup()
-    import torch
+    # Imported later, this would hold the group in its default arguments. The group's threads
+    # would then outlive `destroy_process_group`, and now and then abort Python as it exits.
+    import torch.distributed.nn
     from torch import distributed
 
     if distributed.is_initialized():

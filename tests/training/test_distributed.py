@@ -101,6 +101,20 @@ def test_a_dead_process_ends_the_job_which_then_resumes_as_one_process_would(sce
     assert [each["step"] for each in runs.log(tmp_path / "2", "validation")] == [*range(5, 41, 5)]
 
 
+def test_no_thread_of_the_group_is_left_to_abort_pythons_exit(scenes, tmp_path):
+    (script := tmp_path / "watched.py").write_text(
+        "import atexit, pathlib\n"
+        "from varicap.cli.main import run_and_exit\n"
+        "names = lambda: [p.read_text() for p in pathlib.Path('/proc/self/task').glob('*/comm')]\n"
+        "atexit.register(lambda: print('threads:', names()))\n"
+        "run_and_exit()\n"
+    )
+    flags = runs.flags(**runs.SMALL | {"max_steps": 1, "out": tmp_path / "run"})
+    command = [sys.executable, *TORCHRUN, script, "train", scenes, *flags]
+    printed = subprocess.check_output(command, env=os.environ | LOOPBACK, text=True, timeout=300)
+    assert printed.count("threads:") == 2 and "gloo" not in printed
+
+
 def test_evaluation_is_exact_with_uneven_shards(trained):
     # 100 captions an image make batches of 6, 6 and 1 images.
     options = {"split": "train", "max_images": 13, "metrics": "cider,self_cider", "device": "cpu"}
