@@ -38,7 +38,7 @@ def photos(tmp_path):
 def test_blips_answers_are_those_of_transformers(vqa, monkeypatch):
     monkeypatch.setattr("varicap.models.pretrained.blip.vqa._AT_ONCE", 2)
     network = transformers.BlipForQuestionAnswering.from_pretrained(vqa)
-    processor = transformers.AutoProcessor.from_pretrained(vqa)
+    processor = transformers.AutoProcessor.from_pretrained(vqa, backend="pil")
     yes, no = processor.tokenizer.convert_tokens_to_ids(["yes", "no"])
     expected = []
     for question in QUESTIONS:

@@ -119,9 +119,17 @@ def test_batches_grow_to_the_memory_and_are_halved_when_it_runs_out(tmp_path, mo
         model.caption(photos, 2, pool=4)
 
 
+def test_no_kernel_is_fetched_from_the_hub(tmp_path, monkeypatch):
+    folder, asked = tiny_pretrained.save(tmp_path, "blip"), []
+    monkeypatch.setattr("transformers.modeling_utils.kernelize", lambda *a, **_: asked.append(a))
+    varicap.load(folder, judge="none")
+    assert not asked
+
+
 @needs_cuda
 @pytest.mark.parametrize("name", MODELS)
-def test_a_run_from_a_card_decodes_on_both_devices(name, scenes, tmp_path):
+def test_a_run_from_a_card_decodes_on_both_devices(name, scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr("varicap.models.scratch.sgae.load_rule_parser", lambda _: tiny.parse)
     first, second = tmp_path / "xe", tmp_path / "rl"
     varicap.train(scenes, out=first, model=name, width=32, max_steps=200, compile=True)
     varicap.train(scenes, out=second, init=first, max_steps=5, accumulate=2, epsilon=0.5)

@@ -55,12 +55,13 @@ def test_places_start_from_all_of_a_transformers_weights(scenes, trained, tmp_pa
 def test_a_resumed_run_keeps_its_targets_and_a_replaced_one_does_not(scenes, targets, tmp_path):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     options = runs.SMALL | {"schedule": "constant", "warmup": 0.0, "validate_every": 2}
+    options |= runs.EXACT
     varicap.train(scenes, out=whole, targets=targets, max_steps=4, **options)
     varicap.train(scenes, out=broken, targets=targets, max_steps=2, **options)
     targets.write_text(json.dumps({image: ["other"] for image in json.loads(targets.read_text())}))
     with pytest.raises(VaricapError, match="began with other captions"):
         varicap.train(scenes, out=broken, resume=True, targets=targets, max_steps=4)
-    varicap.train(scenes, out=broken, resume=True, max_steps=4)
+    varicap.train(scenes, out=broken, resume=True, max_steps=4, **runs.EXACT)
     assert runs.log(broken, "validation")[-1]["loss"] == runs.log(whole, "validation")[-1]["loss"]
     varicap.train(scenes, out=broken, overwrite=True, max_steps=1, **options)
     assert not (broken / "training-targets.json").exists()

@@ -85,7 +85,8 @@ def test_results_are_written_while_later_photos_are_yet_to_come(trained, tmp_pat
             lines.append((tmp_path / "o.jsonl.unfinished").read_text().count("\n"))
             yield Image.new("RGB", (8, 8))
 
-    results = varicap.load(trained).caption(stream(), decoder="greedy", out=tmp_path / "o.jsonl")
+    model = varicap.load(trained, device="cpu")  # a card reads a batch ahead
+    results = model.caption(stream(), decoder="greedy", out=tmp_path / "o.jsonl")
     assert [each["image"] for each in results] == list(map(str, range(12)))
     assert lines[-1] > 6
 

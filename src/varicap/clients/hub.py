@@ -70,7 +70,8 @@ class Repository:
     def network(self, kind: Any, optional: str = "", **keywords: Any) -> tuple[Any, bool]:
         """The model, ready to run, and whether it has the weights that are named `optional`."""
         self.fetch(_SAFETENSORS if self._named(_SAFETENSORS) else _PYTORCH)
-        network, report = self.load(kind, output_loading_info=True, **keywords)
+        # On a card, transformers would otherwise download kernels and run them.
+        network, report = self.load(kind, output_loading_info=True, use_kernels=False, **keywords)
         missing = {key for key in report["missing_keys"] if "num_batches_tracked" not in key}
         # transformers fills them in at random.
         if lost := sorted(key for key in missing if not optional or optional not in key):
