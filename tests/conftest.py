@@ -17,6 +17,13 @@ def no_default_downloads():
         yield
 
 
+@pytest.fixture
+def no_card(monkeypatch):
+    """For what holds on a CPU alone. A card takes photos in batches, and adds in any order."""
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("VARICAP_TEST_DATA")

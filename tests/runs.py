@@ -11,7 +11,6 @@ from safetensors.torch import load_file
 
 SMALL = {"width": 16, "feedforward": 16, "layers": 1, "batch_size": 8, "calibration_images": 0}
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # sums depend on the number of threads in their last bit
-EXACT = {"device": "cpu"}  # a card adds in any order, so its runs don't repeat bit for bit
 
 
 def flags(**options):

@@ -22,7 +22,10 @@ from varicap.models.pretrained.blip import attention, vision
 from varicap.models.pretrained.blip.vision import Tokens
 from varicap.models.pretrained.captioner import Pretrained
 
-pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::varicap.VaricapWarning"),
+    pytest.mark.usefixtures("no_card"),
+]
 on_x86 = pytest.mark.skipif(not int8.has_kernel(), reason="needs an x86 processor")
 
 

@@ -15,6 +15,7 @@ import varicap
 from varicap.decoding import beam, prefix_tree, sampling
 from varicap.decoding.decoder import Request
 from varicap.decoding.table import DECODERS
+from varicap.devices import mixed_precision
 from varicap.models.pretrained.captioner import Pretrained
 from varicap.models.table import MODELS
 from varicap.objectives.table import OBJECTIVES
@@ -117,6 +118,17 @@ def test_batches_grow_to_the_memory_and_are_halved_when_it_runs_out(tmp_path, mo
     room = 0
     with pytest.raises(torch.OutOfMemoryError):
         model.caption(photos, 2, pool=4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", tiny_pretrained.BUILDERS)
+def test_a_first_step_in_mixed_precision_leaves_later_decoding_alone(name, device, tmp_path):
+    folder = tiny_pretrained.save(tmp_path, name)
+    fresh, stepped = load(folder).to(device), load(folder).to(device)
+    images = features(fresh).to(fresh.device)
+    with mixed_precision(stepped.device, "bfloat16"):
+        stepped.encode(images)
+    assert_close(stepped.encode(images).logits, fresh.encode(images).logits)
 
 
 def test_no_kernel_is_fetched_from_the_hub(tmp_path, monkeypatch):

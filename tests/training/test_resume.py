@@ -30,13 +30,14 @@ def scores(run):
 
 
 @pytest.mark.parametrize("stage", ["cross-entropy with latents", "partial off-policy"])
+@pytest.mark.usefixtures("no_card")
 def test_a_run_that_is_stopped_in_every_way_ends_bit_for_bit_the_same(
     stage, scenes, trained, tmp_path
 ):
     options = runs.SMALL | {"model": "vat", "components": 2, "schedule": "plateau", "patience": 0}
     if stage == "partial off-policy":
         options = {"init": trained, "epsilon": 0.5, "batch_size": 8, "calibration_images": 0}
-    command = ["train", scenes, *runs.flags(**options, **PACE, **runs.EXACT), "--resume", "--out"]
+    command = ["train", scenes, *runs.flags(**options, **PACE), "--resume", "--out"]
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     uninterrupted = runs.start(*command, whole)
 

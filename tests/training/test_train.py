@@ -51,10 +51,10 @@ def test_a_new_stage_takes_the_weights_but_its_own_defaults(scenes, trained, tmp
     assert runs.log(tmp_path, "train")[0]["ratio_median"] == pytest.approx(1, abs=1e-3)
 
 
+@pytest.mark.usefixtures("no_card")
 def test_the_seed_decides_the_run(scenes, tmp_path):
-    options = runs.SMALL | runs.EXACT
     for name, seed in {"a": 1, "b": 1, "c": 2}.items():
-        varicap.train(scenes, out=tmp_path / name, seed=seed, max_steps=3, **options)
+        varicap.train(scenes, out=tmp_path / name, seed=seed, max_steps=3, **runs.SMALL)
     runs.assert_same_weights(tmp_path / "a", tmp_path / "b")
     with pytest.raises(AssertionError):
         runs.assert_same_weights(tmp_path / "a", tmp_path / "c")

@@ -97,8 +97,9 @@ def test_other_languages_keep_their_letters(tokenizer, caption, photos, tmp_path
 
 
 @pytest.mark.parametrize("name", ["out.json", "out.jsonl", "out.csv"])
+@pytest.mark.usefixtures("no_card")
 def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, photos, tmp_path):
-    model, out = varicap.load(trained, device="cpu"), tmp_path / name  # one photo at a time
+    model, out = varicap.load(trained), tmp_path / name
     expected, honest, calls = model.caption(photos), model.writer._write, []
 
     def interrupt_the_second(*arguments):

@@ -77,6 +77,7 @@ def test_the_judge_sees_a_photo_that_came_from_a_pipe(photos):
     assert result["captions"] == ["A blue box of 8."]
 
 
+@pytest.mark.usefixtures("no_card")
 def test_results_are_written_while_later_photos_are_yet_to_come(trained, tmp_path):
     lines = []
 
@@ -85,8 +86,7 @@ def test_results_are_written_while_later_photos_are_yet_to_come(trained, tmp_pat
             lines.append((tmp_path / "o.jsonl.unfinished").read_text().count("\n"))
             yield Image.new("RGB", (8, 8))
 
-    model = varicap.load(trained, device="cpu")  # a card reads a batch ahead
-    results = model.caption(stream(), decoder="greedy", out=tmp_path / "o.jsonl")
+    results = varicap.load(trained).caption(stream(), decoder="greedy", out=tmp_path / "o.jsonl")
     assert [each["image"] for each in results] == list(map(str, range(12)))
     assert lines[-1] > 6
 

@@ -235,16 +235,16 @@ def test_the_default_judge_does_not_guess_at_other_languages(vqa, by_default):
         )
 
 
+@pytest.mark.usefixtures("no_card")
 def test_a_job_does_not_continue_under_another_judge(trained):
     def interrupted():
         yield from ["photos/red.png"] + [Image.new("RGB", (24, 24))] * 8
         raise KeyboardInterrupt
 
-    model = varicap.load(trained, judge=judging.colours, device="cpu")  # one photo at a time
     with pytest.raises(KeyboardInterrupt):
-        model.caption(interrupted(), pool=8, out="o.json")
+        varicap.load(trained, judge=judging.colours).caption(interrupted(), pool=8, out="o.json")
     with pytest.raises(VaricapError, match='judge was "judging:colours"'):
-        varicap.load(trained, device="cpu").caption("photos", pool=8, out="o.json")
+        varicap.load(trained).caption("photos", pool=8, out="o.json")
 
 
 def test_a_wrong_option_leaves_an_interrupted_job_alone(trained, tmp_path):

@@ -170,7 +170,9 @@ class Network:
     def _features(self, photo: Image.Image) -> Features:
         if self._tower is None:
             return np.asarray(photo, np.float32).reshape(-1, 3)
-        vectors = self._tower.record(lambda: self._forward(self._prepare(photo)))
+        # Replays take the record's types, and go on after a training step's mixed precision ends.
+        with torch.autocast(self.module.device.type, enabled=False):
+            vectors = self._tower.record(lambda: self._forward(self._prepare(photo)))
         return vectors.float().cpu().numpy()
 
     def _forward(self, inputs: dict[str, Tensor], **options: object) -> Any:

@@ -26,7 +26,7 @@ from varicap.models.pretrained.blip.vision import see
 from varicap.options import Precision
 from varicap.text.subwords import TOKENIZING
 
-_AT_ONCE = 64
+_AT_ONCE, _AT_ONCE_ON_A_CARD = 64, 512
 _SIZE = {"height": 480, "width": 480}  # as it was trained. The hub's 384 judges less well
 
 _Seen = Sequence[tuple[Tensor, Tensor, Tensor | None]]  # each layer's keys, values and their bias
@@ -83,10 +83,11 @@ class BlipVqa:
     @torch.no_grad()
     def _ask(self, seen: _Seen, questions: Sequence[str]) -> Floats:
         margins: list[float] = []
-        for start in range(0, len(questions), _AT_ONCE):
+        at_once = _AT_ONCE if self._device.type == "cpu" else _AT_ONCE_ON_A_CARD
+        for start in range(0, len(questions), at_once):
             with TOKENIZING:
                 tokens = self._tokenizer(
-                    list(questions[start : start + _AT_ONCE]),
+                    list(questions[start : start + at_once]),
                     padding=True,
                     truncation=True,
                     max_length=self._text.max_position_embeddings,
