@@ -3,10 +3,11 @@ from dataclasses import replace
 import pytest
 import tiny
 import torch
+from torch.testing import assert_close
 
 from varicap import VaricapError
 from varicap.decoding.prefix import Prefixed
-from varicap.decoding.sampling import Greedy
+from varicap.decoding.sampling import Greedy, generate_in_turn
 from varicap.models.scratch.places import assign
 
 
@@ -32,8 +33,8 @@ def test_more_references_than_places_share_them_evenly():
         assert places.bincount().tolist() == [3, 2, 2]
 
 
-def test_training_gives_each_reference_the_place_in_which_it_is_likeliest():
-    model = tiny.model("places", places=2, **tiny.NO_DROPOUT)
+def test_a_model_that_reads_nothing_earlier_learns_each_reference_in_its_likeliest_place():
+    model = tiny.model("places", places=2, reads_earlier=False, **tiny.NO_DROPOUT)
     memory = model.encode(tiny.images([3]))
     references = tiny.tokens([tiny.REFERENCES[1]], model.vocabulary, model.max_length)
     noise = model.greedy_noise(1, 2, 1)[None, :, : references.tokens.shape[2]]
@@ -48,9 +49,10 @@ def test_training_gives_each_reference_the_place_in_which_it_is_likeliest():
         assert model.training
 
 
+@pytest.mark.parametrize("reads_earlier", [True, False])
 @pytest.mark.parametrize("prefix", [None, "the"])
-def test_greedy_captions_take_the_places_in_turn(prefix):
-    model = tiny.model("places", places=3, latent_scale=30)
+def test_greedy_captions_take_the_places_in_turn(prefix, reads_earlier):
+    model = tiny.model("places", places=3, latent_scale=30, reads_earlier=reads_earlier)
     model = Prefixed(model, prefix) if prefix else model
     whole = greedy(model, 3)
     assert any(len({*map(tuple, image)}) > 1 for image in whole)
@@ -59,3 +61,55 @@ def test_greedy_captions_take_the_places_in_turn(prefix):
     assert all(len({*map(tuple, image)}) == 1 for image in greedy(model, 3, latent_scale=0))
     with pytest.raises(VaricapError, match="at most 3 captions"):
         Greedy().check_model(model, 4)
+
+
+def loss(model, references):
+    """In nats, summed over one image's references."""
+    tokens = tiny.tokens([references], model.vocabulary, model.max_length)
+    found = model.likelihood_loss(model.encode(tiny.images([3])), tokens)
+    return found.value.item() * found.tokens
+
+
+def test_a_reference_reads_those_before_it_in_its_own_set_and_no_others():
+    model = tiny.model("places", places=2)
+    one, other, last = (tiny.WORDS[start : start + 3] for start in range(3))
+
+    def cost_of_last(*before):
+        return loss(model, [*before, last]) - loss(model, before)
+
+    assert cost_of_last(one) != pytest.approx(cost_of_last(other))
+    assert cost_of_last(one, other) == pytest.approx(loss(model, [last]))
+    assert cost_of_last(other, other, one) == pytest.approx(cost_of_last(one))
+
+
+def test_decoding_gives_a_caption_the_latents_that_training_does():
+    model = tiny.model("places", places=3)
+    memory = model.encode(tiny.images())
+    written = generate_in_turn(model, memory, model.greedy_noise(3, 3, 1).unflatten(0, (3, 3)))
+    assert_close(written.noise, model._noise_in_order(written))
+    assert_close(written.log_probs, model.score(memory, written))
+
+
+def silent(model):
+    for weight in (*model.earlier.parameters(), model.places.weight):
+        weight.data.zero_()
+    return model
+
+
+@pytest.mark.parametrize("prefix", [None, "the"])
+def test_a_penalty_on_earlier_words_keeps_them_out_of_later_captions(prefix):
+    model = silent(tiny.model("places", places=2)).with_max_tokens(3)
+    writer = Prefixed(model, prefix) if prefix else model
+    assert all(first == second for first, second in greedy(writer, 2))
+    model.earlier.of_context.bias.data[0] = -100
+    for first, second in greedy(writer, 2):
+        assert not {*first} & {*second[bool(prefix) :]}
+
+
+def test_a_word_pair_counts_only_within_a_caption():
+    model = silent(tiny.model("places", places=3))
+    model.earlier.of_context.bias.data[1] = 1
+    earlier, inputs = torch.tensor([[4, 5, 0, 6, 5, 0]]).expand(3, -1), torch.tensor([0, 4, 5])
+    hidden = model.words.weight[:3]
+    changes = model.earlier.changes(model.words, earlier, inputs, hidden)
+    assert [each.nonzero()[:, 0].tolist() for each in changes] == [[0, 3], [1], []]

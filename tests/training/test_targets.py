@@ -36,15 +36,16 @@ def test_places_learn_a_set_of_targets_and_validation_keeps_the_references(
     assert result["validation"]["loss"] > 1 > runs.log(run, "train")[-1]["cross_entropy"]
     written = tmp_path / "written.json"
     varicap.evaluate(run, decoder="greedy", n=2, latent_scale=1, captions_out=written)
-    (wanted,) = {frozenset(each) for each in sets.values()}
-    assert {frozenset(row["captions"]) for row in json.loads(written.read_text())} == {wanted}
+    (wanted,) = {tuple(each) for each in sets.values()}
+    assert {tuple(row["captions"]) for row in json.loads(written.read_text())} == {wanted}
 
 
 def test_places_start_from_all_of_a_transformers_weights(scenes, trained, tmp_path):
     still = {"max_steps": 1, "learning_rate": 1e-12, "objective": "xe", **QUICK}
     varicap.train(scenes, out=tmp_path / "run", init=trained, model="places", **still)
     before, after = (load_file(each / "best.safetensors") for each in (trained, tmp_path / "run"))
-    assert [name.split("/")[-1] for name in after.keys() - before.keys()] == ["places.weight"]
+    added = {name.partition(".")[0] for name in after.keys() - before.keys()}
+    assert added == {"model/places", "model/earlier"}
     assert all(weight.allclose(after[name]) for name, weight in before.items())
     with pytest.raises(VaricapError, match="has width 32, which a later stage cannot change to 16"):
         varicap.train(scenes, out=tmp_path / "other", init=trained, model="places", width=16)
@@ -52,16 +53,16 @@ def test_places_start_from_all_of_a_transformers_weights(scenes, trained, tmp_pa
         varicap.train(scenes, out=tmp_path / "other", init=tmp_path / "run", model="transformer")
 
 
+@pytest.mark.usefixtures("no_card")
 def test_a_resumed_run_keeps_its_targets_and_a_replaced_one_does_not(scenes, targets, tmp_path):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     options = runs.SMALL | {"schedule": "constant", "warmup": 0.0, "validate_every": 2}
-    options |= runs.EXACT
     varicap.train(scenes, out=whole, targets=targets, max_steps=4, **options)
     varicap.train(scenes, out=broken, targets=targets, max_steps=2, **options)
     targets.write_text(json.dumps({image: ["other"] for image in json.loads(targets.read_text())}))
     with pytest.raises(VaricapError, match="began with other captions"):
         varicap.train(scenes, out=broken, resume=True, targets=targets, max_steps=4)
-    varicap.train(scenes, out=broken, resume=True, max_steps=4, **runs.EXACT)
+    varicap.train(scenes, out=broken, resume=True, max_steps=4)
     assert runs.log(broken, "validation")[-1]["loss"] == runs.log(whole, "validation")[-1]["loss"]
     varicap.train(scenes, out=broken, overwrite=True, max_steps=1, **options)
     assert not (broken / "training-targets.json").exists()

@@ -29,7 +29,7 @@ class Prefixed(Captioner[Encoded, _Counted]):
         super().__init__(model.vocabulary, model.max_length)
         self.to(model.device, model.dtype)
         self.model, self.noise_width = model, model.noise_width
-        self.latent_scale = model.latent_scale
+        self.latent_scale, self.reads_earlier = model.latent_scale, model.reads_earlier
         self.most_greedy_captions = model.most_greedy_captions
         self._prefix = model.vocabulary.encode_text(prefix)
         if len(self._prefix) >= model.max_length - 1:
@@ -64,6 +64,9 @@ class Prefixed(Captioner[Encoded, _Counted]):
         self, images: int, n: int, scale: float, generator: torch.Generator | None = None
     ) -> Tensor:
         return self.model.greedy_noise(images, n, scale, generator)
+
+    def noise_after(self, noise: Tensor, earlier: Tensor) -> Tensor:
+        return self.model.noise_after(noise, earlier)
 
     def most_rows(self, memory: Encoded) -> int:
         return self.model.most_rows(memory)

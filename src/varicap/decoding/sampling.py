@@ -58,6 +58,18 @@ def generate(
     )
 
 
+def generate_in_turn(model: Captioner, memory: Encoded, noise: Tensor) -> TokenBatch:
+    """A greedy caption for each of `noise` [images, n, ...], which reads those before it."""
+    turns = []
+    earlier = noise.new_zeros(len(memory), 0, model.max_length, dtype=torch.long)
+    for own in noise.unbind(1):
+        after = model.noise_after(own, earlier)
+        turns.append(generate(model, memory, 1, likeliest, scored=True, noise=after))
+        earlier = torch.cat([earlier, turns[-1].tokens], dim=1)
+    parts = zip(*(vars(each).values() for each in turns), strict=True)
+    return TokenBatch(*(torch.cat(each, dim=1) for each in parts))
+
+
 def draw(logits: Tensor, generator: torch.Generator | None = None) -> Tensor:
     """One token per row. Inverting the distribution takes one random number, not one per word."""
     cumulative = logits.softmax(-1).cumsum_(-1)
@@ -116,7 +128,10 @@ class Greedy(Decoder):
         usual = model.latent_scale if request.n > 1 else 1.0
         scale = usual if self.latent_scale is None else self.latent_scale
         noise = model.greedy_noise(len(memory), request.n, scale, request.generator)
-        tokens = generate(model, memory, request.n, likeliest, scored=True, noise=noise)
+        if model.reads_earlier:
+            tokens = generate_in_turn(model, memory, noise.unflatten(0, (len(memory), request.n)))
+        else:
+            tokens = generate(model, memory, request.n, likeliest, scored=True, noise=noise)
         return list(map(Samples, tokens.decode(model.vocabulary)))
 
     def count(self, n: int | None) -> int:

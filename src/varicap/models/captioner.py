@@ -107,6 +107,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     choice_width = 0  # how many of those numbers, the first, choose among a mixture's components
     latent_scale = 1.0  # widens the others, where latents alone tell greedy captions apart
     most_greedy_captions = sys.maxsize  # that its latents can tell apart
+    reads_earlier = False  # whether those are written in turn: see `noise_after`
     style: Style = "plain"  # of its captions, unless another is asked for
     batch_divisor = 1  # decoding batches are made smaller by this factor
     is_approximate = False  # see `approximate`
@@ -253,6 +254,10 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
         """[images x n, max_length, noise_width], for captions that only their latents vary."""
         noise = self.draw_noise(images * n, self.max_length, generator=generator)
         noise[..., self.choice_width :] *= scale
+        return noise
+
+    def noise_after(self, noise: Tensor, earlier: Tensor) -> Tensor:
+        """`noise` for the next caption of a set, after `earlier` [images, captions, length]."""
         return noise
 
     def tensor(self, values: ArrayLike) -> Tensor:

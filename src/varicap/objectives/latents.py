@@ -11,7 +11,7 @@ def elbo_weight_option() -> Any:
     return option(
         0.0,
         "Weight of the likelihood loss that keeps a model's latents in use. With 0, its KL term "
-        "stays alone. By default 0.1 for vat.",
+        "stays alone. By default 0.14 for vat.",
         at_least=0,
     )
 

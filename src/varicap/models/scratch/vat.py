@@ -59,7 +59,7 @@ class LatentCrossAttention(CrossAttention):
 
 class VariationalTransformer(AttentionCaptioner):
     options_type = VatOptions
-    training_defaults: ClassVar = {"reward": {"elbo_weight": 0.1}}
+    training_defaults: ClassVar = {"reward": {"elbo_weight": 0.14}}
 
     def __init__(self, options: VatOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(options, shape, vocabulary)
