@@ -209,7 +209,10 @@ def test_a_study_keeps_out_of_other_files(file, scenes, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["flickr8k", "flickr8k-off-policy", "flickr8k-readings", "coco-partial-off-policy", "coco-vat"],
+    [
+        *("flickr8k", "flickr8k-off-policy", "flickr8k-vat", "flickr8k-readings"),
+        *("coco-partial-off-policy", "coco-vat"),
+    ],
 )
 def test_the_shipped_studies_are_valid(name):
     trials = StudyFile(STUDIES / f"{name}.toml").expand("data")
