@@ -44,8 +44,13 @@ def test_places_start_from_all_of_a_transformers_weights(scenes, trained, tmp_pa
     still = {"max_steps": 1, "learning_rate": 1e-12, "objective": "xe", **QUICK}
     varicap.train(scenes, out=tmp_path / "run", init=trained, model="places", **still)
     before, after = (load_file(each / "best.safetensors") for each in (trained, tmp_path / "run"))
-    added = {name.partition(".")[0] for name in after.keys() - before.keys()}
-    assert added == {"model/places", "model/earlier"}
+    assert sorted(name.split("/")[-1] for name in after.keys() - before.keys()) == [
+        "earlier.of_content.weight",
+        "earlier.of_context.bias",
+        "earlier.of_context.weight",
+        "earlier.of_word.weight",
+        "places.weight",
+    ]
     assert all(weight.allclose(after[name]) for name, weight in before.items())
     with pytest.raises(VaricapError, match="has width 32, which a later stage cannot change to 16"):
         varicap.train(scenes, out=tmp_path / "other", init=trained, model="places", width=16)

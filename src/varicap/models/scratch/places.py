@@ -38,10 +38,10 @@ class Places(Transformer):
 
     def __init__(self, options: PlacesOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(options, shape, vocabulary)
-        self.most_greedy_captions = count = options.places
+        self._count = self.most_greedy_captions = options.places
         self.latent_scale, self.reads_earlier = options.latent_scale, options.reads_earlier
         self._room = options.max_words + 1  # so that a boundary follows one that was cut off
-        self.noise_width = count + self.reads_earlier * (count - 1) * self._room
+        self.noise_width = self._count + self.reads_earlier * (self._count - 1) * self._room
         self.places = nn.Linear(options.places, options.width, bias=False)
         nn.init.normal_(self.places.weight, std=0.3)
         self.earlier = EarlierCaptions(options.width) if self.reads_earlier else None
@@ -69,8 +69,8 @@ class Places(Transformer):
         return logits.scatter_add_(1, earlier, changes.to(self.dtype))
 
     def draw_noise(self, *shape: int, generator: torch.Generator | None = None) -> Tensor:
-        count = self.places.in_features
-        return self._noise_of(torch.randint(count, shape, generator=generator, device=self.device))
+        places = torch.randint(self._count, shape, generator=generator, device=self.device)
+        return self._noise_of(places)
 
     def greedy_noise(
         self, images: int, n: int, scale: float, generator: torch.Generator | None = None
@@ -79,7 +79,7 @@ class Places(Transformer):
         return (scale * self._noise_of(places))[:, None].expand(-1, self.max_length, -1)
 
     def noise_after(self, noise: Tensor, earlier: Tensor) -> Tensor:
-        place = noise[..., 0, : self.places.in_features]
+        place = noise[..., 0, : self._count]
         ids = pad(earlier, (0, self._room - earlier.shape[-1]), value=BOUNDARY).flatten(-2)
         latents = torch.cat([place, ids.to(noise.dtype)], dim=-1)
         latents = pad(latents, (0, self.noise_width - latents.shape[-1]), value=BOUNDARY)
@@ -96,22 +96,21 @@ class Places(Transformer):
 
     def _noise_of(self, places: Tensor) -> Tensor:
         """With no earlier captions."""
-        count = self.places.in_features
-        centred = torch.eye(count, device=self.device, dtype=self.dtype) - 1 / count
-        return pad(centred, (0, self.noise_width - count), value=BOUNDARY)[places]
+        centred = torch.eye(self._count, device=self.device, dtype=self.dtype) - 1 / self._count
+        return pad(centred, (0, self.noise_width - self._count), value=BOUNDARY)[places]
 
     def _noise_in_order(self, references: TokenBatch) -> Tensor:
         """When the places are full, another set begins."""
         captions, noises = references.tokens.where(references.mask, BOUNDARY), []
         for slot in range(captions.shape[1]):
-            place = slot % self.places.in_features
+            place = slot % self._count
             noise = self._noise_of(torch.full_like(captions[:, slot], place))
             noises.append(self.noise_after(noise, captions[:, slot - place : slot]))
         return torch.stack(noises, dim=1)
 
     def _read(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The place, the earlier ids, and the scale that the place was given."""
-        place, earlier = latents.tensor_split([self.places.in_features], dim=1)
+        place, earlier = latents.tensor_split([self._count], dim=1)
         return place, earlier.long(), place.amax(1, keepdim=True) - place.amin(1, keepdim=True)
 
     @torch.no_grad()
@@ -121,7 +120,7 @@ class Places(Transformer):
         inputs, targets = packing.pack(references.inputs), packing.pack(references.tokens)
         fits = []
         self.eval()  # dropout would drown the differences between places
-        for place in range(self.places.in_features):
+        for place in range(self._count):
             noise = self._noise_of(torch.full_like(inputs, place))
             logits = self.logits(packing, inputs, self.hidden_states(packing, inputs, noise))
             fits.append(-packing.sum_captions(cross_entropy(logits, targets, reduction="none")))

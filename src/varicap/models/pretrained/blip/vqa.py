@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 from varicap.clients.hub import Repository
+from varicap.data.batches import chunks
 from varicap.devices import wants_bfloat16
 from varicap.metrics.ngrams import Floats
 from varicap.models.captioner import from_grid, to_grid
@@ -84,10 +85,10 @@ class BlipVqa:
     def _ask(self, seen: _Seen, questions: Sequence[str]) -> Floats:
         margins: list[float] = []
         at_once = _AT_ONCE if self._device.type == "cpu" else _AT_ONCE_ON_A_CARD
-        for start in range(0, len(questions), at_once):
+        for chunk in chunks(questions, at_once):
             with TOKENIZING:
                 tokens = self._tokenizer(
-                    list(questions[start : start + at_once]),
+                    list(chunk),
                     padding=True,
                     truncation=True,
                     max_length=self._text.max_position_embeddings,
