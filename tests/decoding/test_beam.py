@@ -5,6 +5,7 @@ from torch.testing import assert_close
 
 from varicap import VaricapError
 from varicap.decoding.beam import Beam, DiverseBeam, beam_search
+from varicap.decoding.prefix import Prefixed
 from varicap.decoding.sampling import generate, likeliest
 from varicap.models.table import MODELS
 
@@ -39,7 +40,7 @@ def test_beams_are_ranked_by_their_scores_under_their_own_latents(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_one_group_is_beam_search(name):
-    model = tiny.model(name)
+    model = tiny.model(name, beam_latent_scale=1)
     memory = model.encode(tiny.images())
 
     def decode(decoder):
@@ -48,6 +49,26 @@ def test_one_group_is_beam_search(name):
 
     one_group = DiverseBeam(groups=1, beams_per_group=4, hamming_penalty=5)
     assert decode(one_group) == decode(Beam(beam_size=4))
+
+
+@pytest.mark.parametrize("prefix", [False, True])
+@pytest.mark.parametrize(
+    ("decoder", "options", "varies"),
+    [
+        (Beam(), {"components": 1}, False),
+        (Beam(), {"components": 4}, True),
+        (Beam(), {"components": 1, "beam_latent_scale": 1}, True),
+        (DiverseBeam(), {"components": 1}, True),
+    ],
+)
+def test_plain_beams_of_vat_draw_components_and_take_their_means(decoder, options, varies, prefix):
+    model = tiny.model("vat", **options)
+    model.latent.weight.data *= 10
+    if prefix:
+        model = Prefixed(model, tiny.WORDS[0])
+    memory = model.encode(tiny.images())
+    first, second = (tiny.decode(decoder, model, memory, 4) for _ in range(2))
+    assert (first != second) == varies
 
 
 @pytest.mark.parametrize("name", MODELS)

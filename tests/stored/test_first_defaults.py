@@ -37,4 +37,5 @@ def test_a_stored_run_keeps_what_it_had_and_what_was_implied():
     )
     options = Run.open(mixture).blueprint.options
     assert (options.beta, options.latent_scale) == (1, 1)
+    assert Run.open(HERE / "v1/vat").blueprint.options.beam_latent_scale == 1
     assert stored_options(Run.open(adversary))[0].logit_scale == 1

@@ -21,12 +21,14 @@ def beam_search(
     groups: int = 1,
     penalty: float = 0,
     generator: torch.Generator | None = None,
+    latent_scale: float = 1,
 ) -> TokenBatch:
     """Every beam of every group: first each group's best, then each group's second, and so on."""
     images, width, length = len(memory), groups * beams, model.max_length
     state, rows = model.start(memory, width), torch.arange(images * width, device=model.device)
     tokens = torch.full((images * width, 1 + length), BOUNDARY, device=model.device)
     noise = model.draw_noise(images * width, length, generator=generator)
+    noise[..., model.choice_width :] *= latent_scale
     first_rows = rows[::width, None]
     # A group's beams start alike, so only one of them may be extended.
     scores = torch.where(rows % beams == 0, 0, -torch.inf).view(images, width)
@@ -86,7 +88,13 @@ class Beam(Decoder):
     beam_size: int = option(5, "Beams, raised to -n if that is more.", at_least=1, at_most=1024)
 
     def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
-        beams = beam_search(model, memory, self.rows(request.n), generator=request.generator)
+        beams = beam_search(
+            model,
+            memory,
+            self.rows(request.n),
+            generator=request.generator,
+            latent_scale=model.beam_latent_scale,
+        )
         return [Samples(captions[: request.n]) for captions in beams.decode(model.vocabulary)]
 
     def rows(self, n: int) -> int:

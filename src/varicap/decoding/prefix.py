@@ -30,6 +30,7 @@ class Prefixed(Captioner[Encoded, _Counted]):
         self.to(model.device, model.dtype)
         self.model, self.noise_width = model, model.noise_width
         self.latent_scale, self.reads_earlier = model.latent_scale, model.reads_earlier
+        self.choice_width, self.beam_latent_scale = model.choice_width, model.beam_latent_scale
         self.most_greedy_captions = model.most_greedy_captions
         self._prefix = model.vocabulary.encode_text(prefix)
         if len(self._prefix) >= model.max_length - 1:

@@ -106,6 +106,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     noise_width = 0
     choice_width = 0  # how many of those numbers, the first, choose among a mixture's components
     latent_scale = 1.0  # widens the others, where latents alone tell greedy captions apart
+    beam_latent_scale = 1.0  # multiplies those others in plain beam search
     most_greedy_captions = sys.maxsize  # that its latents can tell apart
     reads_earlier = False  # whether those are written in turn: see `noise_after`
     style: Style = "plain"  # of its captions, unless another is asked for

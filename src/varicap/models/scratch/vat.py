@@ -35,6 +35,9 @@ class VatOptions(TransformerOptions):
     components: int = option(32, "Gaussians in a mixture (K).", at_least=1)
     beta: float = option(0.35, "Weight of the KL term.", at_least=0, was=1.0)
     latent_scale: float = option(1.0, LATENT_SCALE_HELP, at_least=0, was=1.0)
+    beam_latent_scale: float = option(
+        0.0, "Multiplies the latents' deviation, for the `beam` decoder.", at_least=0, was=1.0
+    )
 
     @classmethod
     def pick(cls, given: Mapping[str, Any]) -> Self:
@@ -64,6 +67,7 @@ class VariationalTransformer(AttentionCaptioner):
     def __init__(self, options: VatOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(options, shape, vocabulary)
         self.beta, self.latent_scale = options.beta, options.latent_scale
+        self.beam_latent_scale = options.beam_latent_scale
         self.choice_width, self.noise_width = options.latent_width, 2 * options.latent_width
         self.text = nn.ModuleList(
             CausalAttention(options.width, options.heads, options.dropout)
