@@ -28,6 +28,14 @@ _TRAIN_OPTIONS = {"model", "objective", *TrainingOptions.names()}.union(
     *(each.names() for each in OPTION_OWNERS.values())
 )
 _SETTINGS = {"init", *_TRAIN_OPTIONS, *EvaluationSettings.names(), *DECODER_OPTIONS}
+# A later stage has its init's model options, and so that run's key covers them. Stored keys hold
+# these in their place. They never change, or a new default would train such stages again.
+_LATER_STAGE_IDENTITY: dict[str, TomlTable] = {
+    "vat": {"beta": 0.35},
+    "cvae": {"beta": 0.1},
+    "gmm-cvae": {"beta": 0.1, "latent_scale": 20.0},
+    **{name: {"simplified": False} for name in ("adaatt", "aoa", "meshed-memory")},
+}
 
 
 def as_toml_key(name: str, value: str) -> str | None:
@@ -231,7 +239,10 @@ def _stage(
         whole = chosen[-1]
         given |= {"epochs": whole.epochs, "max_steps": min(max_steps, whole.max_steps or max_steps)}
         chosen = choose_options(given, model, objective)
-    key = _key(init.key if init else data, model, objective, *(each.identity() for each in chosen))
+    identities = [each.identity() for each in chosen]
+    if init:
+        identities[0] = _LATER_STAGE_IDENTITY.get(model, {})
+    key = _key(init.key if init else data, model, objective, *identities)
     run_key = _key(key, "keeps last") if find_objective(objective).keeps_last(chosen[1]) else key
     model_options = init.model_options if init else chosen[0]
     temperature = training_temperature(asdict(chosen[1]))
