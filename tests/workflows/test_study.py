@@ -217,3 +217,36 @@ def test_a_study_keeps_out_of_other_files(file, scenes, tmp_path):
 def test_the_shipped_studies_are_valid(name):
     trials = StudyFile(STUDIES / f"{name}.toml").expand("data")
     assert any(trial.labels.start for trial in trials)
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(path.parent for path in STUDIES.glob("*/study.json")), ids=lambda f: f.name
+)
+def test_the_shipped_results_are_those_of_their_study(folder):
+    fingerprint = json.loads((folder / "study.json").read_text())["dataset_fingerprint"]
+    trials = StudyFile(folder.with_suffix(".toml")).expand(fingerprint)
+    stored = {path.stem.rpartition("-")[2] for path in folder.glob("results/*.json")}
+    assert stored == {trial.key for trial in trials}
+
+
+@pytest.mark.parametrize(
+    ("model", "earlier_defaults", "released_key"),
+    [
+        ("vat", "beam_latent_scale = 1.0", "a191130194"),
+        ("places", "reads_earlier = false\nlatent_scale = 2.0", "10fa8c7422"),
+        ("cvae", "", "c80e611182"),
+        ("gmm-cvae", "", "e6ea0714f2"),
+        ("adaatt", "", "31004d2bba"),
+        ("aoa", "", "e638132560"),
+        ("meshed-memory", "", "d5103470a9"),
+    ],
+)
+def test_a_later_stage_keeps_its_key_while_its_init_does(
+    model, earlier_defaults, released_key, tmp_path
+):
+    def key(options):
+        first = f'[runs.first]\nmodel = "{model}"\n{options}\n'
+        (tmp_path / "s.toml").write_text(first + '[runs.later]\ninit = "first"\nobjective = "xe"')
+        return StudyFile(tmp_path / "s.toml").expand("data")[-1].stage.key
+
+    assert key(earlier_defaults) == released_key != key(earlier_defaults + "\nwidth = 64")
