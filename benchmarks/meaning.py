@@ -21,7 +21,8 @@ from truth import Remembered, lines, with_interval
 
 import varicap
 from varicap.captioning.comparison import by_meaning
-from varicap.captioning.pipeline import Item, Pipeline
+from varicap.captioning.draft import Draft
+from varicap.captioning.pipeline import Pipeline
 from varicap.captioning.presets import DIVERSITY, Selection
 from varicap.jobs.photos import item_of
 from varicap.scoring import inputs
@@ -47,7 +48,9 @@ def pools(references: Path, photos: Path, pools: Path, split: str = "val"):
     pipeline = varicap.load().pipeline()
     items = map(item_of, find_sources([photos / name for name in names if name not in done]))
     for item, (captions, voters, *_) in pipeline.writer(items):
-        verdicts = pipeline.judge.verdicts(item.key, item.photo(), [*map(WORDING.write, captions)])
+        verdicts = pipeline.judge.verdicts(
+            item.key, item.read_photo(), [*map(WORDING.write, captions)]
+        )
         line = {
             "image": Path(item.key).name,
             "samples": [
@@ -86,7 +89,7 @@ def sets(
         for image, pool in drawn.items()
         for text, verdict in pool["verdicts"].items()
     }
-    written = [(Item(image, lambda i=image: i), samples_of(each)) for image, each in drawn.items()]
+    written = [(Draft(image, lambda i=image: i), samples_of(each)) for image, each in drawn.items()]
     similarity, judge = WordSimilarity(function_word_frequencies()), Remembered(chances)
     unset = Pipeline(iter, 5, None, similarity, WORDING, judge if judged else None)
     scorer, first = varicap.Scorer(references, metrics=METRICS, corpus=corpus), None

@@ -20,7 +20,7 @@ from cyclopts import App
 from measure import run
 
 import varicap
-from varicap.captioning.pipeline import Item
+from varicap.captioning.draft import Draft
 from varicap.captioning.presets import COVERAGE
 from varicap.data.photos import load_photo
 from varicap.judges.image_text import ImageTextJudge
@@ -89,7 +89,7 @@ def photos(
         PhotoFolder(folder).find_all(table.named(table.captions)),
     )
     similarity = WordSimilarity(writer.frequencies())
-    written = [samples for _, samples in writer(map(Item, table.captions))]
+    written = [samples for _, samples in writer(map(Draft, table.captions))]
     verdicts = [
         judge.scores(load_photo(path), [each.text for each in samples.captions])
         for path, samples in zip(paths, written, strict=True)

@@ -22,8 +22,9 @@ import numpy as np
 from cyclopts import App
 
 import varicap
+from varicap.captioning.draft import Draft
 from varicap.captioning.judge import Judge
-from varicap.captioning.pipeline import Item, Pipeline
+from varicap.captioning.pipeline import Pipeline
 from varicap.captioning.presets import DEFAULT_CALIBRATIONS, DIVERSITY, Selection
 from varicap.data.photos import load_photo
 from varicap.judges.questions import Evidence
@@ -143,7 +144,7 @@ def chosen_sets(pools, diversity, judge):
     selection = Selection.of("pretrained", {"diversity": diversity})
     similarity, wording = WordSimilarity(function_word_frequencies()), Wording("verbatim", "ptb")
     pipeline = Pipeline(write, 5, selection, similarity, wording, judge)
-    return [each.captions for each in pipeline(Item(i, lambda i=i: i) for i in range(len(pools)))]
+    return [each.captions for each in pipeline(Draft(i, lambda i=i: i) for i in range(len(pools)))]
 
 
 @app.command

@@ -28,7 +28,7 @@ def load(folder, tuned=True):
 
 
 def features(model, photos=PHOTOS):
-    return Images.stack([each[:2] for each in model.photo_encoder(None)(photos)])
+    return Images.stack([each[:2] for each in model._network(photos)])
 
 
 def usual_inputs(folder, config, prompt, photo):

@@ -10,7 +10,8 @@ import torch
 
 import varicap
 from varicap import VaricapError, VaricapWarning
-from varicap.captioning.pipeline import Item, Pipeline
+from varicap.captioning.draft import Draft
+from varicap.captioning.pipeline import Pipeline
 from varicap.decoding.decoder import Request
 from varicap.decoding.prefix_tree import draw_pool
 from varicap.decoding.sampling import Greedy
@@ -42,7 +43,7 @@ def selected(model, memory, n, **options):
     pipeline = Pipeline(
         lambda items: zip(items, samples, strict=True), n, selection, similarity, wording
     )
-    return [each.captions for each in pipeline(map(Item, range(len(samples))))]
+    return [each.captions for each in pipeline(map(Draft, range(len(samples))))]
 
 
 def random_pool(seed, size):

@@ -37,7 +37,7 @@ def test_llava_crops_as_its_checkpoint_says_and_a_stored_run_squashes_still(llav
     blueprint = Pretrained.blueprint(str(llava), PretrainedOptions(), "ptb")
     stored = replace(blueprint, encoder=replace(blueprint.encoder, preprocessing=PROMPT_VECTORS))
     corners = [
-        Pretrained(each, tuned=False).photo_encoder(None).shrink(photo).getpixel((0, 0))
+        Pretrained(each, tuned=False).photo_reader(None).shrink(photo).getpixel((0, 0))
         for each in (blueprint, stored)
     ]
     assert corners == [(0, 0, 255), (255, 0, 0)]

@@ -27,7 +27,7 @@ class ColourWriter(ModelWriter):
     def write(self, settings, items):
         for item in items:
             try:
-                texts = [f"a {colour} box of {item.photo().width}" for colour in COLOURS]
+                texts = [f"a {colour} box of {item.read_photo().width}" for colour in COLOURS]
                 yield (
                     item,
                     settings.decoding.decoder.samples([Caption(t, t.split()) for t in texts]),

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from varicap.captioning.comparison import ByMeaning
 from varicap.captioning.descriptions import trimmed
+from varicap.captioning.draft import Draft
 from varicap.captioning.judge import NOT_ENGLISH, Judge
 from varicap.captioning.presets import IMAGE_TEXT_WEIGHT, SHORTLIST, Selection
 from varicap.errors import ItemError, warn
@@ -14,7 +15,7 @@ from varicap.selection.candidates import distinct
 from varicap.selection.meaning import MeaningSimilarity
 from varicap.selection.pool import Pool
 from varicap.selection.similarity import Similarity
-from varicap.text.caption import Caption, Samples, Verdict
+from varicap.text.caption import Caption, Samples
 from varicap.text.language import are_long
 from varicap.text.sentences import sentences
 from varicap.text.style import Wording
@@ -22,31 +23,10 @@ from varicap.text.style import Wording
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Key = str | int  # a photo's path or an image's id, or else its place in a list
 
-
-def _no_photo() -> "Image":
-    raise ItemError("There is no photo to look at.")
-
-
-class Item(NamedTuple):
-    key: Key
-    photo: Callable[[], "Image"] = _no_photo  # read when a step needs it, so few are in memory
-    captions: Sequence[str] = ()  # its own, where they are to be checked
-
-
-class Result(NamedTuple):
-    key: Key
-    captions: Sequence[str] = ()
-    scores: Sequence[float] = ()  # estimates on CIDEr's scale, or else log-probabilities
-    verdicts: Sequence[Verdict] = ()  # if a judge ran
-    pool: Pool | None = None  # what they were chosen from
-    error: ItemError | None = None
-
-
-Written = Iterator[tuple[Item, Samples | ItemError]]
+Written = Iterator[tuple[Draft, Samples | ItemError]]
 # Yields each item's samples or error, unordered. It raises only what is wrong with the whole job.
-Writer = Callable[[Iterable[Item]], Written]
+Writer = Callable[[Iterable[Draft]], Written]
 # How well each caption fits the photo, from 0 to 1.
 ImageTextScores = Callable[["Image", Sequence[str]], Floats]
 
@@ -64,7 +44,7 @@ class Pipeline:
     shortlist: int | None = SHORTLIST  # None to judge the whole pool
     meaning: ByMeaning | None = None  # blended with the `similarity`
 
-    def __call__(self, items: Iterable[Item]) -> Generator[Result, None, None]:
+    def __call__(self, items: Iterable[Draft]) -> Generator[Draft, None, None]:
         """Yield each item's result, unordered. What is wrong with one item is its result."""
         for item, samples in self.writer(items):
             try:
@@ -72,9 +52,10 @@ class Pipeline:
                     raise samples
                 yield self._choose(item, samples)
             except ItemError as error:
-                yield Result(item.key, error=error)
+                item.error = error
+                yield item
 
-    def _choose(self, item: Item, samples: Samples) -> Result:
+    def _choose(self, item: Draft, samples: Samples) -> Draft:
         chosen, pool = samples.captions, None
         if selection := self.selection:
             pool, reserves = self._pool(item, samples, selection)
@@ -83,12 +64,12 @@ class Pipeline:
             else:
                 chosen = pool.choose(self.n, selection.diversity)
             chosen = [*chosen, *reserves][: self.n]
-        texts = [self.wording.write(each) for each in chosen]
-        verdicts = [each.verdict for each in chosen if each.verdict]
-        return Result(item.key, texts, [each.score for each in chosen], verdicts, pool)
+        item.chosen = [each._replace(text=self.wording.write(each)) for each in chosen]
+        item.pool = pool
+        return item
 
     def _pool(
-        self, item: Item, samples: Samples, selection: Selection
+        self, item: Draft, samples: Samples, selection: Selection
     ) -> tuple[Pool, Sequence[Caption]]:
         """Weighed and judged, and the reserves for a set that it can't fill."""
         judge, reserves = self.judge, samples.reserves[: self.n]
@@ -104,17 +85,19 @@ class Pipeline:
         pool = self._weigh(item, samples, selection)
         return self._judge(item, pool, reserves, selection, judge) if judge else (pool, reserves)
 
-    def _trim(self, item: Item, samples: Samples, judge: Judge) -> Samples:
+    def _trim(self, item: Draft, samples: Samples, judge: Judge) -> Samples:
         parts = (sentence for each in samples.captions for sentence in sentences(each.text))
-        verdicts = judge.of_sentences(item.key, item.photo(), parts)
+        verdicts = judge.of_sentences(item.key, item.read_photo(), parts)
         kept = (trimmed(c, verdicts, judge.least_truth, self.wording) for c in samples.captions)
         # What is left of some is a stub, which is true and says nothing.
         fullest = sorted(distinct(kept), key=lambda each: -len(each.words))
         return samples._replace(captions=fullest[: max(2 * self.n, len(fullest) // 2)])
 
-    def _weigh(self, item: Item, samples: Samples, selection: Selection) -> Pool:
+    def _weigh(self, item: Draft, samples: Samples, selection: Selection) -> Pool:
         texts = [each.text for each in samples.captions]
-        bonuses = IMAGE_TEXT_WEIGHT * self.image_text(item.photo(), texts) if self.image_text else 0
+        bonuses = (
+            IMAGE_TEXT_WEIGHT * self.image_text(item.read_photo(), texts) if self.image_text else 0
+        )
         similarity = self.similarity
         if encoder := self.meaning and self.meaning.encoder_for(texts):
             similarity = MeaningSimilarity(similarity, encoder)
@@ -122,7 +105,7 @@ class Pipeline:
 
     def _judge(
         self,
-        item: Item,
+        item: Draft,
         pool: Pool,
         reserves: Sequence[Caption],
         selection: Selection,
@@ -132,6 +115,8 @@ class Pipeline:
             diversity = 1.0 if selection.diversity == "human" else selection.diversity
             pool = pool.shortlist(max(self.shortlist, 2 * self.n), self.n, diversity)
         captions, size = [*pool.candidates, *reserves], len(pool.candidates)
-        verdicts = judge.verdicts(item.key, item.photo(), [*map(self.wording.styled, captions)])
+        verdicts = judge.verdicts(
+            item.key, item.read_photo(), [*map(self.wording.styled, captions)]
+        )
         judged = [c._replace(verdict=v) for c, v in zip(captions, verdicts, strict=True)]
         return pool.judged(judged[:size]), judged[size:]

@@ -4,21 +4,22 @@ from collections.abc import Generator, Iterable
 
 import torch
 
-from varicap.captioning.pipeline import Item, Pipeline, Result
+from varicap.captioning.draft import Draft
+from varicap.captioning.pipeline import Pipeline
 from varicap.threads import in_any_order
 
 FEWEST_PHOTOS = 8  # the last one may have only half the cores, which fewer wouldn't make up for
 _AT_ONCE = 2  # more would wait for Python's lock
 
 
-def side_by_side(pipeline: Pipeline, items: Iterable[Item]) -> Generator[Result, None, None]:
+def side_by_side(pipeline: Pipeline, items: Iterable[Draft]) -> Generator[Draft, None, None]:
     """For a pipeline whose results don't depend on the number of threads."""
     threads = torch.get_num_threads()
     if threads % _AT_ONCE:
         yield from pipeline(items)
         return
 
-    def caption(item: Item) -> Result:
+    def caption(item: Draft) -> Draft:
         torch.set_num_threads(threads // _AT_ONCE)
         (result,) = pipeline([item])
         return result

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from varicap.captioning.pipeline import Key
+from varicap.captioning.draft import Key
 from varicap.errors import ItemError, VaricapError, counted, worded
 from varicap.jobs.fingerprint import JobFingerprint
 from varicap.jobs.job import Destination

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from varicap.captioning.pipeline import Key
+from varicap.captioning.draft import Key
 from varicap.files import digest_if_readable
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from varicap.captioning.pipeline import Item, Key, Result
+from varicap.captioning.draft import Draft, Key
 from varicap.errors import ItemError, VaricapError, counted, warn
 from varicap.jobs.fingerprint import JobFingerprint
 from varicap.progress import pace, progress, say
 from varicap.stores.caption_file import CaptionResult
 
-Results = Callable[[Iterable[Item]], Generator[Result, None, None]]
+Results = Callable[[Iterable[Draft]], Generator[Draft, None, None]]
 
 
 class Work(NamedTuple):
@@ -43,9 +43,9 @@ class JobReport(NamedTuple):
     skipped: int
 
 
-def run_job(
+def run_items(
     pipeline: Results,
-    items: Iterable[Item],
+    items: Iterable[Draft],
     total: int | None,
     destination: Destination,
     *,
@@ -75,7 +75,7 @@ def run_job(
         failed += 1
         count()
 
-    def unfinished() -> Iterator[Item]:
+    def unfinished() -> Iterator[Draft]:
         for item in (each for each in items if each.key not in order):
             order[item.key] = False
             try:
@@ -104,7 +104,7 @@ def run_job(
     return JobReport([kept[key] for key in finished] if keep else [], len(finished), skipped)
 
 
-def _entry(result: Result, scores: bool) -> CaptionResult:
+def _entry(result: Draft, scores: bool) -> CaptionResult:
     entry = CaptionResult(image=str(result.key), captions=list(result.captions))
     if scores and result.scores:
         entry["scores"] = list(result.scores)

@@ -8,7 +8,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from varicap.captioning.pipeline import Key
+from varicap.captioning.draft import Key
 from varicap.errors import VaricapError, counted
 from varicap.files import atomic, read_stored, writing_to
 from varicap.jobs.fingerprint import JobFingerprint, changed_settings

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from varicap.captioning.pipeline import Item, Key, Result
+from varicap.captioning.draft import Draft, Key
 from varicap.errors import VaricapError
 from varicap.jobs.job import Work
 from varicap.jobs.parts import (
@@ -83,7 +83,7 @@ class _Attempt:
         self._unsaved = False
         report(self._progress)
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Iterator[Draft]:
         seen: Counter[Key] = Counter()
         for sample in self._samples():
             row = Row(sample.digest()[:DIGEST_LENGTH], _storable(sample.key))
@@ -101,7 +101,7 @@ class _Attempt:
                 self._waiting[item.key] = len(self._rows) - 1, sample.position
                 yield item
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Draft) -> None:
         place = self._waiting.pop(result.key)
         if result.error:
             self._keep(*place, error=_storable(result.error))

@@ -1,36 +1,34 @@
 """Photos and the samples of shards, as a pipeline's items."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from PIL import Image
 
-from varicap.captioning.pipeline import Item, Key
+from varicap.captioning.draft import Draft, Key
 from varicap.data.photos import Photo, load_photo
 from varicap.errors import ItemError, counted, list_ids, warn
-from varicap.files import StrPath
 from varicap.shards.shard import DamagedShardError, Sample
 from varicap.shards.sources import Source
 from varicap.shards.storage import StorageError
-from varicap.text.names import ImageName
-from varicap.text.readers.folders import PhotoFolder
 
 
-def item_of(sample: Sample) -> Item:
+def item_of(sample: Sample) -> Draft:
     key, photo = sample.key, sample.photo
     if sample.error:
-        return Item(key, partial(_fail, sample.error))
+        return Draft(key, partial(_fail, sample.error))
     if isinstance(photo, Path):  # a message then names the file to replace, and not its id
-        return Item(key, partial(load_photo, photo), sample.captions)
-    return photo_item(key, photo)._replace(captions=sample.captions)
+        return Draft(key, partial(load_photo, photo), sample.captions)
+    return replace(photo_item(key, photo), given=sample.captions)
 
 
-def photo_item(key: Key, photo: Photo) -> Item:
+def photo_item(key: Key, photo: Photo) -> Draft:
     read = partial(load_photo, photo, key if isinstance(key, str) else f"at place {key}")
     once = cache(read)  # a stream may be readable only once, and a step may change its pixels
-    return Item(key, (lambda: once().copy()) if hasattr(photo, "read") else read)
+    return Draft(key, (lambda: once().copy()) if hasattr(photo, "read") else read)
 
 
 def _fail(cause: str) -> Image.Image:
@@ -61,16 +59,3 @@ def each_sample(sources: Iterable[Source]) -> Iterator[Sample]:
     if repeated := [str(key) for key, count in seen.items() if count > 1]:
         some = counted(len(repeated), "id", "names", "name")
         warn(f"{some} several samples: {list_ids(repeated)}. The later ones end in #2 and so on.")
-
-
-def named_photos(images: Sequence[ImageName], place: StrPath) -> list[Sample]:
-    """Of the images that a caption file names."""
-    folder = PhotoFolder(place)
-    if not (paths := folder.find(images)):
-        raise folder.lacks(each.id for each in images)
-    return [
-        Sample(each.id, paths[each.id])
-        if each.id in paths
-        else Sample(each.id, error=str(folder.lacks([each.id])))
-        for each in images
-    ]

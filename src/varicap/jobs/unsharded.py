@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from varicap.captioning.pipeline import Item, Key
+from varicap.captioning.draft import Draft, Key
 from varicap.jobs.fingerprint import JobFingerprint
-from varicap.jobs.job import Destination, JobReport, Work, run_job
+from varicap.jobs.job import Destination, JobReport, Work, run_items
 from varicap.jobs.photos import each_sample, item_of
 from varicap.shards.options import JobOptions
 from varicap.shards.shard import Sample
@@ -29,7 +29,7 @@ def run_unsharded(
 ) -> JobReport:
     share, digests = options.share(), dict[Key, str]()
 
-    def items() -> Iterator[Item]:
+    def items() -> Iterator[Draft]:
         for sample in each_sample(islice(sources, share.start, None, share.step)):
             if destination and isinstance(sample.key, str) and sample.photo is not sample.key:
                 digests[sample.key] = sample.digest()
@@ -42,4 +42,4 @@ def run_unsharded(
             job._replace(settings={**job.settings, "shard": options.shard}, digests=digests)
         )
     total = count_photos(sources, options)
-    return run_job(work.results, items(), total, place, scores=work.scores, keep=keep, task=task)
+    return run_items(work.results, items(), total, place, scores=work.scores, keep=keep, task=task)

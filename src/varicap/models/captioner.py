@@ -16,10 +16,10 @@ from typing_extensions import TypeVar
 
 from varicap.data.batches import Images, TokenBatch, masked_mean
 from varicap.data.dataset import VOCABULARY, Dataset
-from varicap.data.encoders.encoder import Encoder, EncoderSpec
 from varicap.data.encoders.loading import load_encoder
 from varicap.errors import VaricapError, warn
 from varicap.models.blueprint import Blueprint, FeatureShape
+from varicap.models.photo_reader import FeatureReader, PhotoReader
 from varicap.options import Options
 from varicap.processes import ProcessGroup
 from varicap.text.caption import TokenCodec
@@ -237,8 +237,10 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     def export(self, folder: Path) -> None:
         """Write the weights in a form that other tools load, if there is one."""
 
-    def photo_encoder(self, spec: EncoderSpec) -> Encoder:
-        return load_encoder(spec, str(self.device))
+    def photo_reader(self, blueprint: Blueprint) -> PhotoReader:
+        assert blueprint.encoder and blueprint.features
+        encoder = load_encoder(blueprint.encoder, str(self.device))
+        return FeatureReader(encoder, self.encode, self.device, blueprint.features.width)
 
     def with_features(
         self, dataset: Dataset, counts: Mapping[str, int | None], group: ProcessGroup

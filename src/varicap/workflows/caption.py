@@ -1,10 +1,9 @@
 """`varicap caption`."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache, partial
-from pathlib import Path
 
 from varicap.captioning.comparison import by_meaning
 from varicap.captioning.judge import Judge
@@ -14,19 +13,17 @@ from varicap.decoding.table import COUNT_HELP, DECODER_HELP
 from varicap.errors import VaricapError
 from varicap.files import StrPath
 from varicap.jobs.cores import FEWEST_PHOTOS, side_by_side
-from varicap.jobs.destinations import CaptionsFile, Sidecars
 from varicap.jobs.fingerprint import JobFingerprint
-from varicap.jobs.job import Destination, JobReport, Work
-from varicap.jobs.sharded import run_sharded
-from varicap.jobs.unsharded import count_photos, run_unsharded
+from varicap.jobs.job import JobReport, Work
+from varicap.jobs.run import run_job
+from varicap.jobs.unsharded import count_photos
 from varicap.judges.image_text import ImageTextJudge
 from varicap.judges.table import load_judge, needs_no_device
 from varicap.options import argument, documenting, option, takes
 from varicap.selection.similarity import WordSimilarity
 from varicap.shards.options import JobOptions
-from varicap.shards.shard import Shard
-from varicap.shards.sources import Source, find_sources
-from varicap.stores.caption_file import CaptionResult, check_captions_file
+from varicap.shards.sources import find_sources
+from varicap.stores.caption_file import CaptionResult
 from varicap.text.readers.folders import EXCLUDE_HELP, Patterns
 from varicap.text.style import Style, Wording, opening_in
 from varicap.writers.model import WriteSettings
@@ -207,18 +204,17 @@ def run_caption(
     total = count_photos(sources, options)
     model = None if options.ray else loaded
     start = partial(_work, model, loading, options, decoder_options, total)
-    if options.writes_parts:
-        is_remote = ServerWriter.suits(loading) and not loading.image_text
-        device = "cpu" if is_remote and needs_no_device(loading.judge) else loading.device
-        return run_sharded(start, sources, options, device=device, task="Captioning")
-    destination: Callable[[JobFingerprint], Destination] | None = None
-    if options.out is not None:
-        check_captions_file(Path(options.out), overwrite=options.overwrite)
-        destination = partial(CaptionsFile, Path(options.out), overwrite=options.overwrite)
-    elif options.sidecars:
-        sources = list(_files(sources)) if isinstance(sources, list) else _files(sources)
-        destination = partial(Sidecars, overwrite=options.overwrite)
-    return run_unsharded(start(), sources, options, destination, keep=keep, task="Captioning")
+    is_remote = ServerWriter.suits(loading) and not loading.image_text
+    device = "cpu" if is_remote and needs_no_device(loading.judge) else loading.device
+    return run_job(
+        start,
+        sources,
+        options,
+        task="Captioning",
+        device=device,
+        keep=keep,
+        sidecars=options.sidecars,
+    )
 
 
 def _work(
@@ -229,14 +225,6 @@ def _work(
     photos: int | None,
 ) -> Work:
     return (loaded or LoadedModel(loading)).work(options, decoder_options, photos)
-
-
-def _files(sources: Iterable[Source]) -> Iterator[Source]:
-    for source in sources:
-        if isinstance(source, Shard):
-            cause = f"A .txt goes beside a photo's file, and {source.source} is a shard."
-            raise VaricapError(cause, "pass {out:captions.parquet} instead")
-        yield source
 
 
 @takes(LoadOptions)

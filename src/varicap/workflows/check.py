@@ -1,33 +1,25 @@
 """`varicap check`."""
 
-import os
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
+from varicap.captioning.draft import Draft
 from varicap.captioning.judge import NOT_ENGLISH, Judge
-from varicap.captioning.pipeline import Item, Result
-from varicap.errors import ItemError, VaricapError
-from varicap.jobs.destinations import SingleFile
+from varicap.errors import ItemError
 from varicap.jobs.fingerprint import JobFingerprint
 from varicap.jobs.job import JobReport, Work
-from varicap.jobs.photos import named_photos
-from varicap.jobs.sharded import run_sharded
-from varicap.jobs.unsharded import run_unsharded
+from varicap.jobs.run import run_job
 from varicap.judges.table import needs_no_device, required_judge
 from varicap.options import takes
-from varicap.scoring import inputs
-from varicap.scoring.sides import read_sides
+from varicap.shards.captioned import captioned_sources
 from varicap.shards.shard import Sample
-from varicap.shards.sources import Source, shards_at
-from varicap.stores.caption_file import CaptionResult, check_captions_file
+from varicap.stores.caption_file import CaptionResult
+from varicap.text.caption import Caption
 from varicap.text.language import spread_sample
 from varicap.text.readers.columns import ColumnNames
 from varicap.writers.options import CheckOptions
-
-_NAME_THE_PHOTOS = "name their folder with {images}"
 
 
 @takes(CheckOptions)
@@ -42,41 +34,13 @@ def check(options: CheckOptions) -> list[CaptionResult]:
 
 
 def run_check(options: CheckOptions, *, keep: bool = True) -> JobReport:
-    destination = None
-    if options.out is not None and not options.writes_parts:
-        check_captions_file(Path(options.out), overwrite=options.overwrite)
-        destination = partial(SingleFile, Path(options.out), overwrite=options.overwrite)
-    sources = _sources(options)
+    columns = ColumnNames(image=options.image_column, caption=options.caption_column)
+    sources = captioned_sources(options.captions, options.images, columns, options.out)
     captions = chain.from_iterable(each.captions for each in sources if isinstance(each, Sample))
     examples = spread_sample(list(captions))
     start = partial(_work, replace(options, captions=()), examples)
-    if options.writes_parts:
-        device = "cpu" if needs_no_device(options.judge) else options.device
-        return run_sharded(start, sources, options, device=device, task="Checking")
-    return run_unsharded(start(), sources, options, destination, keep=keep, task="Checking")
-
-
-def _sources(options: CheckOptions) -> list[Source]:
-    columns = ColumnNames(image=options.image_column, caption=options.caption_column)
-    if options.images is None:
-        return _shards(options, columns)
-    given, _, _ = read_sides(options.captions, None, None, columns, ColumnNames())
-    if given is None:
-        raise VaricapError("Name the captions to check.")
-    table = inputs.load_candidates(given, None)
-    photos = named_photos(table.named(table.captions), options.images)
-    return [each._replace(captions=table.captions[str(each.key)]) for each in photos]
-
-
-def _shards(options: CheckOptions, columns: ColumnNames) -> list[Source]:
-    given, shards = options.captions, dict[str, Source]()
-    for place in given if isinstance(given, list | tuple) and given else [given]:
-        if not isinstance(place, str | os.PathLike):
-            raise VaricapError("The photos are needed.", _NAME_THE_PHOTOS)
-        if not (found := shards_at(place, columns, out=options.out)):
-            raise VaricapError(f"{place} is no shard, and holds no photos.", _NAME_THE_PHOTOS)
-        shards |= {each.source: each for each in found}
-    return list(shards.values())
+    device = "cpu" if needs_no_device(options.judge) else options.device
+    return run_job(start, sources, options, task="Checking", device=device, keep=keep, checks=True)
 
 
 def _work(options: CheckOptions, examples: Sequence[str]) -> Work:
@@ -89,12 +53,15 @@ def _work(options: CheckOptions, examples: Sequence[str]) -> Work:
 
 
 def _judged(
-    judge: Judge, all_readable: bool, items: Iterable[Item]
-) -> Generator[Result, None, None]:
-    for key, photo, captions in items:
+    judge: Judge, all_readable: bool, drafts: Iterable[Draft]
+) -> Generator[Draft, None, None]:
+    for draft in drafts:
         try:
-            if not (all_readable or judge.reads(captions)):
-                raise ItemError(f"Cannot judge {key}: {NOT_ENGLISH}")
-            yield Result(key, captions, verdicts=judge.verdicts(key, photo(), captions))
+            if not (all_readable or judge.reads(draft.given)):
+                raise ItemError(f"Cannot judge {draft.key}: {NOT_ENGLISH}")
+            verdicts = judge.verdicts(draft.key, draft.read_photo(), draft.given)
+            judged = zip(draft.given, verdicts, strict=True)
+            draft.chosen = [Caption(text, (), verdict=verdict) for text, verdict in judged]
         except ItemError as error:
-            yield Result(key, error=error)
+            draft.error = error
+        yield draft

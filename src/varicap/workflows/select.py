@@ -6,12 +6,13 @@ from itertools import chain
 from pathlib import Path
 
 from varicap.captioning.comparison import by_meaning
+from varicap.captioning.draft import Draft
 from varicap.captioning.judge import NOT_ENGLISH
-from varicap.captioning.pipeline import Item, Pipeline
+from varicap.captioning.pipeline import Pipeline
 from varicap.captioning.presets import NO_JUDGE, Selection
 from varicap.errors import VaricapError, counted, list_ids, warn
 from varicap.files import StrPath
-from varicap.jobs.job import Destination, JobReport, run_job
+from varicap.jobs.job import Destination, JobReport, run_items
 from varicap.options import takes
 from varicap.ownership import reserved
 from varicap.progress import say
@@ -45,7 +46,7 @@ def run_select(options: SelectOptions) -> JobReport:
         check_captions_file(out, overwrite=options.overwrite)
     with reserved(out, overwrite=options.overwrite) if out else nullcontext():
         pipeline, items = _plan(options)
-        report = run_job(
+        report = run_items(
             pipeline, items, len(items), Destination(), scores=options.scores, task="Selecting"
         )
         if out:
@@ -56,7 +57,7 @@ def run_select(options: SelectOptions) -> JobReport:
     return report
 
 
-def _plan(options: SelectOptions) -> tuple[Pipeline, list[Item]]:
+def _plan(options: SelectOptions) -> tuple[Pipeline, list[Draft]]:
     columns = ColumnNames(image=options.image_column, caption=options.caption_column)
     candidates, _, _ = read_sides(options.candidates, None, None, columns, ColumnNames())
     if candidates is None:
@@ -79,7 +80,7 @@ def _plan(options: SelectOptions) -> tuple[Pipeline, list[Item]]:
     elif options.image_text_model or options.server or str(options.judge or NO_JUDGE) != NO_JUDGE:
         raise VaricapError("A judge or an image-text model looks at photos.", "pass {images}")
     else:
-        items = list(map(Item, table.captions))
+        items = list(map(Draft, table.captions))
     if options.diversity == "human" and n > 1 and len(items) >= ENOUGH_IMAGES:
         # The widest shortlists serve every diversity.
         widest = replace(selection, diversity=1 if pipeline.judge else 0)
@@ -92,9 +93,10 @@ def _plan(options: SelectOptions) -> tuple[Pipeline, list[Item]]:
 
 def _with_photos(
     pipeline: Pipeline, table: inputs.CaptionTable, folder: StrPath, options: SelectOptions
-) -> tuple[Pipeline, list[Item]]:
-    from varicap.jobs.photos import item_of, named_photos  # only photos need Pillow and torch
+) -> tuple[Pipeline, list[Draft]]:
+    from varicap.jobs.photos import item_of  # only photos need Pillow and torch
     from varicap.judges.table import load_judge, refuse_idle_server
+    from varicap.shards.captioned import named_photos
 
     items = list(map(item_of, named_photos(table.named(table.captions), folder)))
     refuse_idle_server(options.judge, options.server)

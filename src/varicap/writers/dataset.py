@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import torch
 
-from varicap.captioning.pipeline import Item, Pipeline, Result, Written
+from varicap.captioning.draft import Draft
+from varicap.captioning.pipeline import Pipeline, Written
 from varicap.data.batches import Images, chunks
 from varicap.data.dataset import Dataset
 from varicap.decoding.decoder import Request
@@ -63,7 +64,7 @@ class Subset:
         decoding: Decoding,
         seed: int,
         task: str,
-        keep: Callable[[Result], T],
+        keep: Callable[[Draft], T],
     ) -> list[T]:
         """What `keep` takes from each image's result, since pools are too large to keep all."""
         decoder, n, selection = decoding
@@ -73,11 +74,11 @@ class Subset:
         )
 
         def work(memory: Encoded, indices: Sequence[int], generator: torch.Generator) -> list[T]:
-            def write(items: Iterable[Item]) -> Written:
+            def write(items: Iterable[Draft]) -> Written:
                 return zip(items, decoder(model, memory, Request(n, generator)), strict=True)
 
             pipeline = Pipeline(write, n, selection, similarity, wording)
-            return list(map(keep, pipeline(map(Item, indices))))
+            return list(map(keep, pipeline(map(Draft, indices))))
 
         return list(chain(*self.map(work, model, decoder.batch_size(n, model), seed, task)))
 

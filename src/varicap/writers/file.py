@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from varicap.captioning.pipeline import Item, Written
+from varicap.captioning.draft import Draft
+from varicap.captioning.pipeline import Written
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.selection.candidates import distinct, seems_complete, usable
 from varicap.selection.function_words import function_word_frequencies
@@ -21,7 +22,7 @@ class FileWriter:
     def __init__(self, captions: Mapping[str, list[str]], tokenizer: str, n: int) -> None:
         self._captions, self._tokenizer, self._n = captions, tokenizer, n
 
-    def __call__(self, items: Iterable[Item]) -> Written:
+    def __call__(self, items: Iterable[Draft]) -> Written:
         for item in items:
             texts = self._captions[str(item.key)]
             seems_whole = partial(seems_complete, english=looks_english(texts))

@@ -9,10 +9,9 @@ from itertools import islice
 import torch
 from PIL import Image
 
-from varicap.captioning.pipeline import Item, Written
+from varicap.captioning.draft import Draft
+from varicap.captioning.pipeline import Written
 from varicap.captioning.presets import default_model
-from varicap.data.batches import Images
-from varicap.data.encoders.encoder import Encoder
 from varicap.data.extraction import job_name
 from varicap.decoding.decoder import Request
 from varicap.decoding.prefix import Prefixed
@@ -20,6 +19,7 @@ from varicap.decoding.table import Decoding
 from varicap.devices import choose_device, seeded_generator
 from varicap.errors import ItemError, VaricapError
 from varicap.models.captioner import Captioner
+from varicap.models.photo_reader import PhotoReader
 from varicap.plugins import allowing
 from varicap.runs.hub_model import open_model
 from varicap.text.caption import Samples
@@ -65,12 +65,12 @@ class LocalWriter(ModelWriter):
     def suits(options: LoadOptions) -> bool:
         return True
 
-    def write(self, settings: WriteSettings, items: Iterable[Item]) -> Written:
+    def write(self, settings: WriteSettings, items: Iterable[Draft]) -> Written:
         model, encoder = self._model_for(settings), self._encoder
 
-        def read(item: Item) -> tuple[Item, Image.Image | ItemError]:
+        def read(item: Draft) -> tuple[Draft, Image.Image | ItemError]:
             try:
-                return item, encoder.shrink(item.photo())
+                return item, encoder.shrink(item.read_photo())
             except ItemError as error:
                 return item, error
 
@@ -109,8 +109,8 @@ class LocalWriter(ModelWriter):
         return digest.hexdigest()[:16]
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return self._model.photo_encoder(self._encoder_spec)
+    def _encoder(self) -> PhotoReader:
+        return self._model.photo_reader(self._source.blueprint)
 
     def _model_for(self, settings: WriteSettings) -> Captioner:
         longest = settings.max_tokens
@@ -144,16 +144,8 @@ class LocalWriter(ModelWriter):
     def _write(
         self, photos: Sequence[Image.Image], model: Captioner, settings: WriteSettings
     ) -> list[Samples]:
-        images = Images.stack([(each.features, each.boxes) for each in self._encoder(photos)])
-        width, shape = images.features.shape[-1], self._source.blueprint.features
-        if shape and width != shape.width:
-            raise VaricapError(
-                f"{self.name} was trained on {shape.width} features a region, but "
-                f"{self._encoder_spec.name} gives {width}. Its dataset named the wrong encoder: "
-                "prepare it again."
-            )
         streams = [seeded_generator(model.device, settings.seed) for _ in photos]
-        memory = model.encode(images.to(model.device))
+        memory = self._encoder.read(photos, [None] * len(photos))
         if self._takes_batches:
             self._most_rows = model.most_rows(memory)
         return settings.decoding.decoder(

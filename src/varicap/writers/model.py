@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from varicap.captioning.pipeline import Item, Written
+from varicap.captioning.draft import Draft
+from varicap.captioning.pipeline import Written
 from varicap.captioning.presets import DESCRIPTION_TOKENS
 from varicap.decoding.table import Decoding, make_decoding
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
@@ -41,7 +42,7 @@ class ModelWriter(ABC):
         """Whether the options name a model of this kind."""
 
     @abstractmethod
-    def write(self, settings: WriteSettings, items: Iterable[Item]) -> Written:
+    def write(self, settings: WriteSettings, items: Iterable[Draft]) -> Written:
         """Given its settings, this is a pipeline's `Writer`."""
 
     def decoding(

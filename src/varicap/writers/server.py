@@ -10,7 +10,8 @@ from typing import Any
 
 from PIL import Image
 
-from varicap.captioning.pipeline import Item, Written
+from varicap.captioning.draft import Draft
+from varicap.captioning.pipeline import Written
 from varicap.captioning.presets import (
     SERVER_DESCRIPTION_TOKENS,
     SERVER_MAX_TOKENS,
@@ -74,7 +75,7 @@ class ServerWriter(ModelWriter):
             raise VaricapError("Greedy decoding gives one caption.", "pass {n:1}")
         return decoding
 
-    def write(self, settings: WriteSettings, items: Iterable[Item]) -> Written:
+    def write(self, settings: WriteSettings, items: Iterable[Draft]) -> Written:
         session = _Session(self, settings)
         try:
             yield from in_any_order(session.write, items, self.concurrency)
@@ -111,9 +112,9 @@ class _Session:
         self._cut_off, self._any_whole, self._counting = 0, False, threading.Lock()
         self._failure: VaricapError | None = None  # once the job has failed, nothing more is sent
 
-    def write(self, item: Item) -> tuple[Item, Samples | ItemError]:
+    def write(self, item: Draft) -> tuple[Draft, Samples | ItemError]:
         try:
-            read = in_this_context(lambda: self._content(item.photo()))
+            read = in_this_context(lambda: self._content(item.read_photo()))
             content = self.decoding.submit(read).result()
         except ItemError as error:
             return item, error

@@ -15,11 +15,12 @@ from torch.nn.functional import cross_entropy
 from varicap.data.added_stores import with_encoded_photos
 from varicap.data.batches import Images, TokenBatch
 from varicap.data.dataset import Dataset
-from varicap.data.encoders.encoder import PROCESSOR_VECTORS, Encoder, EncoderSpec
+from varicap.data.encoders.encoder import PROCESSOR_VECTORS, EncoderSpec
 from varicap.devices import free_memory
 from varicap.errors import VaricapError, warn
 from varicap.models.blueprint import SAMPLED_IMAGES, Blueprint
 from varicap.models.captioner import Captioner, Loss
+from varicap.models.photo_reader import FeatureReader, PhotoReader
 from varicap.options import Options, check, option
 from varicap.processes import ProcessGroup
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
@@ -226,8 +227,8 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         twin.load_state_dict(self.state_dict())
         return twin.requires_grad_(False)
 
-    def photo_encoder(self, spec: EncoderSpec) -> Encoder:
-        return self._network
+    def photo_reader(self, blueprint: Blueprint) -> PhotoReader:
+        return FeatureReader(self._network, self.encode, self.device)
 
     def with_features(
         self, dataset: Dataset, counts: Mapping[str, int | None], group: ProcessGroup

@@ -1,0 +1,44 @@
+"""How a model reads photos that are in no dataset."""
+
+from collections.abc import Callable, Sequence, Sized
+from typing import Protocol
+
+import torch
+from PIL import Image
+
+from varicap.data.batches import Images
+from varicap.data.encoders.encoder import Encoder
+from varicap.errors import VaricapError
+
+
+class PhotoReader(Protocol):
+    def shrink(self, photo: Image.Image) -> Image.Image:
+        """Return a copy at the size that is read, so that a batch of large photos stays small."""
+
+    def read(self, photos: Sequence[Image.Image], prompts: Sequence[str | None]) -> Sized:
+        """Return the model's memory of each photo under its prompt, or for None the model's own."""
+
+
+class FeatureReader:
+    """Reads photos through the encoder that made a model's training features."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        encode: Callable[[Images], Sized],
+        device: torch.device,
+        width: int | None = None,
+    ) -> None:
+        self._encoder, self._encode, self._device, self._width = encoder, encode, device, width
+
+    def shrink(self, photo: Image.Image) -> Image.Image:
+        return self._encoder.shrink(photo)
+
+    def read(self, photos: Sequence[Image.Image], prompts: Sequence[str | None]) -> Sized:
+        images = Images.stack([(each.features, each.boxes) for each in self._encoder(photos)])
+        if self._width not in (None, width := images.features.shape[-1]):
+            raise VaricapError(
+                f"The model was trained on {self._width} features a region, but its encoder gives "
+                f"{width}. Its dataset named the wrong encoder: prepare it again."
+            )
+        return self._encode(images.to(self._device))
