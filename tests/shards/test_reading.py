@@ -136,16 +136,18 @@ def test_parquet_from_datasets(more, keys):
     assert Image.open(io.BytesIO(samples[1].photo)).getpixel((0, 0)) == (0, 0, 255)
 
 
-def test_a_path_in_parquet_is_followed_only_near_the_file(tmp_path_factory):
-    paths = [Path("near.jpg"), tmp_path_factory.mktemp("private") / "far.jpg"]
-    for path in paths:
-        path.write_bytes(picture(0))
-    Path("link.jpg").symlink_to(paths[1])
-    made = datasets.Dataset.from_dict({"image": [*map(str, paths), "link.jpg"]})
-    made.cast_column("image", datasets.Image()).to_parquet("a.parquet")
-    (near, *others), _ = read("a.parquet")
-    assert near[:2] == ("near.jpg", paths[0])
-    assert ["only the path" in each.error for each in others] == [True, True]
+def test_a_path_in_parquet_is_followed_only_within_its_folder(tmp_path):
+    Path("download").mkdir()
+    for path in ("download/near.jpg", "near.jpg", "private.jpg"):
+        Path(path).write_bytes(picture(path))
+    Path("download/link.jpg").symlink_to(tmp_path / "private.jpg")
+    near = ["near.jpg", "download/near.jpg", f"{tmp_path}/download/near.jpg"]
+    far = ["private.jpg", "../private.jpg", f"{tmp_path}/private.jpg", "link.jpg"]
+    made = datasets.Dataset.from_dict({"image": near + far})
+    made.cast_column("image", datasets.Image()).to_parquet("download/a.parquet")
+    samples, _ = read("download/a.parquet")
+    assert [each.photo.read_bytes() for each in samples[:3]] == [picture("download/near.jpg")] * 3
+    assert ["only the path" in each.error for each in samples[3:]] == [True] * 4
 
 
 def test_parquet_from_img2dataset():

@@ -1,5 +1,6 @@
 """Parquet files that hold photos, as `datasets` and img2dataset write them."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -116,12 +117,12 @@ class ParquetShard(FileShard):
     def _linked(self, path: str) -> Path:
         """`datasets` may store only a path. A stranger's file must not reach any photo by it."""
         if self.file.is_local and "\0" not in path:
-            real, homes = real_path(Path(path)), (Path.cwd(), Path(self.file.path).parent)
-            if any(real.is_relative_to(real_path(home)) for home in homes):
-                return Path(path)
+            home = Path(self.file.path).parent
+            for photo in (home / path, Path(path)):  # `datasets` keeps a path as it was given
+                if real_path(photo).is_relative_to(real_path(home)) and os.path.lexists(photo):
+                    return photo
         raise VaricapError(
-            f"it has only the path {path}, which is followed for a local file, within its folder "
-            "or the working folder"
+            f"it has only the path {path}, which names no photo in a local file's own folder"
         )
 
 
