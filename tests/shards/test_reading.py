@@ -143,9 +143,9 @@ def test_a_path_in_parquet_is_followed_only_within_its_folder(tmp_path):
     Path("download/link.jpg").symlink_to(tmp_path / "private.jpg")
     near = ["near.jpg", "download/near.jpg", f"{tmp_path}/download/near.jpg"]
     far = ["private.jpg", "../private.jpg", f"{tmp_path}/private.jpg", "link.jpg"]
-    made = datasets.Dataset.from_dict({"image": near + far})
-    made.cast_column("image", datasets.Image()).to_parquet("download/a.parquet")
-    samples, _ = read("download/a.parquet")
+    cells = [{"bytes": None, "path": path} for path in near + far]
+    kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    samples, _ = read(table("download/a.parquet", image=pa.array(cells, kind)))
     assert [each.photo.read_bytes() for each in samples[:3]] == [picture("download/near.jpg")] * 3
     assert ["only the path" in each.error for each in samples[3:]] == [True] * 4
 
