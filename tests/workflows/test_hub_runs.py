@@ -8,14 +8,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import runs
 import tiny_image_text
 import tiny_pretrained
 from huggingface_hub import ModelCard
 from local_server import serving
+from safetensors.torch import load_file
 
 import varicap
+from varicap.data.dataset import Dataset
 from varicap.rewards.options import RewardOptions
 from varicap.runs.run import Run
 
@@ -54,10 +57,10 @@ def hub_of(folder, cache):
 @pytest.mark.parametrize("kind", ["run", "pretrained"])
 def test_a_model_on_the_hub_captions_as_its_folder_does(kind, trained, scenes, tmp_path):
     photo = scenes.parent / "scenes/test-0000.png"
-    folder = trained if kind == "run" else tiny_pretrained.save(tmp_path / "blip", "blip")
+    folder = trained / "share" if kind == "run" else tiny_pretrained.save(tmp_path / "blip", "blip")
     if kind == "pretrained":
         (folder / "pytorch_model.bin").write_text("the same weights again")
-    expected = varicap.load(folder).caption(photo, diversity="human")
+    expected = varicap.load(trained if kind == "run" else folder).caption(photo, diversity="human")
     with hub_of(folder, tmp_path / "cache") as (env, asked):
         for first in (True, False):
             asked.clear()
@@ -95,6 +98,55 @@ def test_a_run_names_no_path_or_host_and_moves_with_its_folders(kind, scenes, tm
     varicap.train(moved / "dataset", out=moved / "runs/second", resume=True, max_steps=2)
 
 
+@pytest.mark.parametrize("kind", ["scratch", "pretrained"])
+def test_the_shared_copy_captions_alike_and_holds_nothing_else(kind, scenes, trained, tmp_path):
+    project = shutil.copytree(scenes.parent, tmp_path / "secret-client")
+    data, run = Dataset.open(project / "dataset"), project / "run"
+    targets = {data.ids[image]: ["a red a circle"] for image in data.split("train")}
+    (project / "targets.json").write_text(json.dumps(targets))
+    start = {"init": shutil.copytree(trained, project / "secret-start")}
+    own = {"vocabulary.json"}
+    if kind == "pretrained":
+        start, own = {"model": tiny_pretrained.save(tmp_path / "blip", "blip")}, {"adapter"}
+    few = {"max_steps": 2, "validation_images": 2, "calibration_images": 2}
+    varicap.train(data.path, out=run, targets=project / "targets.json", **start, **few)
+    choices = [{}, {"diversity": "human"}, {"diversity": "human", "n": 3}, {"decoder": "beam"}]
+
+    def captions(folder):
+        model = varicap.load(folder)
+        return [model.caption(scenes.parent / "scenes/test-0000.png", **each) for each in choices]
+
+    expected = captions(run)
+    shared = shutil.copytree(run / "share", tmp_path / "given/run/share")
+    shutil.rmtree(project)
+    assert captions(shared) == expected
+    needed = {"run.json", "best.safetensors", "frequencies.npz", "calibrations.json", "README.md"}
+    assert {path.name for path in shared.glob("[!.]*")} == needed | own
+    assert all(name.startswith("model/") for name in load_file(shared / "best.safetensors"))
+    assert np.load(shared / "frequencies.npz")["counts"].min() == 2
+    for path in filter(Path.is_file, shared.rglob("*")):
+        assert not re.search(rb"secret|\.\./dataset|a red a circle", path.read_bytes()), path
+
+    assert varicap.evaluate(shared, dataset=scenes, metrics="cider", max_images=2)["step"] == 2
+    with pytest.raises(varicap.VaricapError, match="names no dataset"):
+        varicap.evaluate(shared)
+    with pytest.raises(varicap.VaricapError, match="only the best checkpoint"):
+        varicap.train(scenes, out=shared, resume=True)
+    assert varicap.train(scenes, init=shared, out=tmp_path / "on", objective="xe", **few)["steps"]
+
+
+def test_a_folder_of_the_users_is_not_taken_for_the_shared_copy(trained, scenes, tmp_path):
+    run = shutil.copytree(trained, tmp_path / "run", ignore=shutil.ignore_patterns("share"))
+    (run / "share").mkdir()
+    (run / "share/run.json").write_text("mine")
+    with pytest.warns(varicap.VaricapWarning, match="in the way"):
+        varicap.train(scenes, out=run, overwrite=True, max_steps=1, **runs.SMALL)
+    assert [path.read_text() for path in (run / "share").iterdir()] == ["mine"]
+    shutil.rmtree(run / "share")
+    varicap.train(scenes, out=run, resume=True)
+    assert Run.open(run / "share").step("best") == 1
+
+
 @pytest.mark.parametrize("typed", ["match", "./match"])
 def test_a_rewards_folder_stays_as_it_was_typed(typed, trained, scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -105,6 +157,7 @@ def test_a_rewards_folder_stays_as_it_was_typed(typed, trained, scenes, tmp_path
     for steps in (1, 2):
         varicap.train(scenes, init=trained, out="run", max_steps=steps, **reward, **few)
     assert Run.open("run").step("last") == 2
+    assert '"image_text_model": "match"' in Path("run/share/README.md").read_text()
 
 
 def test_a_path_into_the_home_folder_does_not_spell_its_name(trained, tmp_path, monkeypatch):

@@ -24,7 +24,7 @@ from varicap.models.blueprint import Blueprint, FeatureShape
 from varicap.models.captioner import Captioner
 from varicap.models.table import find_model
 from varicap.options import Precision, check, lookup
-from varicap.ownership import FolderKind, remove
+from varicap.ownership import FolderKind, is_ours, remove
 from varicap.plugins import PluginError
 from varicap.runs.checkpoints import load_checkpoint
 from varicap.runs.places import with_absolute_paths, with_portable_paths
@@ -42,6 +42,7 @@ ADAPTER = "adapter"
 CHECKPOINTS = {"best": "best.safetensors", "last": "last.safetensors"}
 TRAINED_ON = "trained-on.npy"
 TARGETS = "training-targets.json"
+SHARE, SHARED = "share", FolderKind("share")  # the copy that holds only what captioning needs
 CARD, CARD_MARK = "README.md", "<!-- Written by varicap. Remove this line to keep your edits. -->"
 RUN = FolderKind("run", {MANIFEST: '"varicap_version"'})
 # The manifest comes first: without it, whatever else is left is known not to be a run.
@@ -84,7 +85,7 @@ class Run:
     objective: str
     objective_options: dict[str, Any]
     training: dict[str, Any]
-    dataset: str
+    dataset: str  # empty in a shared copy
     dataset_fingerprint: str
     init: str | None
     from_hub: bool = False  # then its folder is in the hub's cache, and isn't written to
@@ -133,6 +134,12 @@ class Run:
     def checkpoint(self, name: Checkpoint) -> Path:
         """Until the first validation, the best checkpoint is the last."""
         path = self.path / lookup("checkpoint", name, CHECKPOINTS)
+        if name == "last" and not path.exists() and (self.path / CHECKPOINTS["best"]).exists():
+            raise VaricapError(
+                f"{self.path} has only the best checkpoint, as a run's copy for sharing does.",
+                "start a new run from it with {init}",
+                "leave out {checkpoint}",
+            )
         return path if path.exists() else self.path / CHECKPOINTS["last"]
 
     def step(self, name: Checkpoint) -> int:
@@ -181,12 +188,18 @@ class Run:
     def keep(self, calibration: Calibration, dataset: Dataset) -> None:
         if dataset.fingerprint == self.dataset_fingerprint and not self.from_hub:
             try:
-                write_json(self.path / CALIBRATIONS, [*self.calibrations(), calibration])
+                kept = [*self.calibrations(), calibration]
+                for folder in with_shared_copy(self.path):
+                    write_json(folder / CALIBRATIONS, kept)
             except VaricapError as error:
                 warn(f"The calibration is used but not kept. {error}")
 
     def open_dataset(self, path: StrPath | None = None, device: str = "auto") -> Dataset:
         """A dataset that the model can read; by default, the one that it was trained on."""
+        if path is None and not self.dataset:
+            raise VaricapError(
+                f"{self.path} is a run's copy for sharing, and names no dataset.", "pass {dataset}"
+            )
         if path is None and not Path(self.dataset).is_dir():
             raise VaricapError(
                 f"{self.path} was trained on {self.dataset}, which is no longer there.",
@@ -197,7 +210,7 @@ class Run:
         return dataset
 
     def trained_on(self) -> NDArray[np.uint64] | None:
-        """The marks of its training images, and its ancestors'. Early runs didn't keep them."""
+        """The marks of its training images, and its ancestors', if it has them."""
         path = self.path / TRAINED_ON
         try:
             return np.asarray(np.load(path), np.uint64) if path.exists() else None
@@ -258,6 +271,11 @@ def training_temperature(objective_options: Mapping[str, Any]) -> float:
     return 1 / float(check("logit_scale", objective_options.get("logit_scale", 1), float, above=0))
 
 
+def with_shared_copy(folder: Path) -> list[Path]:
+    """Return a run's folder, after that of its copy for sharing if it has one."""
+    return [folder / SHARE, folder] if is_ours(folder / SHARE, SHARED) else [folder]
+
+
 def card_is_ours(folder: Path) -> bool:
     return not (folder / CARD).exists() or CARD_MARK.encode() in (folder / CARD).read_bytes()
 
@@ -274,6 +292,7 @@ def clear_run(folder: Path, coming: type[Captioner]) -> None:
                 "move it",
                 "choose another {out}",
             )
-    if card_is_ours(folder):
-        remove(folder, CARD)
-    remove(folder, *(f"{ADAPTER}/{name}" for name in exported), *RUN_FILES)
+    for each in with_shared_copy(folder):
+        if card_is_ours(each):
+            remove(each, CARD)
+        remove(each, *(f"{ADAPTER}/{name}" for name in exported), *RUN_FILES)

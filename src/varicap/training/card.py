@@ -2,28 +2,32 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from varicap.files import atomic
 from varicap.plugins import is_plugin
-from varicap.runs.run import ADAPTER, CARD, CARD_MARK, Run, card_is_ours
+from varicap.runs.run import ADAPTER, CARD, CARD_MARK, Run, card_is_ours, with_shared_copy
 
 
-def _shown(model: str) -> str:
-    """With no path of this machine."""
-    return Path(model).name if Path(model).is_absolute() else model
+def _shown(setting: object) -> object:
+    """Reduce a path of this machine to its last part."""
+    with suppress(OSError):  # a prompt may be too long for a path
+        if isinstance(setting, str) and (Path(setting).is_absolute() or Path(setting).exists()):
+            return Path(setting).name
+    return setting
 
 
 def write_card(run: Run, step: int, validation: Mapping[str, float]) -> None:
-    if not card_is_ours(run.path):
-        return
+    """Write the card of the run and of its shared copy, but not one that the user has edited."""
     name = run.blueprint.name
     on_hub = "/" in name and not Path(name).is_absolute()
     allowance = f" --allow-class {name}" if is_plugin(name) else ""
     settings = {"objective": run.objective, **run.objective_options, **run.training}
-    if model := settings.get("image_text_model"):
-        settings["image_text_model"] = _shown(model)
+    settings = {
+        key: _shown(each) for key, each in (asdict(run.blueprint.options) | settings).items()
+    }
     lines = [
         "---",
         "library_name: varicap",
@@ -52,7 +56,7 @@ def write_card(run: Run, step: int, validation: Mapping[str, float]) -> None:
             "|---|--:|",
         ]
         lines += [f"| `{key}` | {value:.2f} |" for key, value in validation.items()]
-    every_setting = json.dumps(asdict(run.blueprint.options) | settings, indent=2)
-    lines += ["", "## Settings", "", "```json", every_setting, "```", ""]
-    with atomic(run.path / CARD) as partial:
-        partial.write_text("\n".join(lines), encoding="utf-8")
+    lines += ["", "## Settings", "", "```json", json.dumps(settings, indent=2), "```", ""]
+    for folder in filter(card_is_ours, with_shared_copy(run.path)):
+        with atomic(folder / CARD) as partial:
+            partial.write_text("\n".join(lines), encoding="utf-8")

@@ -40,6 +40,7 @@ from varicap.training.learner import Learner
 from varicap.training.log import figures_of, read_log
 from varicap.training.loop import Loop
 from varicap.training.plan import plan_resumption, plan_run, stored_options
+from varicap.training.sharing import write_shared_copy
 from varicap.training.targets import Targets, kept_targets, read_targets
 from varicap.writers.calibration import people_to_match, with_calibration
 
@@ -190,6 +191,7 @@ def _finish(run: Run, data: Dataset, model: Captioner) -> None:
             "select", None, {"diversity": "human"}, model.preset, run.temperature
         )
         with_calibration(decoding, run, model, step, data.path)
+    write_shared_copy(run, model, step)
 
 
 def _summary(run: Run, learner: Learner) -> TrainResult:
