@@ -5,7 +5,7 @@ import numbers
 import operator
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cache, partial, reduce, wraps
 from pathlib import Path
 from typing import (
@@ -33,13 +33,12 @@ _BOUNDS = {"at_least": "ge", "above": "gt", "at_most": "le", "below": "lt"}
 _KINDS = {int: "a whole number", float: "a finite number", str: "text", bool: "true or false"}
 
 
-def option(default: T, help: str, *, was: object = MISSING, **bounds: float) -> T:
+def option(default: T, help: str, *, was: object = None, **bounds: float) -> T:
     """A field that is checked against its type, and `at_least`, `above`, `at_most` or `below`.
 
-    `was` is its first default, or the value that does what varicap did before it had the option.
+    `was` is ignored: earlier defaults are in migrate.py.
     """
-    first = default if was is MISSING else was
-    return field(default=default, metadata={"help": help, "bounds": bounds, "first": first})
+    return field(default=default, metadata={"help": help, "bounds": bounds})
 
 
 def argument(default: T, help: str) -> T:
@@ -63,22 +62,6 @@ class Options:
     @classmethod
     def names(cls) -> list[str]:
         return [spec.name for spec in fields(cls)]
-
-    @classmethod
-    def first_defaults(cls) -> dict[str, Any]:
-        """These never change, whatever today's defaults are."""
-        return {each.name: each.metadata.get("first", each.default) for each in fields(cls)}
-
-    def identity(self) -> dict[str, object]:
-        """What a study files results under. A new option leaves it alone; a new default doesn't."""
-        values = ((name, getattr(self, name), old) for name, old in self.first_defaults().items())
-        return {name: value for name, value, old in values if value != old}
-
-    @classmethod
-    def restore(cls, stored: Mapping[str, Any]) -> Self:
-        """A run that is older than an option behaves as it did then."""
-        first = {name: old for name, old in cls.first_defaults().items() if old is not MISSING}
-        return cls(**{**first, **stored})
 
     @classmethod
     def pick(cls, given: Mapping[str, Any]) -> Self:

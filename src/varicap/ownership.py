@@ -4,13 +4,14 @@ A folder is ours if it has our marker, or a manifest that only varicap writes. E
 files with our own names are ever removed.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from varicap.errors import VaricapError
 from varicap.files import PARTIAL_FILES, writing_to
+from varicap.migrate import is_unmarked
 
 _LOCK = ".lock"
 TASK_LOCKS = ".locks"
@@ -20,8 +21,6 @@ _SECONDS_FOR_AN_EDIT = 60
 @dataclass(frozen=True)
 class FolderKind:
     noun: str
-    # Folders of format 1 may lack the marker. Any of these files shows them, by holding this text.
-    manifests: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def marker(self) -> str:
@@ -29,12 +28,7 @@ class FolderKind:
 
 
 def is_ours(folder: Path, kind: FolderKind) -> bool:
-    if not folder.is_dir():
-        return False
-    for name, text in kind.manifests.items():
-        if (folder / name).is_file() and text.encode() in (folder / name).read_bytes():
-            return True
-    return (folder / kind.marker).exists()
+    return (folder / kind.marker).exists() or is_unmarked(folder, kind.noun)
 
 
 def check_folder(folder: Path, kind: FolderKind) -> None:

@@ -132,7 +132,7 @@ def test_beta_follows_the_number_of_components_unless_it_is_given():
 
     assert [beta(components=k) for k in (1, 4, 32, 64)] == [0.47, 0.422, 0.35, 0.35]
     assert beta(components=1, beta=0.35) == beta() == 0.35
-    assert VatOptions.restore({"components": 1, "beta": 0.35}).beta == 0.35
+    assert VatOptions(components=1, beta=0.35).beta == 0.35
 
 
 @pytest.mark.parametrize("name", [k for k, each in OBJECTIVES.items() if each.stage == "reward"])
@@ -146,4 +146,4 @@ def test_under_a_reward_the_prior_is_still_paid_for_knowing_the_caption(name):
     assert priors_gradient().any()
     assert priors_gradient(elbo_weight=0).any() == (name == "xe-rl")
     assert choose_options({}, "transformer", name)[1].elbo_weight == 0
-    assert OBJECTIVES[name].options_type.restore({}).elbo_weight == 0
+    assert OBJECTIVES[name].options_type().elbo_weight == 0

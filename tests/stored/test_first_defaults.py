@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from varicap import migrate
 from varicap.decoding.table import DECODERS
 from varicap.evaluation import EvaluationSettings
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS
@@ -21,11 +22,13 @@ OWNERS |= {
 
 
 def first_defaults():
-    return json.loads(json.dumps({name: each.first_defaults() for name, each in OWNERS.items()}))
+    return json.loads(
+        json.dumps({name: migrate.first_defaults(name, each) for name, each in OWNERS.items()})
+    )
 
 
 def test_no_first_default_changes():
-    """To change a default, give the old one as `was`. Only a new option is added to the record."""
+    """To change a default, put the old one in migrate.py. Only new options join the record."""
     assert first_defaults() == json.loads((HERE / "first-defaults.json").read_text())
 
 

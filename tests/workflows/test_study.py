@@ -150,7 +150,8 @@ def test_lists_become_curves_and_seeds(file):
     assert [(t.labels.name, t.labels.start, t.stage.init.training.seed) for t in trials[6:]] == [
         (f"tuned, {name}", "base", seed) for seed in (0, 1) for name in ("scst", "range-median")
     ]
-    assert not {t.key for t in trials} & {t.key for t in StudyFile(file(text)).expand("other")}
+    others = StudyFile(file(text)).expand("other")
+    assert not {t.key.new for t in trials} & {t.key.new for t in others}
 
 
 @pytest.mark.parametrize(("most", "steps"), [(3, 3), (1000, 8)])
@@ -159,14 +160,26 @@ def test_max_steps_only_ever_shortens_a_run(file, most, steps):
     assert trial.stage.training.total_steps(images=24) == steps
 
 
-def test_a_key_changes_with_a_default_and_the_old_value_brings_it_back(file):
+def test_an_old_key_changes_with_a_default_and_the_old_value_brings_it_back(file):
     def keys(text):
         trial = StudyFile(file(text)).expand("data")[-1]
-        return trial.stage.key, trial.key
+        return trial.stage.key.old, trial.key.old
 
     released = ("c637efde2f", "1689f38eea")
     assert not set(keys(RUNS)) & set(released)
     assert keys(RUNS + 'ratio = "truncated"\nbaseline = "mean-zero"') == released
+
+
+def test_a_key_is_of_resolved_options_and_of_the_results_version(file, monkeypatch):
+    def keys(text=RUNS):
+        trial = StudyFile(file(text)).expand("data")[-1]
+        return {*trial.stage.key, *trial.key}
+
+    usual = keys()
+    assert keys(RUNS + "samples = 5\ndecode = {decoder = 'sample', temperature = 1}") == usual
+    assert not keys(RUNS + "samples = 6") & usual
+    monkeypatch.setattr("varicap.studies.study_file.RESULTS_VERSION", 2)
+    assert not keys() & usual
 
 
 @pytest.mark.parametrize(
@@ -226,7 +239,7 @@ def test_the_shipped_results_are_those_of_their_study(folder):
     fingerprint = json.loads((folder / "study.json").read_text())["dataset_fingerprint"]
     trials = StudyFile(folder.with_suffix(".toml")).expand(fingerprint)
     stored = {path.stem.rpartition("-")[2] for path in folder.glob("results/*.json")}
-    assert stored == {trial.key for trial in trials}
+    assert stored == {trial.key.old for trial in trials}
 
 
 @pytest.mark.parametrize(
@@ -241,12 +254,12 @@ def test_the_shipped_results_are_those_of_their_study(folder):
         ("meshed-memory", "", "d5103470a9"),
     ],
 )
-def test_a_later_stage_keeps_its_key_while_its_init_does(
+def test_a_later_stage_keeps_its_old_key_while_its_init_does(
     model, earlier_defaults, released_key, tmp_path
 ):
     def key(options):
         first = f'[runs.first]\nmodel = "{model}"\n{options}\n'
         (tmp_path / "s.toml").write_text(first + '[runs.later]\ninit = "first"\nobjective = "xe"')
-        return StudyFile(tmp_path / "s.toml").expand("data")[-1].stage.key
+        return StudyFile(tmp_path / "s.toml").expand("data")[-1].stage.key.old
 
     assert key(earlier_defaults) == released_key != key(earlier_defaults + "\nwidth = 64")

@@ -32,7 +32,7 @@ _HEAD_START = 0.4  # of the steps
 class AdversarialOptions(Options):
     samples: int = option(5, "Captions drawn per image.", at_least=3, at_most=1024)
     elbo_weight: float = elbo_weight_option()
-    logit_scale: float = option(3.0, LOGIT_SCALE_HELP, above=0, was=1.0)
+    logit_scale: float = option(3.0, LOGIT_SCALE_HELP, above=0)
     feature_matching: float = option(1.0, "Weight of the feature-matching loss.", at_least=0)
     discriminator_width: int = option(128, "Size of the discriminator's LSTM.", at_least=1)
     discriminator_learning_rate: float = option(2e-3, "The discriminator's own rate.", above=0)
@@ -40,7 +40,6 @@ class AdversarialOptions(Options):
         None,
         f"Steps in which only the discriminator learns. By default {_HEAD_START:.0%} of all.",
         at_least=0,
-        was=750,
     )
     discriminator_steps: int = option(1, "Steps of it to each of the model's.", at_least=1)
 

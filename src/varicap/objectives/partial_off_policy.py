@@ -33,7 +33,7 @@ from varicap.rewards.cider import CiderReward
 class OffPolicyOptions(PolicyGradientOptions):
     epsilon: float = option(0.1, "Chance that an image goes off-policy.", at_least=0, at_most=1)
     ratio: Literal["length-normalised", "truncated", "exact", "none"] = option(
-        "length-normalised", "The importance weight of off-policy samples.", was="truncated"
+        "length-normalised", "The importance weight of off-policy samples."
     )
     ratio_bound: float = option(1.0, "The most that the truncated ratio can be.", above=0)
     ratio_floor: float = option(0.0, "The least that it can be.", at_least=0)
@@ -43,7 +43,6 @@ class OffPolicyOptions(PolicyGradientOptions):
         "mean-similarity",
         "mean-similarity is the other samples' mean on-policy, and off-policy the references' "
         "similarity to one another, from 0 to 1.",
-        was="mean-zero",
     )
     off_policy_sampler: Literal["frozen", "model"] = option(
         "frozen", "Who writes the off-policy samples; model is for ablation."

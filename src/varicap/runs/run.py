@@ -20,6 +20,7 @@ from varicap.devices import placing, seeded
 from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath, as_stored, read_manifest, read_stored, write_json
 from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.migrate import upgrade_run
 from varicap.models.blueprint import Blueprint, FeatureShape
 from varicap.models.captioner import Captioner
 from varicap.models.table import find_model
@@ -44,7 +45,7 @@ TRAINED_ON = "trained-on.npy"
 TARGETS = "training-targets.json"
 SHARE, SHARED = "share", FolderKind("share")  # the copy that holds only what captioning needs
 CARD, CARD_MARK = "README.md", "<!-- Written by varicap. Remove this line to keep your edits. -->"
-RUN = FolderKind("run", {MANIFEST: '"varicap_version"'})
+RUN = FolderKind("run")
 # The manifest comes first: without it, whatever else is left is known not to be a run.
 RUN_FILES = (
     *(MANIFEST, VOCABULARY, FREQUENCIES, CALIBRATIONS, LOG, TRAINED_ON, TARGETS),
@@ -95,13 +96,12 @@ class Run:
         folder = Path(path)
         stored = read_manifest(folder / MANIFEST, "run", FORMAT_VERSION)
         as_stored(stored, _Manifest, folder / MANIFEST, _COPY_AGAIN)
-        if stored["format_version"] > 1:
-            stored = with_absolute_paths(stored, folder)
+        stored = with_absolute_paths(upgrade_run(stored), folder)
         history = _History.__annotations__
         try:
             blueprint = Blueprint(
                 stored["model"],
-                find_model(stored["model"]).options_type.restore(stored["model_options"]),
+                find_model(stored["model"]).options_type(**stored["model_options"]),
                 stored["tokenizer"],
                 stored["features"] and FeatureShape(**stored["features"]),
                 stored["encoder"] and EncoderSpec.from_json(stored["encoder"]),

@@ -31,6 +31,7 @@ from varicap.studies.stored import (
     STUDY,
     find_result,
     save_result,
+    stored_keys,
 )
 from varicap.studies.study_file import Stage, Trial
 from varicap.training.job import train
@@ -54,15 +55,20 @@ class TaskState(TypedDict):
 class Scheduler:
     def __init__(self, folder: Path, data: Dataset, trials: list[Trial], device: str) -> None:
         self.folder, self.data, self.trials, self.device = folder, data, trials, device
+        self._stored = stored_keys(folder)
         self.tasks: dict[str, Task] = {}  # each after what it needs
         for trial in trials:
             data.images_of(trial.options["split"])  # refuses an empty split
             for task in reversed(_chain(trial)):
-                self.tasks.setdefault(task.key, task)
+                self.tasks.setdefault(self.key(task), task)
         check_folder(folder, STUDY)
         if (folder / MANIFEST).exists():
             with suppress(DamagedError):  # it is written anew
                 read_manifest(folder / MANIFEST, "study", FORMAT_VERSION)
+
+    def key(self, task: Task) -> str:
+        """Return the task's key, or its old one if an earlier release has stored its work."""
+        return task.key.old if task.key.old in self._stored else task.key.new
 
     def exclusive(self) -> FileLock:
         """The lock for the files that every process writes."""
@@ -84,13 +90,17 @@ class Scheduler:
             "split": first["split"],
             "people_name": people,
             "people": references.people(metrics).summary if references.several else None,
-            "systems": [asdict(trial.labels) | {"key": trial.key} for trial in self.trials],
+            "systems": [asdict(trial.labels) | {"key": self.key(trial)} for trial in self.trials],
         }
         write_json(self.folder / MANIFEST, manifest)
 
     def run_folder(self, stage: Stage) -> Path:
-        existing = sorted((self.folder / RUNS).glob(f"*-{stage.key}"))
-        return existing[0] if existing else self.folder / RUNS / f"{slug(stage.name)}-{stage.key}"
+        existing = sorted((self.folder / RUNS).glob(f"*-{self.key(stage)}"))
+        return (
+            existing[0]
+            if existing
+            else self.folder / RUNS / f"{slug(stage.name)}-{self.key(stage)}"
+        )
 
     def steps(self, stage: Stage) -> tuple[int, int]:
         """How many steps are done, and how many the stage has."""
@@ -100,7 +110,7 @@ class Scheduler:
 
     def is_done(self, task: Task) -> bool:
         if isinstance(task, Trial):
-            name = find_result(self.folder, task.key)
+            name = find_result(self.folder, self.key(task))
             # Lost captions are made again, if their run is still there to make them.
             return name is not None and (
                 (self.folder / CAPTIONS / name).exists() or not self.is_done(task.stage)
@@ -115,15 +125,17 @@ class Scheduler:
             for task in _chain(trial):
                 if self.is_done(task):
                     break
-                keys.add(task.key)
+                keys.add(self.key(task))
         return [task for key, task in self.tasks.items() if key in keys]
 
     def listing(self) -> list[TaskState]:
-        pending = {task.key for task in self.pending()}
+        pending = {self.key(task) for task in self.pending()}
         rows = []
         for task in self.tasks.values():
             kind: Literal["train", "evaluate"] = "train" if isinstance(task, Stage) else "evaluate"
-            row = TaskState(kind=kind, name=_name(task), key=task.key, done=task.key not in pending)
+            row = TaskState(
+                kind=kind, name=_name(task), key=self.key(task), done=self.key(task) not in pending
+            )
             if isinstance(task, Stage):
                 row["run"] = str(self.run_folder(task))
                 row["step"], row["steps"] = self.steps(task)
@@ -134,13 +146,13 @@ class Scheduler:
         """Do all that can be done, and return what failed, and why."""
         failed: dict[str, tuple[str, str]] = {}
         while remaining := {
-            task.key: task
+            self.key(task): task
             for task in self.pending()
-            if not any(each.key in failed for each in _chain(task))
+            if not any(self.key(each) in failed for each in _chain(task))
         }:
             count = f"[{len(self.tasks) - len(remaining) + 1}/{len(self.tasks)}]"
             for task in remaining.values():
-                if (needed := _needed(task)) and needed.key in remaining:
+                if (needed := _needed(task)) and self.key(needed) in remaining:
                     continue
                 with self._claim(task) as mine:
                     if not mine:
@@ -149,7 +161,7 @@ class Scheduler:
                         self._do(task, count)
                     except VaricapError as error:
                         say(f"Failed: {error}")
-                        failed[task.key] = _name(task), str(error)
+                        failed[self.key(task)] = _name(task), str(error)
                     break
             else:
                 time.sleep(_WAIT_SECONDS)  # other processes hold all that could start
@@ -157,7 +169,7 @@ class Scheduler:
 
     @contextmanager
     def _claim(self, task: Task) -> Iterator[bool]:
-        lock = FileLock(self.folder / TASK_LOCKS / task.key, blocking=False)
+        lock = FileLock(self.folder / TASK_LOCKS / self.key(task), blocking=False)
         try:
             lock.acquire()
         except Timeout:
@@ -180,7 +192,10 @@ class Scheduler:
             say(f"{count} Evaluate {_name(task)}")
             run = self.run_folder(task.stage)
             result = measure_run(run, self.data, self.device, **task.options)
-            name = find_result(self.folder, task.key) or f"{slug(_name(task))}-{task.key}.json"
+            name = (
+                find_result(self.folder, self.key(task))
+                or f"{slug(_name(task))}-{self.key(task)}.json"
+            )
             save_result(result, self.folder, name)
 
 

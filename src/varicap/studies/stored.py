@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NotRequired, Self
+from typing import Any, Self
 
 from typing_extensions import TypedDict
 
 from varicap.errors import VaricapError
 from varicap.files import as_stored, read_manifest, read_stored, write_json
+from varicap.migrate import upgrade_study
 from varicap.ownership import FolderKind
-from varicap.reporting.results import PEOPLE, Labels, Result, check_summary
+from varicap.reporting.results import Labels, Result, check_summary
 
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
 RESULTS = "results"
 CAPTIONS = "captions"
 RUNS = "runs"
-STUDY = FolderKind("study", {MANIFEST: '"systems"'})
+STUDY = FolderKind("study")
 _RUN_AGAIN = "Run the study again, which writes it anew."
 
 
@@ -32,10 +33,10 @@ class _System(TypedDict):
 class _Manifest(TypedDict):
     title: str
     dataset: str
-    dataset_fingerprint: NotRequired[str]
+    dataset_fingerprint: str | None
     split: str
     people: dict[str, Any] | None
-    people_name: NotRequired[str]
+    people_name: str
     systems: list[_System]
 
 
@@ -59,7 +60,7 @@ class StoredStudy:
     @classmethod
     def open(cls, folder: Path) -> Self:
         path = folder / MANIFEST
-        manifest = read_manifest(path, "study", FORMAT_VERSION)
+        manifest = upgrade_study(read_manifest(path, "study", FORMAT_VERSION))
         as_stored(manifest, _Manifest, path, _RUN_AGAIN)
         try:
             listed = [(find_result(folder, each.pop("key")), each) for each in manifest["systems"]]
@@ -71,8 +72,8 @@ class StoredStudy:
                 manifest["people"] and Result(check_summary(manifest["people"], path)),
                 results,
                 len(listed) - len(results),
-                manifest.get("dataset_fingerprint"),
-                manifest.get("people_name", PEOPLE),
+                manifest["dataset_fingerprint"],
+                manifest["people_name"],
             )
         except (AttributeError, KeyError, TypeError) as error:
             raise VaricapError(f"{path} is damaged ({error}). {_RUN_AGAIN}") from error
@@ -99,6 +100,13 @@ def load_result(study: Path, name: str) -> Result:
     rows = read_stored(path, list[_Row], remedy) if path.exists() else []
     per_image = {row["image"]: row["scores"] for row in rows}
     return Result(summary, per_image, {row["image"]: row["captions"] for row in rows})
+
+
+def stored_keys(study: Path) -> set[str]:
+    """Return the keys of the runs and results in a study's folder."""
+    names = [each.name for each in study.glob(f"{RUNS}/*")]
+    names += [each.stem for each in study.glob(f"{RESULTS}/*.json")]
+    return {name.rpartition("-")[2] for name in names}
 
 
 def find_result(study: Path, key: str) -> str | None:

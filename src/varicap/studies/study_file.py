@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from varicap import migrate
 from varicap.errors import VaricapError, unknown
 from varicap.evaluation import EvaluationSettings
 from varicap.models.table import MODELS, find_model, pretrained_name
@@ -28,14 +29,8 @@ _TRAIN_OPTIONS = {"model", "objective", *TrainingOptions.names()}.union(
     *(each.names() for each in OPTION_OWNERS.values())
 )
 _SETTINGS = {"init", *_TRAIN_OPTIONS, *EvaluationSettings.names(), *DECODER_OPTIONS}
-# A later stage has its init's model options, and so that run's key covers them. Stored keys hold
-# these in their place. They never change, or a new default would train such stages again.
-_LATER_STAGE_IDENTITY: dict[str, TomlTable] = {
-    "vat": {"beta": 0.35},
-    "cvae": {"beta": 0.1},
-    "gmm-cvae": {"beta": 0.1, "latent_scale": 20.0},
-    **{name: {"simplified": False} for name in ("adaatt", "aoa", "meshed-memory")},
-}
+# Raise this when the same options come to give other weights or scores, so that none is reused.
+RESULTS_VERSION = 1
 
 
 def as_toml_key(name: str, value: str) -> str | None:
@@ -47,13 +42,20 @@ def as_toml_key(name: str, value: str) -> str | None:
     )
 
 
+class Key(NamedTuple):
+    """A hash of all that decides a task's outcome, and the one that earlier releases gave it."""
+
+    new: str
+    old: str
+
+
 @dataclass(frozen=True)
 class Stage:
     """One call of `train`. Equal keys give equal weights."""
 
     name: str
-    key: str
-    last_key: str  # of its last checkpoint, which doesn't depend on how the best is chosen
+    key: Key
+    last_key: Key  # of its last checkpoint, which doesn't depend on how the best is chosen
     model: str
     model_options: Options
     temperature: float
@@ -67,7 +69,7 @@ class Trial:
     """One call of `evaluate`, and how the report shows it."""
 
     labels: Labels
-    key: str
+    key: Key
     stage: Stage
     options: TomlTable
     decoding: str  # equal for trials that decode in the same way
@@ -104,8 +106,12 @@ class StudyFile:
         keys = ("model", "objective", "reward")
         return [table.get(key) for table in tables if isinstance(table, dict) for key in keys]
 
-    def expand(self, fingerprint: str, max_steps: int | None = None) -> list[Trial]:
+    def expand(
+        self, fingerprint: str, max_steps: int | None = None, *, short_english: bool = True
+    ) -> list[Trial]:
         """Every evaluation, checked, in the order of the file."""
+        old = migrate.old_data_key(fingerprint, RESULTS_VERSION, short_english=short_english)
+        data = Key(_key(RESULTS_VERSION, fingerprint), old)
         shared = {name: self._defaults(name) for name in ("train", "fine_tune", "evaluate")}
         stages: dict[str, list[Stage]] = {}
         trials: list[Trial] = []
@@ -119,7 +125,7 @@ class StudyFile:
                 for swept, options in _sweep(own, {"seed": defaults.get("seed", 0)}):
                     parent = None if init is None else _parent(init, stages, options["seed"])
                     title = _join(name, *_words(swept))
-                    stage = _stage(title, defaults, options, parent, fingerprint, max_steps)
+                    stage = _stage(title, defaults, options, parent, data, max_steps)
                     made.append(stage)
                     curve = _curve(name, swept)
                     for entry in decodings if isinstance(decodings, list) else [decodings]:
@@ -216,7 +222,7 @@ def _stage(
     defaults: TomlTable,
     own: TomlTable,
     init: Stage | None,
-    data: str,
+    data: Key,
     max_steps: int | None,
 ) -> Stage:
     given = defaults | own
@@ -239,14 +245,21 @@ def _stage(
         whole = chosen[-1]
         given |= {"epochs": whole.epochs, "max_steps": min(max_steps, whole.max_steps or max_steps)}
         chosen = choose_options(given, model, objective)
-    identities = [each.identity() for each in chosen]
-    if init:
-        identities[0] = _LATER_STAGE_IDENTITY.get(model, {})
-    key = _key(init.key if init else data, model, objective, *identities)
-    run_key = _key(key, "keeps last") if find_objective(objective).keeps_last(chosen[1]) else key
-    model_options = init.model_options if init else chosen[0]
-    temperature = training_temperature(asdict(chosen[1]))
-    return Stage(name, run_key, key, model, model_options, temperature, given, chosen[-1], init)
+    model_options, objective_options, training = chosen
+    model_options = init.model_options if init else model_options
+    start = init.key if init else data
+    keeps_last = find_objective(objective).keeps_last(objective_options)
+    last = _key(start.new, model, objective, *map(asdict, (model_options, *chosen[1:])))
+    old, old_last = migrate.old_stage_keys(
+        start.old,
+        (model, None if init else model_options),
+        (objective, objective_options),
+        training,
+        keeps_last=keeps_last,
+    )
+    keys = Key(_key(last, "keeps last") if keeps_last else last, old), Key(last, old_last)
+    temperature = training_temperature(asdict(objective_options))
+    return Stage(name, *keys, model, model_options, temperature, given, training, init)
 
 
 def _trials(
@@ -262,8 +275,8 @@ def _trials(
         settings, decoder = split_options(
             own, defaults, find_model(stage.model), stage.model_options, stage.temperature
         )
-        how = settings.decoder, settings.n, decoder.identity()
         weights = stage.last_key if settings.checkpoint == "last" else stage.key
+        old = migrate.old_result_key(weights.old, settings, (str(settings.decoder), decoder))
         yield Trial(
             Labels(
                 name=_join(name, *_words(swept)),
@@ -271,10 +284,12 @@ def _trials(
                 figures=figures,
                 against=against,
             ),
-            _key(weights, settings.identity(), decoder.identity()),
+            Key(_key(weights.new, asdict(settings), asdict(decoder)), old),
             stage,
             asdict(settings) | asdict(decoder),
-            _key(*how, settings.split, settings.max_images),
+            _key(
+                settings.decoder, settings.n, asdict(decoder), settings.split, settings.max_images
+            ),
         )
 
 

@@ -76,8 +76,8 @@ def stored_options(run: Run) -> tuple[Options, TrainingOptions]:
     """Those of a run's objective and of its training, checked."""
     objective = find_objective(run.objective)
     try:
-        own = objective.options_type.restore(run.objective_options)
-        return own, TrainingOptions.restore(run.training)
+        own = objective.options_type(**run.objective_options)
+        return own, TrainingOptions(**run.training)
     except TypeError as error:
         raise VaricapError(
             f"{run.path / MANIFEST} is damaged, or from a newer varicap: {error}."

@@ -60,9 +60,7 @@ def _run(source: StudyFile, options: StudyOptions) -> StudyResult:
         )
     choose_device(options.device)
     data = Dataset.open(location, options.device)
-    # Training and selection suit other text, so results from when they didn't must not be reused.
-    other_text = "" if data.is_short_english else ", long or not English"
-    trials = source.expand(data.fingerprint + other_text, options.max_steps)
+    trials = source.expand(data.fingerprint, options.max_steps, short_english=data.is_short_english)
     work = Scheduler(folder, data, trials, options.device)
     if options.plan:
         return {"study": str(folder), "tasks": work.listing(), "report": None}

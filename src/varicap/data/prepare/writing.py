@@ -18,9 +18,7 @@ from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.ownership import FolderKind, check_folder, mark, remove
 from varicap.text.vocabulary import Vocabulary
 
-DATASET = FolderKind(
-    "dataset", {dataset.MANIFEST: '"photo_folder"', dataset.UNFINISHED: "`varicap prepare`"}
-)
+DATASET = FolderKind("dataset")
 
 
 def check_destination(folder: Path, *, overwrite: bool) -> None:

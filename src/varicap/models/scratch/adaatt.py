@@ -15,7 +15,7 @@ from varicap.text.vocabulary import Vocabulary
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptiveOptions(ModelOptions):
-    simplified: bool = option(False, SIMPLIFIED_HELP, was=True)
+    simplified: bool = option(False, SIMPLIFIED_HELP)
 
 
 class SentinelAttention(AdditiveAttention):

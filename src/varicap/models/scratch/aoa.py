@@ -21,7 +21,7 @@ from varicap.text.vocabulary import Vocabulary
 @dataclass(frozen=True, kw_only=True)
 class AoaOptions(MultiHeadOptions):
     encoder_layers: int = option(1, "Layers of self-attention over regions.", at_least=1)
-    simplified: bool = option(False, SIMPLIFIED_HELP, was=True)
+    simplified: bool = option(False, SIMPLIFIED_HELP)
 
 
 class Gated(Attention):

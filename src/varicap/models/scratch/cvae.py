@@ -27,7 +27,7 @@ from varicap.text.vocabulary import Vocabulary
 @dataclass(frozen=True, kw_only=True)
 class CvaeOptions(ModelOptions):
     latent_width: int = option(16, "Latent dimensions.", at_least=1)
-    beta: float = option(0.1, "Weight of the KL term.", at_least=0, was=1.0)
+    beta: float = option(0.1, "Weight of the KL term.", at_least=0)
     latent_scale: float = option(1.0, LATENT_SCALE_HELP, at_least=0)
     prior_deviation: float = option(1.0, "Deviation of the prior's Gaussians.", above=0)
 
@@ -35,7 +35,7 @@ class CvaeOptions(ModelOptions):
 @dataclass(frozen=True, kw_only=True)
 class GmmCvaeOptions(CvaeOptions):
     prior_deviation: float = option(0.1, "Deviation of the prior's Gaussians.", above=0)
-    latent_scale: float = option(20.0, LATENT_SCALE_HELP, at_least=0, was=1.0)
+    latent_scale: float = option(20.0, LATENT_SCALE_HELP, at_least=0)
     components: int = option(80, "Gaussians in a mixture (K).", at_least=1)
 
 

@@ -25,7 +25,7 @@ from varicap.text.vocabulary import Vocabulary
 class MeshedMemoryOptions(TransformerOptions):
     encoder_layers: int = option(2, "Layers of self-attention over regions.", at_least=1)
     memory_slots: int = option(40, "Learned keys and values beside the regions'.", at_least=1)
-    simplified: bool = option(False, SIMPLIFIED_HELP, was=True)
+    simplified: bool = option(False, SIMPLIFIED_HELP)
 
 
 class MemoryAttention(RegionSelfAttention):

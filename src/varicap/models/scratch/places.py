@@ -22,8 +22,8 @@ from varicap.text.vocabulary import Vocabulary
 @dataclass(frozen=True, kw_only=True)
 class PlacesOptions(TransformerOptions):
     places: int = option(5, "Captions in a set, each with an embedding.", at_least=2, at_most=64)
-    latent_scale: float = option(1.5, LATENT_SCALE_HELP, at_least=0, was=2.0)
-    reads_earlier: bool = option(True, "Let a caption read those before it in its set.", was=False)
+    latent_scale: float = option(1.5, LATENT_SCALE_HELP, at_least=0)
+    reads_earlier: bool = option(True, "Let a caption read those before it in its set.")
 
 
 class Places(Transformer):

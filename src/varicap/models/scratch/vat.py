@@ -33,10 +33,10 @@ class VatOptions(TransformerOptions):
     latent_width: int = option(16, "Latent dimensions.", at_least=1)
     latent_layers: int = option(1, "Layers of the prior and of the posterior.", at_least=1)
     components: int = option(32, "Gaussians in a mixture (K).", at_least=1)
-    beta: float = option(0.35, "Weight of the KL term.", at_least=0, was=1.0)
-    latent_scale: float = option(1.0, LATENT_SCALE_HELP, at_least=0, was=1.0)
+    beta: float = option(0.35, "Weight of the KL term.", at_least=0)
+    latent_scale: float = option(1.0, LATENT_SCALE_HELP, at_least=0)
     beam_latent_scale: float = option(
-        0.0, "Multiplies the latents' deviation, for the `beam` decoder.", at_least=0, was=1.0
+        0.0, "Multiplies the latents' deviation, for the `beam` decoder.", at_least=0
     )
 
     @classmethod
