@@ -205,7 +205,7 @@ def test_the_latent_scale_widens_the_gaussians_and_leaves_the_components(name):
     noises = []
     for scale in (1, 4):
         torch.manual_seed(0)
-        noises.append(model.greedy_noise(1, 3, scale))
+        noises.append(model.latents.greedy(model.tensor([]), (1, 3, 2), scale)[0])
     choices = 1 if "cvae" in name else tiny.SIZES["latent_width"]
     ratios = (noises[1] / noises[0]).flatten(0, 1).mean(0)
     assert ratios.tolist() == [1] * choices + [4] * tiny.SIZES["latent_width"]

@@ -37,7 +37,7 @@ def test_a_model_that_reads_nothing_earlier_learns_each_reference_in_its_likelie
     model = tiny.model("places", places=2, reads_earlier=False, **tiny.NO_DROPOUT)
     memory = model.encode(tiny.images([3]))
     references = tiny.tokens([tiny.REFERENCES[1]], model.vocabulary, model.max_length)
-    noise = model.greedy_noise(1, 2, 1)[None, :, : references.tokens.shape[2]]
+    noise = model.latents.greedy(model.tensor([]), references.tokens.shape, 1)
     either = [
         model.likelihood_loss(memory, replace(references, noise=each)).value.item()
         for each in (noise, noise.flip(1))
@@ -85,7 +85,8 @@ def test_a_reference_reads_those_before_it_in_its_own_set_and_no_others():
 def test_decoding_gives_a_caption_the_latents_that_training_does():
     model = tiny.model("places", places=3)
     memory = model.encode(tiny.images())
-    written = generate_in_turn(model, memory, model.greedy_noise(3, 3, 1).unflatten(0, (3, 3)))
+    noise = model.latents.greedy(model.tensor([]), (3, 3, model.max_length), 1)
+    written = generate_in_turn(model, memory, noise)
     assert_close(written.noise, model._noise_in_order(written))
     assert_close(written.log_probs, model.score(memory, written))
 

@@ -28,7 +28,7 @@ def beam_search(
     state, rows = model.start(memory, width), torch.arange(images * width, device=model.device)
     tokens = torch.full((images * width, 1 + length), BOUNDARY, device=model.device)
     noise = model.draw_noise(images * width, length, generator=generator)
-    noise[..., model.choice_width :] *= latent_scale
+    noise[..., model.latents.choices :] *= latent_scale
     first_rows = rows[::width, None]
     # A group's beams start alike, so only one of them may be extended.
     scores = torch.where(rows % beams == 0, 0, -torch.inf).view(images, width)
@@ -93,7 +93,7 @@ class Beam(Decoder):
             memory,
             self.rows(request.n),
             generator=request.generator,
-            latent_scale=model.beam_latent_scale,
+            latent_scale=model.latents.beam_scale,
         )
         return [Samples(captions[: request.n]) for captions in beams.decode(model.vocabulary)]
 

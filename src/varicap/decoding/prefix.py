@@ -28,10 +28,7 @@ class Prefixed(Captioner[Encoded, _Counted]):
     def __init__(self, model: Captioner, prefix: str) -> None:
         super().__init__(model.vocabulary, model.max_length)
         self.to(model.device, model.dtype)
-        self.model, self.noise_width = model, model.noise_width
-        self.latent_scale, self.reads_earlier = model.latent_scale, model.reads_earlier
-        self.choice_width, self.beam_latent_scale = model.choice_width, model.beam_latent_scale
-        self.most_greedy_captions = model.most_greedy_captions
+        self.model, self.latents = model, model.latents
         self._prefix = model.vocabulary.encode_text(prefix)
         if len(self._prefix) >= model.max_length - 1:
             raise VaricapError(
@@ -57,17 +54,6 @@ class Prefixed(Captioner[Encoded, _Counted]):
 
     def score(self, memory: Encoded, captions: TokenBatch) -> Tensor:
         raise TypeError("A model with a prefix only decodes.")
-
-    def draw_noise(self, *shape: int, generator: torch.Generator | None = None) -> Tensor:
-        return self.model.draw_noise(*shape, generator=generator)
-
-    def greedy_noise(
-        self, images: int, n: int, scale: float, generator: torch.Generator | None = None
-    ) -> Tensor:
-        return self.model.greedy_noise(images, n, scale, generator)
-
-    def noise_after(self, noise: Tensor, earlier: Tensor) -> Tensor:
-        return self.model.noise_after(noise, earlier)
 
     def most_rows(self, memory: Encoded) -> int:
         return self.model.most_rows(memory)

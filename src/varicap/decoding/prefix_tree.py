@@ -49,7 +49,7 @@ def _grow(
     live = torch.arange(len(tokens), device=model.device)  # the unfinished captions
     # Each one's row in the model's state. Captions with latents of their own can't share one,
     # and nor can those that may part between two checks.
-    sharing = not model.noise_width and worth_checking(0, model.device)
+    sharing = not model.latents.width and worth_checking(0, model.device)
     rows = live // n if sharing else live.clone()
     state = model.start(memory, 1 if sharing else n)
     inputs = tokens.new_full((images if sharing else len(live),), BOUNDARY)

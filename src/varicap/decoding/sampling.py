@@ -63,7 +63,7 @@ def generate_in_turn(model: Captioner, memory: Encoded, noise: Tensor) -> TokenB
     turns = []
     earlier = noise.new_zeros(len(memory), 0, model.max_length, dtype=torch.long)
     for own in noise.unbind(1):
-        after = model.noise_after(own, earlier)
+        after = model.latents.after(own, earlier)
         turns.append(generate(model, memory, 1, likeliest, scored=True, noise=after))
         earlier = torch.cat([earlier, turns[-1].tokens], dim=1)
     parts = zip(*(vars(each).values() for each in turns), strict=True)
@@ -125,28 +125,30 @@ class Greedy(Decoder):
     )
 
     def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
-        usual = model.latent_scale if request.n > 1 else 1.0
+        usual = model.latents.scale if request.n > 1 else 1.0
         scale = usual if self.latent_scale is None else self.latent_scale
-        noise = model.greedy_noise(len(memory), request.n, scale, request.generator)
-        if model.reads_earlier:
-            tokens = generate_in_turn(model, memory, noise.unflatten(0, (len(memory), request.n)))
+        shape = len(memory), request.n, model.max_length
+        noise = model.latents.greedy(model.tensor([]), shape, scale, request.generator)
+        if model.latents.reads_earlier:
+            tokens = generate_in_turn(model, memory, noise)
         else:
-            tokens = generate(model, memory, request.n, likeliest, scored=True, noise=noise)
+            rows = noise.flatten(0, 1)
+            tokens = generate(model, memory, request.n, likeliest, scored=True, noise=rows)
         return list(map(Samples, tokens.decode(model.vocabulary)))
 
     def count(self, n: int | None) -> int:
         return super().count(1 if n is None else n)
 
     def check_model(self, model: Captioner, n: int) -> None:
-        if self.latent_scale is not None and not model.noise_width:
+        if self.latent_scale is not None and not model.latents.width:
             raise VaricapError("This model has no latents to scale.", "leave out {latent_scale}")
-        if n > 1 and not model.noise_width:
+        if n > 1 and not model.latents.width:
             raise VaricapError(
                 "This model has no latents, so greedy decoding gives one caption.",
                 "pass {n:1}",
                 "change {decoder}",
             )
-        if n > (most := model.most_greedy_captions):
+        if n > (most := model.latents.most_captions):
             raise VaricapError(
                 f"Greedy decoding gives this model at most {most} captions.", "lower {n}"
             )

@@ -19,6 +19,7 @@ from varicap.data.dataset import VOCABULARY, Dataset
 from varicap.data.encoders.loading import load_encoder
 from varicap.errors import VaricapError, warn
 from varicap.models.blueprint import Blueprint, FeatureShape
+from varicap.models.latents import Latents
 from varicap.models.photo_reader import FeatureReader, PhotoReader
 from varicap.options import Options
 from varicap.processes import ProcessGroup
@@ -96,19 +97,12 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     The defaults suit a model that is built as `cls(options, shape, vocabulary)`, and learns from a
     dataset's features and words.
 
-    A model with latent variables computes them from `noise_width` standard normal numbers per
-    position. Decoders draw that noise and keep it with the caption, so scoring the caption later
-    sees the same latents, and nothing outside the model needs to know what they are.
+    A model with latent variables sets `latents`.
     """
 
     options_type: ClassVar[type[Options]] = Options
     description_width: int  # see `describe`
-    noise_width = 0
-    choice_width = 0  # how many of those numbers, the first, choose among a mixture's components
-    latent_scale = 1.0  # widens the others, where latents alone tell greedy captions apart
-    beam_latent_scale = 1.0  # multiplies those others in plain beam search
-    most_greedy_captions = sys.maxsize  # that its latents can tell apart
-    reads_earlier = False  # whether those are written in turn: see `noise_after`
+    latents = Latents(width=0)
     style: Style = "plain"  # of its captions, unless another is asked for
     batch_divisor = 1  # decoding batches are made smaller by this factor
     is_approximate = False  # see `approximate`
@@ -249,19 +243,8 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
         return dataset
 
     def draw_noise(self, *shape: int, generator: torch.Generator | None = None) -> Tensor:
-        return self._anchor.new_empty(*shape, self.noise_width).normal_(generator=generator)
-
-    def greedy_noise(
-        self, images: int, n: int, scale: float, generator: torch.Generator | None = None
-    ) -> Tensor:
-        """[images x n, max_length, noise_width], for captions that only their latents vary."""
-        noise = self.draw_noise(images * n, self.max_length, generator=generator)
-        noise[..., self.choice_width :] *= scale
-        return noise
-
-    def noise_after(self, noise: Tensor, earlier: Tensor) -> Tensor:
-        """`noise` for the next caption of a set, after `earlier` [images, captions, length]."""
-        return noise
+        """Draw [*shape, latents.width] random numbers."""
+        return self.latents.draw(self._anchor, shape, generator)
 
     def tensor(self, values: ArrayLike) -> Tensor:
         return self._anchor.new_tensor(values)

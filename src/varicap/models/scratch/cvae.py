@@ -16,6 +16,7 @@ from varicap.data.batches import Images, TokenBatch, masked_mean
 from varicap.data.dataset import Dataset
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
+from varicap.models.latents import Latents
 from varicap.models.scratch.category_probe import CategoryProbe
 from varicap.models.scratch.layout import Layout, Memory, Packing, Step
 from varicap.models.scratch.recurrent import Lstm, Recurrent, RecurrentCaptioner
@@ -50,8 +51,9 @@ class Cvae(RecurrentCaptioner):
     ) -> None:
         super().__init__(options, shape, vocabulary)
         self.beta, self.deviation = options.beta, options.prior_deviation
-        self.choice_width, self.noise_width = 1, 1 + options.latent_width
-        self.latent_scale = options.latent_scale
+        self.latents = Latents(
+            width=1 + options.latent_width, choices=1, scale=options.latent_scale
+        )
         self.register_buffer("centres", torch.zeros(components, options.latent_width))
         self.encoder = Lstm(options.width)
         self.posterior = nn.Linear(options.width, 2 * self.centres.numel())
@@ -86,7 +88,7 @@ class Cvae(RecurrentCaptioner):
         if not self.training:  # the posterior sees the answer, and would flatter a validation loss
             return super().reference_states(packing, references)
         real = packing.caption_mask[:, 0]
-        noise = self.centres.new_zeros(len(real), self.noise_width)
+        noise = self.centres.new_zeros(len(real), self.latents.width)
         noise[real] = self.draw_noise(int(real.sum()))
         image, weights = self._of_captions(packing.memory, len(real))
         means, log_variances, kl = self._infer(packing, references)

@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, pad
 from varicap.data.batches import TokenBatch
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
+from varicap.models.latents import Latents
 from varicap.models.scratch.earlier import EarlierCaptions
 from varicap.models.scratch.layout import Layout, Memory, Packing
 from varicap.models.scratch.transformer import Transformer, TransformerOptions
@@ -26,25 +27,65 @@ class PlacesOptions(TransformerOptions):
     reads_earlier: bool = option(True, "Let a caption read those before it in its set.")
 
 
-class Places(Transformer):
-    """A caption's latents are its place and the earlier captions, in its first position's noise.
+@dataclass(frozen=True, kw_only=True)
+class PlaceLatents(Latents):
+    """A caption's place and the earlier captions, in its first position's noise.
 
     The place is a centred one-hot vector, so scaling it moves the places apart about their mean.
     The ids of the earlier captions follow it, each caption padded to the same length.
     """
 
+    room: int  # for the ids of one earlier caption
+
+    def of_places(self, like: Tensor, places: Tensor) -> Tensor:
+        """Return the noise of these places, with no earlier captions."""
+        count = self.most_captions
+        centred = torch.eye(count, device=like.device, dtype=like.dtype) - 1 / count
+        return pad(centred, (0, self.width - count), value=BOUNDARY)[places]
+
+    def draw(
+        self, like: Tensor, shape: tuple[int, ...], generator: torch.Generator | None = None
+    ) -> Tensor:
+        places = torch.randint(self.most_captions, shape, generator=generator, device=like.device)
+        return self.of_places(like, places)
+
+    def greedy(
+        self,
+        like: Tensor,
+        shape: tuple[int, int, int],
+        scale: float,
+        generator: torch.Generator | None = None,
+    ) -> Tensor:
+        places = torch.arange(shape[1], device=like.device)[:, None]
+        return (scale * self.of_places(like, places)).expand(*shape, -1)
+
+    def after(self, noise: Tensor, earlier: Tensor) -> Tensor:
+        place = noise[..., 0, : self.most_captions]
+        ids = pad(earlier, (0, self.room - earlier.shape[-1]), value=BOUNDARY).flatten(-2)
+        latents = torch.cat([place, ids.to(noise.dtype)], dim=-1)
+        latents = pad(latents, (0, self.width - latents.shape[-1]), value=BOUNDARY)
+        return latents[..., None, :].expand_as(noise)
+
+
+class Places(Transformer):
+    latents: PlaceLatents
     options_type: ClassVar[type[Options]] = PlacesOptions
     extends: ClassVar = "transformer"
 
     def __init__(self, options: PlacesOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(options, shape, vocabulary)
-        self._count = self.most_greedy_captions = options.places
-        self.latent_scale, self.reads_earlier = options.latent_scale, options.reads_earlier
-        self._room = options.max_words + 1  # so that a boundary follows one that was cut off
-        self.noise_width = self._count + self.reads_earlier * (self._count - 1) * self._room
+        self._count = options.places
+        room = options.max_words + 1  # so that a boundary follows one that was cut off
+        self.latents = PlaceLatents(
+            width=self._count + options.reads_earlier * (self._count - 1) * room,
+            scale=options.latent_scale,
+            most_captions=self._count,
+            reads_earlier=options.reads_earlier,
+            room=room,
+        )
         self.places = nn.Linear(options.places, options.width, bias=False)
         nn.init.normal_(self.places.weight, std=0.3)
-        self.earlier = EarlierCaptions(options.width) if self.reads_earlier else None
+        self.earlier = EarlierCaptions(options.width) if options.reads_earlier else None
 
     @classmethod
     def usual_decoding(cls, options: PlacesOptions) -> tuple[str, int | None]:
@@ -60,7 +101,7 @@ class Places(Transformer):
         return torch.cat([self.decoder.forward(x, layout), latents], dim=1)
 
     def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
-        hidden, latents = hidden.split([self.words.embedding_dim, self.noise_width], dim=1)
+        hidden, latents = hidden.split([self.words.embedding_dim, self.latents.width], dim=1)
         logits = super().logits(layout, inputs, hidden)
         if not self.earlier:
             return logits
@@ -68,25 +109,8 @@ class Places(Transformer):
         changes = scale * self.earlier.changes(self.words, earlier, inputs, hidden)
         return logits.scatter_add_(1, earlier, changes.to(self.dtype))
 
-    def draw_noise(self, *shape: int, generator: torch.Generator | None = None) -> Tensor:
-        places = torch.randint(self._count, shape, generator=generator, device=self.device)
-        return self._noise_of(places)
-
-    def greedy_noise(
-        self, images: int, n: int, scale: float, generator: torch.Generator | None = None
-    ) -> Tensor:
-        places = torch.arange(n, device=self.device).repeat(images)
-        return (scale * self._noise_of(places))[:, None].expand(-1, self.max_length, -1)
-
-    def noise_after(self, noise: Tensor, earlier: Tensor) -> Tensor:
-        place = noise[..., 0, : self._count]
-        ids = pad(earlier, (0, self._room - earlier.shape[-1]), value=BOUNDARY).flatten(-2)
-        latents = torch.cat([place, ids.to(noise.dtype)], dim=-1)
-        latents = pad(latents, (0, self.noise_width - latents.shape[-1]), value=BOUNDARY)
-        return latents[..., None, :].expand_as(noise)
-
     def likelihood_loss(self, memory: Memory, references: TokenBatch, smoothing: float = 0) -> Loss:
-        if self.reads_earlier:
+        if self.latents.reads_earlier:
             references = replace(references, noise=self._noise_in_order(references))
         elif self.training:  # in their own order, references would leave the places nearly alike
             places = assign(self._fits(memory, references), references.mask.any(-1))
@@ -95,9 +119,7 @@ class Places(Transformer):
         return super().likelihood_loss(memory, references, smoothing)
 
     def _noise_of(self, places: Tensor) -> Tensor:
-        """With no earlier captions."""
-        centred = torch.eye(self._count, device=self.device, dtype=self.dtype) - 1 / self._count
-        return pad(centred, (0, self.noise_width - self._count), value=BOUNDARY)[places]
+        return self.latents.of_places(self._anchor, places)
 
     def _noise_in_order(self, references: TokenBatch) -> Tensor:
         """When the places are full, another set begins."""
@@ -105,7 +127,7 @@ class Places(Transformer):
         for slot in range(captions.shape[1]):
             place = slot % self._count
             noise = self._noise_of(torch.full_like(captions[:, slot], place))
-            noises.append(self.noise_after(noise, captions[:, slot - place : slot]))
+            noises.append(self.latents.after(noise, captions[:, slot - place : slot]))
         return torch.stack(noises, dim=1)
 
     def _read(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:

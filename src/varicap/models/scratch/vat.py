@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from varicap.data.batches import TokenBatch
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
+from varicap.models.latents import Latents
 from varicap.models.scratch.layers import (
     CausalAttention,
     CrossAttention,
@@ -66,9 +67,13 @@ class VariationalTransformer(AttentionCaptioner):
 
     def __init__(self, options: VatOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(options, shape, vocabulary)
-        self.beta, self.latent_scale = options.beta, options.latent_scale
-        self.beam_latent_scale = options.beam_latent_scale
-        self.choice_width, self.noise_width = options.latent_width, 2 * options.latent_width
+        self.beta = options.beta
+        self.latents = Latents(
+            width=2 * options.latent_width,
+            choices=options.latent_width,
+            scale=options.latent_scale,
+            beam_scale=options.beam_latent_scale,
+        )
         self.text = nn.ModuleList(
             CausalAttention(options.width, options.heads, options.dropout)
             for _ in range(options.layers)
