@@ -63,6 +63,10 @@ class Options:
     def names(cls) -> list[str]:
         return [spec.name for spec in fields(cls)]
 
+    def identity(self) -> dict[str, object]:
+        """Unused. It goes with its last override."""
+        return {}
+
     @classmethod
     def pick(cls, given: Mapping[str, Any]) -> Self:
         """Build from those of the `given` values that belong to this class."""
