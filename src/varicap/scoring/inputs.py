@@ -30,6 +30,7 @@ class CaptionTable:
 
     flagged: list[ImageName] = field(default_factory=list)  # they have only void captions
     from_model: bool = False  # varicap has just decoded them, so they can't be copies
+    shards: dict[str, str] = field(default_factory=dict)  # by id, where the file names them
 
     @property
     def texts(self) -> list[str]:
@@ -131,7 +132,15 @@ def load_candidates(
 
 def _joined(tables: Sequence[CaptionTable], references: CaptionTable | None) -> CaptionTable:
     """Several systems' or runs' captions as one set for each image."""
-    base = references or tables[0]
+    base, shards = references or tables[0], dict[str, str]()
+    for image, shard in (each for table in tables for each in table.shards.items()):
+        # One job may name a shard with more folders than another.
+        short, long = sorted((shards.setdefault(image, shard), shard), key=len)
+        if not f"/{long}".endswith(f"/{short.lstrip('/')}"):
+            raise VaricapError(
+                f"{excerpt(image)} is a sample of {short} in one file and of {long} in another, so "
+                "its captions are not of one photo. Name one file at a time."
+            )
     first, *others = parts = [base.match(table) for table in tables]
     for table, part in zip(tables[1:], others, strict=True):
         if unpaired := sorted(first.keys() ^ part.keys()):
@@ -205,6 +214,7 @@ def _from_file(file: CaptionFile, split: str | None) -> CaptionTable:
         {image.id: image.file_name for image in images if image.file_name},
         "captions" if file.by_order else None,
         [image for image in file.images if image.id in file.flagged],
+        shards={image.id: image.shard for image in images if image.shard},
     )
 
 

@@ -1,8 +1,9 @@
 """Which names stand for the same image: in two caption files, or in one and a folder.
 
 Two names fit if one only says less than the other: no extension, fewer folders, a COCO file's bare
-number. Letter case and the form of accents don't count. Two images are paired only if each fits the
-other better than anything else does, so the direction makes no difference.
+number, no query after a URL. Letter case, the form of accents and a URL's escapes don't count. Two
+images are paired only if each fits the other better than anything else does, so the direction makes
+no difference.
 
 Names are only ever compared with a listing, never joined to a folder, so none can lead outside it.
 """
@@ -13,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from varicap.errors import warn
 
@@ -24,6 +26,7 @@ _MOST_RIVALS = 100  # keeps matching linear where thousands of folders each hold
 _MOST_FOLDERS = 32
 _COCO_NUMBER = re.compile(r"(?:coco_[a-z]+\d{4}_)?0*(\d{1,20})")
 _EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,3}$", re.IGNORECASE)
+_QUERY = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, PHOTO_SUFFIXES))}))\?(.*)", re.IGNORECASE)
 _LABEL_STUDIO_UPLOAD = re.compile(r".*/upload/\d+/[0-9a-f]{8}-")
 
 
@@ -49,17 +52,20 @@ class _Name(NamedTuple):
     path: tuple[str, ...]  # the folders, and the stem or its number
     stem: str  # as it is spelled
     photo_extension: str
+    query: str
 
     @classmethod
     def parse(cls, name: str) -> "_Name":
         # Windows writes backslashes, and macOS stores an accent apart from its letter.
         text = unicodedata.normalize("NFC", name).replace("\\", "/")
-        *folders, last = text.split("/")[-_MOST_FOLDERS:]
+        file, query = url.groups() if "?" in text and (url := _QUERY.match(text)) else (text, "")
+        file = unicodedata.normalize("NFC", unquote(file, errors="surrogateescape"))
+        *folders, last = file.split("/")[-_MOST_FOLDERS:]
         stem = _EXTENSION.sub("", last)
         number = _COCO_NUMBER.fullmatch(stem.casefold())
         path = [each.casefold() for each in folders if each not in ("", ".")]
         extension = last[len(stem) :].lower() if is_photo_name(last) else ""
-        return cls(text, (*path, number[1] if number else stem.casefold()), stem, extension)
+        return cls(text, (*path, number[1] if number else stem.casefold()), stem, extension, query)
 
     def closeness(self, other: "_Name") -> tuple[int, ...] | None:
         """None if the two contradict each other."""
@@ -68,7 +74,10 @@ class _Name(NamedTuple):
             return None
         if len({self.photo_extension, other.photo_extension} - {""}) > 1:
             return None
-        return self.text == other.text, shared, self.path == other.path, self.stem == other.stem
+        if len({self.query, other.query} - {""}) > 1:
+            return None
+        spelling = self.stem == other.stem, self.query == other.query
+        return self.text == other.text, shared, self.path == other.path, *spelling
 
 
 class _Lookup:

@@ -5,14 +5,18 @@ import hashlib
 import io
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
 from varicap.errors import VaricapError
+from varicap.text.readers.columns import ColumnNames, names_a_caption
 from varicap.text.readers.records import MAX_CELLS, MAX_FILE_BYTES
+from varicap.text.readers.values import decoded
+
+PhotoNames = dict[str, Iterator[object]]
 
 UNCOMPUTED = "=(no stored value)"  # stands for a formula that was never calculated
 
@@ -35,47 +39,79 @@ def binary_format(path: Path) -> str | None:
     return None
 
 
-def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
-    """Without the columns of bytes, which hold photos. Each photo has a path of its own."""
+def parquet_records(path: Path, photos: PhotoNames) -> Iterator[dict[str, Any]]:
+    """Yield the rows without their photos. Each photo has a name of its own in its place."""
+    with _opened(path) as file:
+        binary = {leaf.path for leaf in file.schema if _is_binary(leaf)}
+        texts = {name for name in binary if _is_text(file, name)}
+        names = [leaf.path for leaf in file.schema if leaf.path not in binary - texts]
+        # Not by the column chunks' own sizes: on damaged ones, pyarrow ends the process.
+        size, cells = 0, file.metadata.num_rows * len(names)
+        own = {column: photos[column] for column in _photo_columns(file)}
+        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names):
+            _check_size(path, size := size + batch.nbytes, cells)
+            for record in decoded(batch.to_pylist()) if texts else batch.to_pylist():
+                yield record | {column: next(each) for column, each in own.items()}
+
+
+def photo_names(paths: Sequence[Path]) -> PhotoNames:
+    """Return, for each column of photos, the names of those in all the parts of one table."""
+    parts: dict[str, list[Path]] = {}
+    for path in paths:
+        with _opened(path) as file:
+            for column in _photo_columns(file):
+                parts.setdefault(column, []).append(path)
+    return {column: _names_in(each, column) for column, each in parts.items()}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     with _reading(path, "a Parquet file", "pyarrow"):
         from pyarrow import parquet
 
         with parquet.ParquetFile(path) as file:
-            leaves = [file.schema.column(place) for place in range(len(file.schema))]
-            names = [
-                each.path
-                for each in leaves
-                if each.physical_type != "BYTE_ARRAY" or each.logical_type.type != "NONE"
-            ]
-            # Not by the column chunks' own sizes: on damaged ones, pyarrow ends the process.
-            size, cells = 0, file.metadata.num_rows * len(names)
-            held = (each.path.rpartition(".bytes") for each in leaves if each.path not in names)
-            photos = {
-                column: _photo_names(file, column)
-                for column, found, rest in held
-                if found and not rest and "." not in column and f"{column}.path" in names
-            }
-            for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names):
-                _check_size(path, size := size + batch.nbytes, cells)
-                for record in batch.to_pylist():
-                    yield record | {column: next(each) for column, each in photos.items()}
+            yield file
 
 
-def _photo_names(file: Any, column: str) -> Iterator[object]:
+def _is_binary(leaf: Any) -> bool:
+    return bool(leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE")
+
+
+def _is_text(file: Any, leaf: str) -> bool:
+    """Say whether a column of bytes holds text, as some databases export all text."""
+    if leaf.endswith(".bytes"):
+        return False
+    batches = file.iter_batches(1, columns=[leaf])
+    first = next(filter(None, (batch.column(0)[0].as_py() for batch in batches)), None)
+    return decoded(first) != first or names_a_caption(leaf.split(".")[:1], ColumnNames())
+
+
+def _photo_columns(file: Any) -> list[str]:
+    leaves = {leaf.path for leaf in file.schema}
+    return [name for name in file.schema_arrow.names if {f"{name}.bytes", f"{name}.path"} <= leaves]
+
+
+def _names_in(parts: Sequence[Path], column: str) -> Iterator[object]:
     """Each row's path. If paths don't tell the photos apart, the first id of the same bytes."""
 
-    def rows(*parts: str) -> Iterator[dict[str, Any]]:
-        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=parts):
-            yield from (row | (row[column] or {}) for row in batch.to_pylist())
+    def rows(*columns: str) -> Iterator[dict[str, Any]]:
+        for part in parts:
+            with _opened(part) as file:
+                for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
+                    yield from (row | (row[column] or {}) for row in batch.to_pylist())
 
     paths = [row.get("path") for row in rows(f"{column}.path")]
     if None not in paths and len(set(paths)) == len(paths):
         return iter(paths)
     first_ids: dict[str, object] = {}
+    owners: dict[object, object] = {}  # each part may count its ids from 0
     names = []
     for row in rows(column, "id"):
         digest = row.get("bytes") and hashlib.sha256(row["bytes"]).hexdigest()[:16]
-        names.append(first_ids.setdefault(digest, row.get("id", digest)) if digest else None)
+        is_own = row.get("id") is not None and owners.setdefault(row["id"], digest) == digest
+        names.append(
+            first_ids.setdefault(digest, row["id"] if is_own else digest) if digest else None
+        )
     photos_by_path: dict[str | None, set[object]] = {}
     for photo_path, name in zip(paths, names, strict=True):
         photos_by_path.setdefault(photo_path, set()).add(name)

@@ -1,8 +1,9 @@
 """Which column of a table, or key of a JSON record, holds what."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal, Self
 
 from varicap.errors import VaricapError, excerpt, unknown, worded
@@ -54,6 +55,7 @@ class ColumnNames:
     role: Role | None = None  # when it is read for scoring, where rows may also go by their order
     optional: frozenset[str] = frozenset()  # names that may have been meant for another file
     not_caption: str | None = None  # the candidates' column, when one file holds both sides
+    lenient: bool = False  # captions that can't be read fail their image, and not the file
 
     def option(self, column: Literal["image", "caption"]) -> str:
         """The option that names the column, as a remedy holds it."""
@@ -88,6 +90,7 @@ class Columns:
     notice: str | None = None  # what the user should know about this choice
     folder: int | None = None  # of the file, or its whole path
     overlap: bool = False  # columns of different names, such as a list and its first caption
+    shard: int | None = None  # equal ids in different shards are different images
 
     def in_folder(self, name: str, row: Sequence[object]) -> str:
         """A bare file name with its folder, without which cats/1.jpg would be dogs/1.jpg."""
@@ -98,12 +101,13 @@ class Columns:
             return folder
         return name if is_photo_name(folder) or re.search(r"[/\\]", name) else f"{folder}/{name}"
 
-    def gathered(self, parts: Sequence[Sequence[str]]) -> list[str]:
-        """The captions of a row, from those in each of its columns."""
+    def gathered(self, cells: Iterable[Iterable[str]]) -> Iterator[str]:
+        """Yield the captions of a row, from those in each of its columns."""
+        parts = list(map(list, cells))
         if self.overlap:
             longest = max(parts, key=len)
             parts = [p if p is longest else [c for c in p if c and c not in longest] for p in parts]
-        return [caption for part in parts for caption in part]
+        yield from chain.from_iterable(parts)
 
 
 def is_prediction(name: str) -> bool:
@@ -174,7 +178,8 @@ def find_columns(header: Sequence[str], chosen: ColumnNames) -> Columns:
     folders = (names.index(name) for name in _FOLDERS if name in names)
     folder = next((each for each in folders if file is not None and each != file), None)
     overlap = len({_kind(names[position]) for position in captions}) > 1
-    return Columns(image, file, captions, split, notice, None if chosen.image else folder, overlap)
+    folder = None if chosen.image else folder
+    return Columns(image, file, captions, split, notice, folder, overlap, first(["shard"]))
 
 
 def _kind(name: str) -> str:

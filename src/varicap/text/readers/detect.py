@@ -1,11 +1,18 @@
 """Telling the formats apart."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from varicap.errors import VaricapError, excerpt, list_ids
 from varicap.files import StrPath
-from varicap.text.readers.binary_tables import binary_format, parquet_records, workbook_sheets
+from varicap.text.readers.binary_tables import (
+    PhotoNames,
+    binary_format,
+    parquet_records,
+    photo_names,
+    workbook_sheets,
+)
 from varicap.text.readers.columns import ColumnNames, Role
 from varicap.text.readers.folders import files_under
 from varicap.text.readers.json_files import read_json
@@ -22,6 +29,8 @@ from varicap.text.readers.token_files import is_token_file, read_tokens
 # Hugging Face's image folders, in which file names are relative to the metadata file.
 METADATA_FILES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 
+_JOB_COLUMNS = {"image", "captions", "truth", "error"}
+_MARKUP_START = re.compile(r"\s*<(\?xml|!doctype|!--|\w[^<>]*>\s*<\w[^<>]*>\s*<)", re.IGNORECASE)
 _JSON_START = re.compile(r"""\s*(\{\s*(["'}]|\w+\s*:|//|\Z)|\[\s*([\[\]{"']|//|\d+\s*[,\]]|\Z))""")
 
 
@@ -52,26 +61,39 @@ def read_columns(
         _read_file(collector, chosen)
     if collector.path.is_dir() or collector.path.name.lower() in METADATA_FILES:
         assign_path_splits(list(collector.images.values()), own_folder=True)
-    return collector.finish(captions_needed=captions_needed or collector.path.is_dir())
+    needed = captions_needed or collector.path.is_dir()
+    return collector.finish(captions_needed=needed, lenient=chosen.lenient)
 
 
-def _read_file(collector: Collector, chosen: ColumnNames) -> None:
+def _read_file(collector: Collector, chosen: ColumnNames, photos: PhotoNames | None = None) -> None:
     kind = binary_format(collector.path)
     if kind == "parquet":
-        reader = RecordReader(collector, chosen)
-        for number, record in enumerate(parquet_records(collector.path), 1):
-            reader.read(f"row {number}", record)
-            collector.failed += record.get("captions") == [] and bool(record.get("error"))
+        _read_parquet(collector, chosen, photos or photo_names([collector.path]))
     elif kind == "xlsx":
         _read_workbook(collector, chosen)
     elif not (text := read_text(collector.path)) or text.isspace():
         raise VaricapError(f"{collector.path} is empty. Name a file that holds captions.")
+    elif _MARKUP_START.match(text):
+        raise VaricapError(f"{collector.path} is XML or HTML. Export the captions as CSV or JSON.")
     elif _JSON_START.match(text):
         read_json(text, collector, chosen)
     else:
         _read_rows(text, collector, chosen)
     if not collector.by_order and not any(image.split for image in collector.images.values()):
         apply_split_lists(collector)
+
+
+def _read_parquet(collector: Collector, chosen: ColumnNames, photos: PhotoNames) -> None:
+    reader, seen = RecordReader(collector, chosen), Counter[tuple[str, str]]()
+    for number, record in enumerate(parquet_records(collector.path, photos), 1):
+        if record.keys() >= _JOB_COLUMNS:  # a job's part, in which each row is a sample
+            if not (shard := record.get("shard")):
+                collector.part_names.add(shard := collector.path.stem)
+            seen[sample := (shard, str(record["image"]))] += 1
+            record["shard"] = f"{shard}#{seen[sample]}" if seen[sample] > 1 else shard
+        reader.read(f"row {number}", record)
+        if record.get("captions") == [] and record.get("error"):
+            collector.passed_over["with an error"] += 1
 
 
 def _read_rows(text: str, collector: Collector, chosen: ColumnNames) -> None:
@@ -145,9 +167,10 @@ def _read_metadata(collector: Collector, names: list[str], chosen: ColumnNames) 
 
 def _read_parts(collector: Collector, names: list[str], chosen: ColumnNames) -> None:
     """One table in several Parquet files, as in split=test/0.parquet or test-00000.parquet."""
-    for name in names:
-        part = Collector(collector.path / name)
-        _read_file(part, chosen)
+    paths = [collector.path / name for name in names]
+    photos = photo_names([path for path in paths if binary_format(path) == "parquet"])
+    for name, path in zip(names, paths, strict=True):
+        _read_file(part := Collector(path), chosen, photos)
         splits = (split_in(each.rpartition("=")[2]) for each in reversed(name.split("/")))
         _join(collector, part, "", next(filter(None, splits), None))
 
@@ -157,13 +180,17 @@ def _join(collector: Collector, part: Collector, prefix: str, split: str | None)
         raise VaricapError(f"{part.path} names no images. Add a column for them.")
     collector.split_faults |= {prefix + key: why for key, why in part.split_faults.items()}
     collector.used_columns |= part.used_columns
+    collector.part_names |= part.part_names
     collector.missing += part.missing
-    collector.failed += part.failed
+    collector.passed_over += part.passed_over
     for image in part.images.values():
-        collector.add(
+        joined = collector.add(
             part.path.name,
             prefix + image.id,
             image.captions,
             file_name=image.file_name and prefix + image.file_name,
             split=image.split or split,
+            shard=image.shard,
         )
+        if joined and image.fault:
+            joined.fault = image.fault

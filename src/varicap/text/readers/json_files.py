@@ -56,7 +56,7 @@ def read_records(records: Iterable[object], source: str, chosen: ColumnNames) ->
 
     collector = Collector(Path(source))
     _Finder(collector, chosen).read([as_json(each) for each in records])
-    return collector.finish()
+    return collector.finish(lenient=chosen.lenient)
 
 
 class _Finder:
@@ -221,13 +221,10 @@ class _Finder:
         if isinstance(value, dict):
             self._reader.read(where, {"image_id": key, **value}, split)
             return
-        try:
-            captions = list(captions_in(value, self._chosen))
-        except VaricapError as error:
-            raise self._collector.error(where, str(error)) from None
         if self._chosen.caption and _is_table(value) and self._chosen.caption in value[0]:
             self._collector.used_columns.add(self._chosen.caption)
         file_name = key.strip() if is_photo_name(key.strip()) else None
+        captions = captions_in(value, self._chosen)
         self._collector.add(where, key, captions, file_name=file_name, split=split)
 
 

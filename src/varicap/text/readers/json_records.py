@@ -36,12 +36,10 @@ class RecordReader:
         try:
             if (columns := self._layouts.get(tuple(record))) is None:
                 record, columns = self._lay_out(record)
-            values = list(record.values())
-            captions = columns.gathered(
-                [list(captions_in(values[each], self._chosen)) for each in columns.captions]
-            )
         except VaricapError as error:
             raise self._collector.error(where, str(error)) from None
+        values = list(record.values())
+        captions = columns.gathered(captions_in(values[c], self._chosen) for c in columns.captions)
         split = split if columns.split is None else values[columns.split]
         if columns.id is None:
             self._collector.add_unnamed(where, captions, split)
@@ -58,7 +56,10 @@ class RecordReader:
         if file_name:
             file_name = columns.in_folder(file_name, values)
             image_id = file_name if columns.id == columns.file else image_id
-        self._collector.add(where, image_id, captions, file_name=file_name, split=split)
+        shard = None if columns.shard is None else values[columns.shard]
+        self._collector.add(
+            where, image_id, captions, file_name=file_name, split=split, shard=shard
+        )
 
     def fits(self, record: Any) -> bool:
         """Whether this has captions, and names their image in some way other than `id` or `url`."""

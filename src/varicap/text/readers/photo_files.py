@@ -11,7 +11,7 @@ from varicap.text.readers.sidecars import TEXT_SUFFIXES
 _SUFFIXES = "|".join(map(re.escape, PHOTO_SUFFIXES))
 # Downloads end in nothing, or as in a.jpg_large and a.jpg?width=640.
 _ODD_ENDING = re.compile(rf"(^|/)[^./]+$|\.\d+$|({_SUFFIXES})[-_:?&!@][^./]*$", re.IGNORECASE)
-_PHOTO_START = re.compile(
+PHOTO_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|....ftyp(avif|hei[cx]|mif1)", re.DOTALL
 )
 # As OneTrainer, kohya's scripts and galleries name them. man_mask.jpg is a man in a mask.
@@ -26,6 +26,11 @@ _ABOUT_PHOTOS = (
 )
 
 
+def is_about_photos(name: str) -> bool:
+    """Say whether a file holds captions or settings, so that nobody expects it to be captioned."""
+    return name.lower().endswith(_ABOUT_PHOTOS) or name.rpartition("/")[2].startswith(".")
+
+
 def photos_among(folder: Path, names: Sequence[str]) -> list[str]:
     """All that a caption file could name."""
     return [
@@ -35,15 +40,15 @@ def photos_among(folder: Path, names: Sequence[str]) -> list[str]:
     ]
 
 
-def photos_to_caption(folder: Path, names: Sequence[str]) -> list[str]:
+def photos_to_caption(folder: Path, names: Sequence[str], *, masks: bool = False) -> list[str]:
     """The photos without masks and thumbnails. A warning counts each sort of file left out."""
     photos = photos_among(folder, names)
-    companions = _companions(photos, names)
+    companions = [] if masks else _companions(photos, names)
     stems = set(map(_stem, photos))  # a camera's raw file or film beside its JPEG
     others = [
         name
         for name in sorted({*names} - {*photos})
-        if _stem(name) not in stems and not name.lower().endswith(_ABOUT_PHOTOS)
+        if _stem(name) not in stems and not is_about_photos(name)
     ]
     for reason, files in (("being masks or thumbnails", companions), ("their format", others)):
         if files:
@@ -78,6 +83,6 @@ def _starts_as_photo(path: Path) -> bool:
         if not path.is_file():  # opening a pipe would wait for ever
             return False
         with path.open("rb") as file:
-            return bool(_PHOTO_START.match(file.read(12)))
+            return bool(PHOTO_START.match(file.read(12)))
     except OSError:
         return False

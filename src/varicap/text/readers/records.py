@@ -1,6 +1,8 @@
 """What every reader produces, and the checks that hold for every format."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +30,8 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f]")
 class CaptionedImage(ImageName):
     captions: list[str] = field(default_factory=list)
     split: str | None = None
+    shard: str | None = None
+    fault: str | None = None  # why its captions can't be read
 
 
 @dataclass
@@ -74,16 +78,17 @@ class Collector:
         self.used_columns: set[str] = set()  # those of the user's names that the file has
         self.unreadable: dict[str, str] = {}
         self.descriptions: list[str] = []  # the text files whose lines make one caption
+        self.part_names: set[str] = set()  # stand in for shards that a job's rows don't name
         self._warned: set[str] = set()
         self.missing: list[tuple[str, str]] = []  # each missing value, and where it is
-        self.failed = 0  # rows that a job left with an error
+        self.passed_over: Counter[str] = Counter()  # rows, by what is wrong with them
 
     def warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             warn(f"{self.path}: {message}")
 
-    def add_unnamed(self, where: str, captions: list[str], split: object = None) -> None:
+    def add_unnamed(self, where: str, captions: Iterable[str], split: object = None) -> None:
         if self.images and not self.by_order:
             raise self.error(where, "the image is not named. Give its id or its file name.")
         self.add(where, len(self.images), captions, split=split)
@@ -92,17 +97,18 @@ class Collector:
     def error(self, where: str, message: str) -> VaricapError:
         return VaricapError(f"{self.path}, {where}: {message}")
 
-    def image_id(self, where: str, value: object) -> str:
+    def _image_id(self, where: str, value: object) -> str | None:
         """The id as text, so that 42, 42.0 and "42" are one image."""
+        if value != value:  # NaN
+            return None
         if isinstance(value, float) and value.is_integer():
             if abs(value) >= 2**53:
                 raise self.rounded(where, value)
             value = int(value)
         if isinstance(value, bool) or not isinstance(value, str | int | None):
             raise self.error(where, f"{excerpt(value)} can't name an image. Use text or a number.")
-        if value is None or not (key := str(value).strip()) or is_missing(key):
-            raise self.error(where, "the image is not named. Give its id or its file name.")
-        return key
+        key = "" if value is None else str(value).strip()
+        return key if key and not is_missing(key) else None
 
     def rounded(self, where: str, image_id: object) -> VaricapError:
         return self.error(
@@ -113,15 +119,28 @@ class Collector:
         self,
         where: str,
         image_id: object,
-        captions: list[str],
+        captions: Iterable[str],
         *,
         file_name: str | None = None,
         split: object = None,
-    ) -> None:
-        key = self.image_id(where, image_id)
+        shard: object = None,
+    ) -> CaptionedImage | None:
+        """Add a row and return its image. An error from `captions` is that image's fault."""
+        try:
+            texts, fault = list(captions), None
+        except VaricapError as error:
+            texts, fault = [], str(error)
+        if (key := self._image_id(where, image_id)) is None:
+            has_file = file_name and not is_missing(file_name)
+            if not (fault or has_file or any(t.strip() and not is_missing(t) for t in texts)):
+                self.passed_over["with neither an image nor a caption"] += 1
+                return None
+            key, fault = where, "the image is not named. Give its id or its file name."
+        origin = None if shard in (None, "") else str(shard)
         image = self.images.get(key)
-        if image is None:
-            image = self.images[key] = CaptionedImage(key)
+        slot = key if image is None or image.shard == origin else f"{origin}\0{key}"
+        if (image := self.images.get(slot)) is None:
+            image = self.images[slot] = CaptionedImage(key, shard=origin)
         if file_name and image.file_name not in (None, file_name):
             raise self.error(
                 where,
@@ -129,9 +148,11 @@ class Collector:
                 f"{excerpt(file_name)}. Give each photo its own id.",
             )
         image.file_name = file_name or image.file_name
-        self._add_captions(where, image, captions)
+        if fault := fault or self._add_captions(where, image, texts):
+            image.fault = image.fault or str(self.error(where, fault))
         if split is not None:
             self.assign(image, str(split))
+        return image
 
     def assign(self, image: CaptionedImage, split_name: str) -> None:
         if not split_name.strip():
@@ -156,8 +177,13 @@ class Collector:
         if title.removeprefix("sep=") not in ("", ",", ";", "|"):  # Excel's hint
             warn(f"{self.path}, line {line}: {excerpt(title)} is taken as a title and passed over.")
 
-    def finish(self, *, captions_needed: bool = True) -> CaptionFile:
+    def finish(self, *, captions_needed: bool = True, lenient: bool = False) -> CaptionFile:
         images = list(self.images.values())
+        self._tell_shards_apart()
+        if faults := {image.id: image.fault for image in images if image.fault}:
+            if not lenient or len(faults) == len(images):
+                raise VaricapError(next(iter(faults.values())))
+            self.unreadable |= faults
         if not any(image.captions for image in images) and (captions_needed or not images):
             nothing = f"{self.path} holds no captions. Name a file that does."
             raise VaricapError(next(iter(self.unreadable.values()), nothing))
@@ -166,8 +192,8 @@ class Collector:
                 f"{self.path}: passed over {counted(len(self.missing), 'missing value')}, such "
                 f"as {excerpt(value)} in {where}."
             )
-        if self.failed:
-            warn(f"{self.path}: passed over {counted(self.failed, 'row')} with an error.")
+        for why, count in self.passed_over.items():
+            warn(f"{self.path}: passed over {counted(count, 'row')} {why}.")
         flagged = {image.id for image in images if image.id in self.flagged and not image.captions}
         return CaptionFile(
             self.path,
@@ -180,21 +206,31 @@ class Collector:
             self.unreadable,
         )
 
-    def _add_captions(self, where: str, image: CaptionedImage, captions: list[str]) -> None:
+    def _tell_shards_apart(self) -> None:
+        """Put its shard before each id that several shards have."""
+        counts = Counter(image.id for image in self.images.values())
+        for image in self.images.values():
+            if counts[image.id] > 1 and image.shard:
+                fault = self.split_faults.get(image.id)
+                image.id = f"{image.shard}/{image.id}"
+                image.file_name = image.file_name and f"{image.shard}/{image.file_name}"
+                self.split_faults |= {image.id: fault} if fault else {}
+            image.shard = None if image.shard in self.part_names else image.shard
+
+    def _add_captions(self, where: str, image: CaptionedImage, captions: list[str]) -> str | None:
+        """Add them, or return the reason why not."""
         if len(image.captions) + len(captions) > MAX_CAPTIONS_PER_IMAGE:
-            raise self.error(
-                where,
+            return (
                 f"image {excerpt(image.id)} has more than {MAX_CAPTIONS_PER_IMAGE:,} captions, "
-                "which is the limit. Check that the right column names the image.",
+                "which is the limit. Check that the right column names the image."
+            )
+        if (longest := max(map(len, captions), default=0)) > MAX_CAPTION_CHARACTERS:
+            return (
+                f"a caption of image {excerpt(image.id)} has {longest:,} characters, and the limit "
+                f"is {MAX_CAPTION_CHARACTERS:,}. Shorten it."
             )
         present = [each for each in captions if not is_missing(each)]
         if len(present) < len(captions):
             self.missing += [(where, each) for each in captions if is_missing(each)]
-        for caption in present or [""] * bool(captions):
-            if len(caption) > MAX_CAPTION_CHARACTERS:
-                raise self.error(
-                    where,
-                    f"a caption of image {excerpt(image.id)} has {len(caption):,} characters, and "
-                    f"the limit is {MAX_CAPTION_CHARACTERS:,}. Shorten it.",
-                )
-            image.captions.append(tidied(caption))
+        image.captions += map(tidied, present or [""] * bool(captions))
+        return None

@@ -9,11 +9,11 @@ from varicap.text.names import is_photo_name
 from varicap.text.readers.binary_tables import UNCOMPUTED
 from varicap.text.readers.columns import (
     ColumnNames,
-    Columns,
     find_columns,
     goes_by_order,
     is_prediction,
     is_reference,
+    is_split,
     names_a_caption,
     names_an_image,
     plain,
@@ -54,27 +54,20 @@ def _is_one_name(row: Row, text: str) -> bool:
 def read_table(
     text: str, delimiter: str, header: Row, collector: Collector, chosen: ColumnNames
 ) -> None:
-    names = _without_blank_tail([name.strip() for name in header.cells])
     below = [row.cells for row in first_rows(text, delimiter) if row.line > header.line]
-    for column, name in enumerate(names):  # a "prediction" of 0.9 is no caption
+    numbers = set()
+    for column, name in enumerate(map(str.strip, header.cells)):
         cells = (each[column] for each in below if column < len(each))
         sided = (is_prediction(name) or is_reference(name)) and name != chosen.caption
         if sided and below and all(map(_NUMBER.fullmatch, cells)):
-            names[column] = f"{name} (numbers)"
-    try:
-        columns = find_columns(names, chosen)
-    except VaricapError as error:
-        raise collector.error(f"line {header.line}", str(error)) from None
-    collector.used_columns |= chosen.among(names).given()
-    if columns.notice:
-        collector.warn_once(columns.notice)
+            numbers.add(name)
+    table = _Table(collector, delimiter, header, chosen, numbers)
     rows = split_rows(text, delimiter)
     for row in rows:
         if row.line >= header.line:
             break
         collector.pass_over_title(row.line, row.cells)
-    table = _Table(collector, delimiter, names, columns, chosen)
-    table.read(row for row in rows if not _repeats(row, header, columns))
+    table.read(rows)
 
 
 def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> None:
@@ -93,7 +86,7 @@ def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> Non
                     "such as `image` and `caption`.",
                 )
             names = ["caption", "image"] if image else ["image", "caption"]
-            table = _Table(collector, delimiter, names, find_columns(names, chosen), chosen)
+            table = _Table(collector, delimiter, Row(row.line, names, frozenset()), chosen, set())
             table.read(split_rows(text, delimiter))
             return
     if chosen.role and _is_plain_lines(text, collector):
@@ -129,23 +122,51 @@ class _Table:
         self,
         collector: Collector,
         delimiter: str,
-        names: list[str],
-        columns: Columns,
+        header: Row,
         chosen: ColumnNames,
+        numbers: set[str],
     ) -> None:
         self._collector = collector
         self._delimiter = delimiter
-        self._names = names
-        self._columns = columns
         self._chosen = chosen
-        self._first_id: str | None = None
+        self._numbers = numbers  # columns of them: a "prediction" of 0.9 is no caption
         self._rejoined: list[int] = []
+        self._take_header(header)
+
+    def _take_header(self, header: Row) -> None:
+        names = _without_blank_tail([name.strip() for name in header.cells])
+        self._names = [f"{name} (numbers)" if name in self._numbers else name for name in names]
+        try:
+            self._columns = find_columns(self._names, self._chosen)
+        except VaricapError as error:
+            raise self._collector.error(f"line {header.line}", str(error)) from None
+        self._collector.used_columns |= self._chosen.among(self._names).given()
+        if self._columns.notice:
+            self._collector.warn_once(self._columns.notice)
+        self._first_id: str | None = None
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """Say whether another file was joined on here. Its columns may have any order."""
+        if any(map(_names_image, cells)):
+            return False
+        names, ours = set(map(plain, cells)) - {""}, list(map(plain, self._names))
+        needed = (self._columns.id, *self._columns.captions)
+        if names >= {ours[column] for column in needed if column is not None}:
+            return True
+        roles = (names_an_image, names_a_caption)
+        return all(role(cells, self._chosen) for role in roles) and all(
+            name in ours or is_split(name) or any(role([name], self._chosen) for role in roles)
+            for name in names
+        )
 
     def read(self, rows: Iterable[Row]) -> None:
         count = 0
         for row in rows:
-            self._read_row(row)
-            count += 1
+            if self._is_header(row.cells):
+                self._take_header(row)
+            else:
+                self._read_row(row)
+                count += 1
         if count and len(self._rejoined) == count:
             raise self._collector.error(
                 f"line {self._rejoined[0]}",
@@ -167,11 +188,7 @@ class _Table:
             self._check_formulas(where, cells)
         # With a column for each caption, an image that has fewer leaves some blank.
         filled = [cells[column] for column in columns.captions if cells[column]]
-        try:
-            parts = [list(captions_in(cell, self._chosen)) for cell in filled or [""]]
-        except VaricapError as error:
-            raise self._collector.error(where, str(error)) from None
-        captions = columns.gathered(parts)
+        captions = columns.gathered(captions_in(cell, self._chosen) for cell in filled or [""])
         split = None if columns.split is None else cells[columns.split]
         if columns.id is None:
             self._collector.add_unnamed(where, captions, split)
@@ -183,7 +200,10 @@ class _Table:
         if file_name:
             file_name = columns.in_folder(file_name, cells)
             image_id = file_name if columns.id == columns.file else image_id
-        self._collector.add(where, image_id, captions, file_name=file_name, split=split)
+        shard = None if columns.shard is None else cells[columns.shard]
+        self._collector.add(
+            where, image_id, captions, file_name=file_name, split=split, shard=shard
+        )
 
     def _check_formulas(self, where: str, cells: list[str]) -> None:
         columns = self._columns
@@ -275,15 +295,6 @@ class _Table:
                 "Remove the row, or quote a caption that spans lines.",
             )
         return cell
-
-
-def _repeats(row: Row, header: Row, columns: Columns) -> bool:
-    """Whether this is the header, which comes again where files were joined."""
-    return all(
-        column < len(row.cells) and row.cells[column].strip() == header.cells[column].strip()
-        for column in (columns.id, *columns.captions)
-        if column is not None
-    )
 
 
 def _names_image(cell: str) -> bool:

@@ -49,16 +49,15 @@ def _read_texts(
     collector: Collector, image: str, file_name: str | None, texts: list[str], chosen: ColumnNames
 ) -> None:
     """A text file's trouble is its photo's alone."""
-    collector.add(image, image, [], file_name=file_name)
+    found = collector.add(image, image, [], file_name=file_name)
     try:
         for text in texts:
             entries = captions_of(content := read_text(collector.path / text))
-            try:
-                captions = list(captions_in(entries, chosen))
-            except VaricapError as error:
-                raise collector.error(text, str(error)) from None
-            collector.add(text, image, captions)
-            if captions == entries and is_one_text(content):
+            collector.add(text, image, captions_in(entries, chosen))
+            if found and (fault := found.fault):
+                found.fault = None
+                raise VaricapError(fault)
+            if is_one_text(content) and list(captions_in(entries, chosen)) == entries:
                 collector.descriptions.append(text)
     except VaricapError as error:
         collector.unreadable[image] = str(error)

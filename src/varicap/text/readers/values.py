@@ -1,6 +1,7 @@
 """The captions in one cell or JSON value."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from varicap.errors import VaricapError, excerpt
@@ -15,6 +16,8 @@ def captions_in(value: Any, chosen: ColumnNames) -> Iterator[str]:
 
     Text may be any of these, as a program printed it.
     """
+    if isinstance(value, bytes) and isinstance(value := decoded(value), bytes):
+        raise VaricapError(f"a caption is not UTF-8 text, but the bytes {excerpt(value)}.")
     if isinstance(value, str):
         value = printed_value(value)
     if isinstance(value, str):
@@ -28,6 +31,18 @@ def captions_in(value: Any, chosen: ColumnNames) -> Iterator[str]:
         yield ""
     else:
         raise _not_text(value)
+
+
+def decoded(value: Any) -> Any:
+    """Return `value` with text in place of the bytes in it that are UTF-8 text."""
+    if isinstance(value, dict):
+        return {key: decoded(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(decoded, value))
+    if isinstance(value, bytes) and 0 not in value:
+        with suppress(UnicodeDecodeError):
+            return value.decode("utf-8-sig")
+    return value
 
 
 def _inside(value: dict[str, Any], chosen: ColumnNames) -> object:
