@@ -1,18 +1,22 @@
 import gzip
 import io
+import json
 import tarfile
 from pathlib import Path
 
 import datasets
 import pyarrow as pa
 import pytest
+import webdataset
 from PIL import Image
 from pyarrow import parquet
 from sharding import download, picture, write_tar
 
 from varicap import VaricapError
+from varicap.shards.captioned import captioned_sources
 from varicap.shards.shard import DamagedShardError
 from varicap.shards.sources import find_sources, shards_at
+from varicap.shards.storage import StorageError
 from varicap.text.readers.columns import ColumnNames
 
 
@@ -42,11 +46,20 @@ def table(path="a.parquet", **columns):
 
 
 @pytest.mark.parametrize(
-    "place", ["data", "data/*.tar", "data/*", "data/**/0000[01].tar", "file://{}/data"]
+    "place",
+    [
+        "data",
+        "data/{00000..00001}.tar",
+        "file://{}/data/0000{0,1}.*",
+        "data/*.tar",
+        "data/*",
+        "data/**/0000[01].tar",
+        "file://{}/data",
+    ],
 )
 def test_a_download_stands_for_its_tar_files(place, tmp_path):
     keys = download(Path("data"), 2, 3)
-    shards = find_sources([place.format(tmp_path), "data/00000.tar"])
+    shards = find_sources([place.replace("{}", str(tmp_path)), "data/00000.tar"])
     samples = [sample for shard in shards for sample in shard.samples()]
     assert [(each.key, each.photo) for each in samples] == [(key, picture(key)) for key in keys]
 
@@ -66,13 +79,57 @@ def test_patterns_exclude_shards_and_find_photos():
         find_sources("drafts/*.png")
 
 
-def test_a_folder_of_photos_stays_one_beside_an_archive():
-    download(Path("data"), 1, 1)
-    Path("data/a.jpg").write_bytes(picture(0))
-    with pytest.warns(match="passed over 1 file, such as 00000.tar"):
-        assert [each.key for each in find_sources("data")] == ["data/a.jpg"]
+def names(sources):
+    return [Path(getattr(each, "source", None) or each.key).name for each in sources]
 
 
+def test_everything_in_a_folder_is_read_or_counted():
+    download(Path("data/shards"), 1, 1)
+    Path("data/cover.jpg").write_bytes(picture(0))
+    Path("data/shards/00001.zip").write_bytes(b"PK")
+    table("data/labels.parquet", uid=[b"\xff"], caption=[b"a dog"])
+    with pytest.warns() as warned:
+        assert names(find_sources("data")) == ["00000.tar", "cover.jpg"]
+    assert ["00001.zip" in str(warned[0].message), "labels" in str(warned[1].message)] == [True] * 2
+    with pytest.warns() as warned:
+        assert names(captioned_sources("data", None, ColumnNames(), None)) == ["00000.tar"]
+    assert "1 file, such as data/cover.jpg" in str(warned[-1].message)
+    assert names(find_sources(sorted(Path("data/shards").glob("00000.*")))) == ["00000.tar"]
+    with pytest.raises(VaricapError, match="holds no photos"):
+        find_sources("data/labels.parquet")
+
+
+@pytest.mark.parametrize("places", [["."], ["*.tar"], ["{0..2}.tar"], ["0.tar", "1.tar", "2.tar"]])
+def test_a_shard_that_is_gone_fails_alone(places):
+    for name in ("0.tar", "2.tar"):
+        pack([("a.jpg", picture(0))], name)
+    Path("1.tar").symlink_to("gone.tar")
+    first, gone, last = find_sources(places)
+    assert [each.key for shard in (first, last) for each in shard.samples()] == ["a", "a"]
+    with pytest.raises(StorageError, match=r"1\.tar \(there is no such file"):
+        list(gone.samples())
+    with pytest.raises(StorageError, match="no such file"):
+        find_sources("{7..9}.tar")
+
+
+def test_a_tar_has_the_samples_that_the_libraries_find():
+    keys = ["__a", "-b", "v1.2/c", "d e/é", "f__", "7", "x/7", "__g__h"]
+    files = [
+        (f"{k}.{e}", picture(k) if e == "jpg" else k.encode()) for k in keys for e in ("txt", "jpg")
+    ]
+    pack([("README", b"x"), ("__meta__/a.jpg", picture(0)), *files])
+    with pytest.warns(match="passed over 2 files"):
+        ours = [each[:3] for each in read("a.tar", caption=None)[0]]
+    theirs = webdataset.WebDataset("a.tar", shardshuffle=False)
+    assert ours == [(each["__key__"], each["jpg"], [each["txt"].decode()]) for each in theirs]
+    pack(files[2:-2], "b.tar")  # `datasets` takes any name that starts with __ for metadata
+    rows = datasets.load_dataset("webdataset", data_files="b.tar", split="train", streaming=True)
+    assert [(key, texts) for key, _, texts in ours[1:-1]] == [
+        (row["__key__"], [row["txt"]]) for row in rows
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*passed over 1 file, such as a.depth.png")
 def test_a_tar_as_people_pack_it_gives_the_same_samples():
     a, b = picture("a"), picture("b")
     files = [("./._a.jpg", b"x"), ("./b.txt", b"two"), ("./a.depth.png", b), ("./a.JPG", a)]
@@ -86,10 +143,30 @@ def test_a_tar_as_people_pack_it_gives_the_same_samples():
 
 
 def test_no_photo_of_a_tar_is_dropped_in_silence():
-    names = ["a.jpg", "a.jpg", "b.1.jpg", "b.2.jpg", "c.txt", "\udce9.jpg"]
-    samples, _ = read(pack((name, picture(0)) for name in names))
-    assert [each.key for each in samples] == ["a", "a", "b", "\\xe9", "c"]
-    assert "several photos" in samples[2].error and "no photo" in samples[4].error
+    photos = ["a.jpg", "a.jpg", "a.png", "b.1.jpg", "b.2.jpg", "\udce9.jpg", "d.img", "e"]
+    files = [(name, picture(place)) for place, name in enumerate(photos)]
+    samples, _ = read(pack([*files, ("c.txt", b"x"), ("c.mp4", b"x")]))
+    keys = ["a", "a", "a.png", "b.1.jpg", "b.2.jpg", "\\xe9", "d", "e"]
+    assert [each[:2] for each in samples[:-1]] == [(k, picture(n)) for n, k in enumerate(keys)]
+    assert "no photo, only 'c.txt', 'c.mp4'" in samples[-1].error
+
+
+def test_photos_with_dots_in_their_names_keep_their_own_captions():
+    stems = [f"IMG.{number:02}" for number in range(35)]
+    files = [(f"{s}.{e}", s.encode()) for s in stems for e in ("txt", "webp")]
+    samples, _ = read(pack(files), caption=None)
+    assert [each[:3] for each in samples] == [(f"{s}.webp", s.encode(), [s]) for s in stems]
+
+
+def test_a_tar_takes_ids_or_photos_from_the_column_that_is_named():
+    common = {"jpg": picture(0), "png": picture(1), "txt": "a dog"}
+    records = [{"__key__": "0", "json": {"UID": 17}}, {"__key__": "1", "json": {"url": "x"}}]
+    path = write_tar(Path("a.tar"), (each | common for each in records))
+    samples, _ = read(path, image="uid")
+    assert [each.key for each in samples[:2]] == ["17", "17.png"]
+    assert "no id called 'uid'" in samples[2].error
+    with pytest.warns(match="passed over 2 files, such as 0.jpg"):
+        assert [each[:2] for each in read(path, image="png")[0]] == [(k, picture(1)) for k in "01"]
 
 
 def test_a_tar_that_is_cut_anywhere_is_reported_and_keeps_what_came_before():
@@ -150,6 +227,40 @@ def test_a_path_in_parquet_is_followed_only_within_its_folder(tmp_path):
     assert ["only the path" in each.error for each in samples[3:]] == [True] * 4
 
 
+def test_parquet_gives_each_photo_of_a_list_and_each_bare_name_a_sample():
+    paths = [["0.jpg"], ["0.jpg", "1.jpg"], []]
+    cells = [[{"bytes": picture(n), "path": p} for p in row] for n, row in enumerate(paths)]
+    features = datasets.Features(images=datasets.List(datasets.Image()))
+    datasets.Dataset.from_dict({"images": cells}, features).to_parquet("a.parquet")
+    samples, _ = read("a.parquet")
+    assert [each.key for each in samples] == ["a/0", "a/1.0", "1.jpg", "a/2"]
+    assert [each.photo for each in samples] == [picture(0), picture(1), picture(1), b""]
+    columns = {
+        "image_bytes": [[picture(0)]],
+        "mask": [picture(1)],
+        "uid": [b"\xff"],
+        "text": [b"a"],
+    }
+    with pytest.warns(match="from 'image_bytes', not from 'mask'"):
+        assert read(table(**columns), caption=None)[0][0][:3] == ("ff", picture(0), ["a"])
+
+
+@pytest.mark.parametrize("odd", ['{"@type": "x"}', "mug " * 3000])
+@pytest.mark.parametrize("captions", ["photos", "alt.jsonl"])
+def test_one_unreadable_caption_fails_only_its_photo(odd, captions):
+    Path("photos").mkdir()
+    texts = {"a": "a mug", "b": odd}
+    for stem, text in texts.items():
+        Path(f"photos/{stem}.jpg").write_bytes(picture(stem))
+        Path(f"photos/{stem}.txt").write_text(text)
+    rows = (json.dumps({"image": f"{stem}.jpg", "text": text}) for stem, text in texts.items())
+    Path("alt.jsonl").write_text("\n".join(rows))
+    images = None if captions == "photos" else "photos"
+    good, bad = captioned_sources(captions, images, ColumnNames(), None)
+    assert (good.key, good.captions, good.error) == ("a.jpg", ["a mug"], None)
+    assert bad.key == "b.jpg" and "caption" in bad.error
+
+
 def test_parquet_from_img2dataset():
     columns = {"key": ["000", "001"], "jpg": [picture(0), None], "caption": ["one", "two"]}
     (good, failed), _ = read(table(**columns, error_message=[None, "HTTP 404"]), caption=None)
@@ -166,7 +277,6 @@ def test_damaged_parquet_keeps_its_other_groups_of_rows():
     assert [each.key for each in samples] == ["0", "1", "4", "5"] and "damaged" in fault
     Path("a.parquet").write_bytes(whole[:-20])
     assert "cut short" in read("a.parquet")[1]
-    assert "no column of photos" in read(table(url=["a"]))[1]
 
 
 def test_the_captions_of_a_tar():
@@ -180,6 +290,6 @@ def test_the_captions_of_a_tar():
     samples = ({"__key__": str(n), "jpg": picture(n), **each} for n, each in enumerate(extras))
     samples, _ = read(write_tar(Path("a.tar"), samples), caption=None)
     assert [each.captions for each in samples[:2]] == [["A dog, running"], ["one", "two"]]
-    for sample, cause in zip(samples[2:], ["no caption", "not UTF-8", "neighbours"], strict=True):
+    for sample, cause in zip(samples[2:], ["no caption", "not UTF-8", "among 'jpg'"], strict=True):
         assert cause in sample.error
     assert read("a.tar", caption="alt")[0][1].captions == ["three"]

@@ -1,22 +1,23 @@
 """Parquet files that hold photos, as `datasets` and img2dataset write them."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from varicap.errors import NotInstalledError, VaricapError, list_ids, unknown
+from varicap.errors import NotInstalledError, VaricapError, list_ids, unknown, warn
 from varicap.files import real_path
-from varicap.shards.captions import caption_fields, captions_of
+from varicap.shards.captions import caption_fields, captions_of, id_of
 from varicap.shards.shard import MAX_PHOTO_BYTES, FileShard, Sample, too_large
-from varicap.shards.storage import StoredFile
+from varicap.shards.storage import StorageError, StoredFile
 from varicap.text.names import is_photo_name
-from varicap.text.readers.columns import IMAGE_IDS, plain
+from varicap.text.readers.columns import IMAGE_IDS, ColumnNames, plain
 
 # Spelled as `plain` leaves them, best first.
 _IDS = (*IMAGE_IDS, "key", "id", "uid", "filename", "imagename")
-_PHOTOS = ("image", "img", "photo", "picture", "imagebytes")
+_PHOTOS = ("image", "img", "photo", "picture", "imagebytes", "images", "photos")
 _ROWS_AT_ONCE = 8
 _BYTES_A_REQUEST = 8 << 20
 
@@ -49,6 +50,12 @@ class _Layout(NamedTuple):
 
 
 class ParquetShard(FileShard):
+    def is_table(self) -> bool:
+        """Say whether it is known to hold no photos. Of any trouble, `samples` will tell."""
+        with suppress(StorageError, *damage()), open_parquet(self.file) as file:
+            return not self._photo_columns(file.schema_arrow)
+        return False
+
     def samples(self) -> Iterator[Sample]:
         try:
             with open_parquet(self.file) as file:
@@ -60,47 +67,75 @@ class ParquetShard(FileShard):
     def _samples(self, file: Any) -> Iterator[Sample]:
         layout, total = self._layout(file.schema_arrow), file.metadata.num_rows
         names = list(dict.fromkeys(filter(None, [layout.photo, layout.id, *layout.others])))
+        repeated = set() if layout.id else _repeated_paths(file, layout.photo)
         start, failure = 0, None
         for group in range(file.num_row_groups):
             batches = file.iter_batches(_ROWS_AT_ONCE, [group], names, use_threads=False)
             rows = (row for batch in batches for row in batch.to_pylist())
             try:
                 for number, row in enumerate(rows, start):
-                    yield self._sample(row, layout, number, (number + 1) / total)
+                    for key, cell in self._photos(row, layout, number, repeated):
+                        yield self._sample(key, cell, row, (number + 1) / total)
             except damage() as error:  # the next group may be whole
                 failure = error
             start += file.metadata.row_group(group).num_rows
         if failure:
             raise failure
 
+    def _photo_columns(self, schema: Any) -> list[str]:
+        """Return the columns of bytes, but for those whose names show them to be text."""
+        columns = self.columns or ColumnNames()
+        return [
+            each.name
+            for each in schema
+            if _holds_bytes(each.type)
+            and plain(each.name) not in _IDS
+            and not caption_fields([each.name], columns)
+        ]
+
     def _layout(self, schema: Any) -> _Layout:
-        photos = [each.name for each in schema if _may_hold_photos(each.type)]
+        photos = self._photo_columns(schema)
         usual = [name for name in photos if plain(name) in _PHOTOS or is_photo_name(f".{name}")]
-        if len(found := usual or photos) != 1:
+        wanted = plain(self.columns.image or "") if self.columns else ""
+        named = [name for name in photos if wanted and plain(name) == wanted]
+        if len(found := named or usual or photos) != 1:
             what = f"photos in {list_ids(found)}" if found else "no column of photos"
-            if self.columns and not found:
-                cause = f"{self.source} holds no photos."
-                raise VaricapError(cause, "name their folder with {images}")
             raise self.damaged(f"has {what}. It needs one, called 'image'")
+        notices = set[str]()
+        if unused := [name for name in photos if name not in found]:
+            notices.add(f"the photos are taken from {found[0]!r}, not from {list_ids(unused)}.")
         names = {plain(name): name for name in schema.names if name not in photos}
-        wanted = self.columns and self.columns.image
-        if wanted and plain(wanted) not in names:
-            raise unknown(f"column of {self.source}:", wanted, names.values())
-        ids = (names[each] for each in ([plain(wanted)] if wanted else _IDS) if each in names)
+        if self.columns and wanted and not named and wanted not in names:
+            raise unknown(f"column of {self.source}:", self.columns.image, schema.names)
+        ids = (names[each] for each in (wanted or None, *_IDS) if each in names)
         others = [name for name in ("error_message",) if name in schema.names]
         if self.columns:
-            if not (captions := caption_fields(list(names.values()), self.columns)):
+            if not (captions := caption_fields(list(names.values()), self.columns, notices)):
                 cause = f"{self.source} has no column of captions among {list_ids(schema.names)}."
                 raise VaricapError(cause, "name it with {caption_column}")
             others += captions
+        for notice in sorted(notices):
+            warn(f"{self.source}: {notice}")
         return _Layout(found[0], next(ids, None), others)
 
-    def _sample(self, row: dict[str, Any], layout: _Layout, number: int, position: float) -> Sample:
-        cell = row.pop(layout.photo)
-        photo, path = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
-        key = row[layout.id] if layout.id else path
-        key = int(key) if isinstance(key, float) and key.is_integer() else key
-        key = f"{PurePosixPath(self.source).stem}/{number}" if key in (None, "") else str(key)
+    def _photos(
+        self, row: dict[str, Any], layout: _Layout, number: int, repeated: set[str]
+    ) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield each photo of a row with its key."""
+        cells = _cells(row.pop(layout.photo))
+        for place, cell in enumerate(cells):
+            if not layout.id and cell.get("path") and cell["path"] not in repeated:
+                yield cell["path"], cell
+            else:
+                key = (
+                    id_of(row.get(layout.id or "")) or f"{PurePosixPath(self.source).stem}/{number}"
+                )
+                yield f"{key}.{place}" if cells[1:] else key, cell
+
+    def _sample(
+        self, key: str, cell: dict[str, Any], row: dict[str, Any], position: float
+    ) -> Sample:
+        photo, path = cell.get("bytes"), cell.get("path")
         try:
             if photo is None and path:
                 photo = self._linked(path)
@@ -126,8 +161,28 @@ class ParquetShard(FileShard):
         )
 
 
-def _may_hold_photos(kind: Any) -> bool:
+def _cells(value: Any) -> list[dict[str, Any]]:
+    """Return a row's photos, each as `datasets` stores one. A row without any has an empty one."""
+    photos = value if isinstance(value, list) and value else [value or None]
+    return [each if isinstance(each, dict) else {"bytes": each} for each in photos]
+
+
+def _repeated_paths(file: Any, column: str) -> set[str]:
+    """Return the paths that can't be keys: `datasets` stores cats/0.jpg and dogs/0.jpg as 0.jpg."""
+    leaves = (file.schema.column(place).path for place in range(len(file.schema)))
+    if not (paths := [p for p in leaves if p.startswith(f"{column}.") and p.endswith(".path")]):
+        return set()
+    counts = Counter[str]()
+    for group in range(file.num_row_groups):
+        with suppress(*damage()):  # which reading the rows will report
+            values = file.read_row_group(group, paths, use_threads=False).column(0).to_pylist()
+            counts.update(cell.get("path", "") for value in values for cell in _cells(value))
+    return {path for path, count in counts.items() if count > 1}
+
+
+def _holds_bytes(kind: Any) -> bool:
     types = arrow().types
+    kind = getattr(kind, "value_type", kind)  # of a list
     if types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
         kind = kind.field("bytes").type
     return any(

@@ -3,144 +3,204 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-from varicap.data.photos import Photo, photos_at
-from varicap.errors import VaricapError
+from braceexpand import braceexpand
+
+from varicap.data.photos import Photo
+from varicap.errors import VaricapError, counted, warn
 from varicap.files import StrPath, is_url
 from varicap.shards.parquet import ParquetShard
 from varicap.shards.shard import FileShard, Sample, Shard
-from varicap.shards.storage import StoredFile, locate, reaching, without_secrets
+from varicap.shards.storage import StorageError, StoredFile, locate, reaching, without_secrets
 from varicap.shards.tar import TAR_SUFFIXES, TarShard
-from varicap.text.names import is_photo_name
 from varicap.text.readers.columns import ColumnNames
 from varicap.text.readers.detect import METADATA_FILES
 from varicap.text.readers.folders import Patterns, files_under, is_excluded
-from varicap.text.readers.photo_files import photos_among
+from varicap.text.readers.photo_files import is_about_photos, photos_to_caption
+from varicap.threads import read_ahead
 
 Source = Sample | Shard
+
+_UNLISTED = (0, "")  # the size and the version of a file that can't be reached
+_MOST_NAMES = 1_000_000  # from one pair of braces or several
 
 
 def find_sources(
     photos: Photo | Iterable[Photo], exclude: Patterns = (), out: StrPath | None = None
 ) -> Iterable[Source]:
-    """A list, unless they come from an iterator. The parts in `out` are no shards."""
+    """Return a list, unless the photos come from an iterator. The parts in `out` are no shards."""
     is_one = isinstance(photos, str | bytes | os.PathLike) or hasattr(photos, "read")
     if is_one or getattr(photos, "ndim", 0) in (2, 3) or not isinstance(photos, Iterable):
         photos = [photos]  # type: ignore[list-item]
-    found = _each_source(photos, exclude, out)
-    return list(found) if isinstance(photos, list | tuple) else found
-
-
-def _each_source(
-    photos: Iterable[Photo], exclude: Patterns, out: StrPath | None
-) -> Iterator[Source]:
-    seen: set[str] = set()
-    for place, photo in enumerate(photos):
-        if not isinstance(photo, str | os.PathLike):
-            yield Sample(place, photo)
-            continue
-        for each in _sources_at(photo, exclude, out):
-            if (name := each.file.path if isinstance(each, FileShard) else each) not in seen:
-                seen.add(name)
-                yield each if isinstance(each, FileShard) else Sample(name, name)
-
-
-def _sources_at(place: StrPath, exclude: Patterns, out: StrPath | None) -> list[FileShard | str]:
-    names = _names_in(place, exclude)
-    shards = _shards_among(place, names, None, exclude, out)
-    if is_url(place) or not is_pattern(place):
-        return [*(photos_at(place, exclude, names) if shards is None else shards)]
-    paths = sorted(map(Path, glob.glob(str(place), recursive=True)))  # noqa: PTH207
-    others = [p for p in paths if is_photo_name(p.name) or (p.is_dir() and p != Path(out or ""))]
-    if shards is None and not others:
-        raise VaricapError(f"No photo or shard fits {place}. Check the path.")
-    return [*(shards or ()), *(each for p in others for each in _sources_at(p, exclude, out))]
-
-
-def is_pattern(place: StrPath) -> bool:
-    text = without_secrets(place) if is_url(place) else str(place)
-    return bool(re.search(r"[*?]|\[.+\]", text)) and not os.path.lexists(place)
+    finder = Finder(None, exclude, out)
+    found = (
+        finder.at(photo, needed=True)
+        if isinstance(photo, str | os.PathLike)
+        else [Sample(n, photo)]
+        for n, photo in enumerate(photos)
+    )
+    if isinstance(photos, list | tuple):
+        return usable([*chain.from_iterable(found)])
+    return (source for each in found for source in usable(each, is_whole=False))
 
 
 def shards_at(
     place: StrPath, columns: ColumnNames | None, out: StrPath | None = None
 ) -> list[FileShard] | None:
-    """Those of a file, a pattern or a folder. None for a local place that has something else."""
-    return _shards_among(place, _names_in(place, ()), columns, (), out)
+    """Return the shards of a file, a pattern or a folder, or None if it has something else."""
+    found = usable(Finder(columns, (), out).at(place))
+    return [each for each in found if isinstance(each, FileShard)] or None
 
 
-def _names_in(place: StrPath, exclude: Patterns) -> list[str] | None:
-    """None unless it is a local folder."""
-    is_folder = os.path.isdir(place)  # noqa: PTH112 (Path.is_dir raises where it may not look)
-    return files_under(Path(place), exclude) if is_folder else None
+def is_pattern(place: StrPath) -> bool:
+    text = without_secrets(place) if is_url(place) else str(place)
+    return bool(re.search(r"[*?]|\[.+\]|\{.*(,|\.\.).*\}", text)) and not os.path.lexists(place)
 
 
-def _shards_among(
-    place: StrPath,
-    names: list[str] | None,
-    columns: ColumnNames | None,
-    exclude: Patterns,
-    out: StrPath | None,
-) -> list[FileShard] | None:
-    files = _files_at(place) if names is None else _files_in(Path(place), names)
-    if len(files) > 1 or is_pattern(place) or names is not None:
-        files = _without_companions(files, out)
-    if not files and is_url(place):
-        raise VaricapError(f"There is no .tar or .parquet file at {without_secrets(place)}.")
-    if not files:
-        return None
-    # The folders above it are not what `exclude` is about.
-    top = re.sub(r"/[^/]*[*?\[].*", "", locate(place)[1]) + "/"
-    return [
-        (ParquetShard if split_suffix(file.address)[1] == ".parquet" else TarShard)(file, columns)
-        for file in files
-        if not is_excluded(file.path.partition(top)[2] or file.path.rpartition("/")[2], exclude)
-    ]
+class Finder:
+    """Lists the photos and shards of several places, each only once."""
 
+    def __init__(self, columns: ColumnNames | None, exclude: Patterns, out: StrPath | None) -> None:
+        self._columns, self._exclude = columns, exclude
+        self._ours = f"{locate(out)[1]}/" if out else None
+        self._seen: set[str] = set()
 
-def _files_in(folder: Path, names: list[str]) -> list[StoredFile]:
-    shards = [name for name in names if split_suffix(name)[1]]
-    if not shards or photos_among(folder, names):
-        return []
-    return [file for name in shards for file in _files_at(folder / name)]
+    def at(self, place: StrPath, *, needed: bool = False) -> list[Sample | FileShard]:
+        """Return what is new at `place`. If photos are `needed`, an empty place is an error."""
+        names, new = _expanded(place), dict[str, StoredFile | str]()
+        listings = (read_ahead if names[1:] else map)(self._listing, names)
+        for name, found in zip(names, listings, strict=True):
+            is_shard = split_suffix(without_secrets(name))[1] and not is_pattern(name)
+            if not found and is_url(name) and not (is_shard and self._exclude):
+                raise VaricapError(f"There is no .tar or .parquet file at {without_secrets(name)}.")
+            if not found and (is_pattern(name) or (needed and os.path.isdir(name))):  # noqa: PTH112
+                what = "fits" if is_pattern(name) else "is in"
+                which = " that is not excluded" if self._exclude else ""
+                raise VaricapError(f"No photo or shard{which} {what} {name}. Check the path.")
+            new |= {each if isinstance(each, str) else each.path: each for each in found}
+        sources = [self._source(each) for name, each in new.items() if name not in self._seen]
+        self._seen.update(new)
+        return sources
 
+    def _source(self, found: StoredFile | str) -> Sample | FileShard:
+        if isinstance(found, str):
+            return Sample(found, found)
+        kind = ParquetShard if split_suffix(found.address)[1] == ".parquet" else TarShard
+        return kind(found, self._columns)
 
-def _files_at(place: StrPath) -> list[StoredFile]:
-    """In the same order on every machine."""
-    if not (is_url(place) or is_pattern(place) or split_suffix(str(place))[1]):
-        return []
-    system, path = locate(place)
-    with reaching(place):
+    def _listing(self, place: StrPath) -> list[StoredFile | str]:
+        """List shards and the paths of photos, in the same order on every machine."""
+        if is_url(place):
+            return [*self._remote(str(place))]
+        if os.path.isdir(place):  # noqa: PTH112 (Path.is_dir raises where it may not look)
+            return self._local(Path(place), files_under(Path(place), self._exclude), masks=False)
         if is_pattern(place):
-            listing = system.glob(path, detail=True)
-        elif (
-            split_suffix(without_secrets(path))[1] and (info := system.info(path))["type"] == "file"
-        ):
-            listing = {path: info | {"name": path}}
-        else:
-            listing = system.find(path, detail=True)
-    return [
-        StoredFile.listed(system, listing[name])
-        for name in sorted(listing)
-        if split_suffix(without_secrets(name))[1] and listing[name]["type"] != "directory"
-    ]
+            paths = sorted(glob.glob(str(place), recursive=True))  # noqa: PTH207
+            paths = [path for path in paths if not self._is_excluded(path, str(place))]
+            folders = dict.fromkeys(filter(os.path.isdir, paths))
+            found = self._local(Path(), [path for path in paths if path not in folders], masks=True)
+            return [*found, *chain.from_iterable(map(self._listing, folders))]
+        if is_excluded(Path(place).name, self._exclude):
+            return []
+        if split_suffix(str(place))[1]:
+            return [_stored(*locate(place))]
+        return [str(Path(place))]
+
+    def _local(self, folder: Path, names: list[str], *, masks: bool) -> list[StoredFile | str]:
+        shards = [_stored(*locate(folder / name)) for name in names if split_suffix(name)[1]]
+        others = [name for name in names if not split_suffix(name)[1]]
+        photos = [str(folder / name) for name in photos_to_caption(folder, others, masks=masks)]
+        return [*filter(self._is_input, shards), *photos]
+
+    def _remote(self, url: str) -> list[StoredFile]:
+        system, path = locate(url)
+        if not is_pattern(url) and split_suffix(without_secrets(path))[1]:
+            try:
+                with reaching(url):
+                    info = system.info(path)
+            except StorageError:
+                return [StoredFile(system, path, *_UNLISTED)]
+            if info["type"] == "file":
+                is_wanted = not is_excluded(path.rpartition("/")[2], self._exclude)
+                return [_stored(system, path, info)] * is_wanted
+        with reaching(url):
+            listing = (system.glob if is_pattern(url) else system.find)(path, detail=True)
+        names = sorted(name for name in listing if listing[name]["type"] != "directory")
+        names = [name for name in names if not self._is_excluded(name, path)]
+        shards = {name: None for name in names if split_suffix(without_secrets(name))[1]}
+        if unused := [name for name in names if name not in shards and not is_about_photos(name)]:
+            some = f"{counted(len(unused), 'file')}, such as {unused[0]}"
+            warn(
+                without_secrets(f"{url}: passed over {some}, since only shards are read at a URL.")
+            )
+        return [*filter(self._is_input, (_stored(system, n, listing[n]) for n in shards))]
+
+    def _is_excluded(self, path: str, place: str) -> bool:
+        """The folders above a pattern or a folder are not what `exclude` is about."""
+        top = re.sub(r"[^/]*[*?\[].*", "", place).rstrip("/")
+        return is_excluded(path.removeprefix(top), self._exclude)
+
+    def _is_input(self, file: StoredFile) -> bool:
+        is_ours = self._ours and file.path.startswith(self._ours)
+        return not (is_ours or file.path.rpartition("/")[2].startswith("."))
 
 
-def _without_companions(files: list[StoredFile], out: StrPath | None) -> list[StoredFile]:
-    """img2dataset leaves a 00000.parquet without photos beside each 00000.tar."""
-    tars = {
-        stem for stem, suffix in (split_suffix(f.path) for f in files) if suffix in TAR_SUFFIXES
-    }
-    ours = f"{locate(out)[1]}/" if out else None
+def _expanded(place: StrPath) -> list[StrPath]:
+    """Return the places that braces stand for, as in {00000..00099}.tar."""
+    with suppress(ValueError):  # unbalanced braces are part of a name
+        if is_pattern(place) and not next(glob.iglob(str(place)), None):  # noqa: PTH207
+            names = [*islice(braceexpand(str(place), escape=False), _MOST_NAMES + 1)]
+            if len(names) > _MOST_NAMES:
+                cause = f"{without_secrets(place)} stands for over {_MOST_NAMES:,} names."
+                raise VaricapError(f"{cause} Check its range.")
+            return [*names]
+    return [place]
 
-    def accompanies(path: str) -> bool:
-        name, (stem, suffix) = path.rpartition("/")[2], split_suffix(path)
-        is_table = suffix == ".parquet" and (stem in tars or name in METADATA_FILES)
-        return is_table or name.startswith(".") or bool(ours and path.startswith(ours))
 
-    return [file for file in files if not accompanies(file.path)]
+def _stored(system: Any, path: str, info: dict[str, Any] | None = None) -> StoredFile:
+    """Describe a shard. One that can't be reached, such as a dead link, fails when it is read."""
+    try:
+        with reaching(path):
+            return StoredFile.listed(system, (info or system.info(path)) | {"name": path})
+    except StorageError:
+        return StoredFile(system, path, *_UNLISTED)
+
+
+def usable(
+    sources: Sequence[Sample | FileShard], *, is_whole: bool = True
+) -> list[Sample | FileShard]:
+    """Leave out the Parquet files without photos. A whole job that has nothing to read fails."""
+    tables = [each for each in sources if isinstance(each, ParquetShard)]
+    tars = {split_suffix(each.source)[0] for each in sources if isinstance(each, TarShard)}
+
+    def accompanies(table: FileShard) -> bool:
+        """img2dataset leaves a 00000.parquet beside each 00000.tar, or each folder 00000."""
+        stem = split_suffix(table.source)[0]
+        is_metadata = table.source.rpartition("/")[2] in METADATA_FILES
+        is_of_photos = is_metadata or os.path.isdir(stem)  # noqa: PTH112
+        return stem in tars or (is_of_photos and len(tables) < len(sources))
+
+    others = [each for each in tables if not accompanies(each)]
+    answers = zip(others, read_ahead(ParquetShard.is_table, others), strict=True)
+    bare = [each.source for each, is_table in answers if is_table]
+    left_out = {*bare, *(each.source for each in tables if accompanies(each))}
+    kept = [each for each in sources if isinstance(each, Sample) or each.source not in left_out]
+    if bare and is_whole and not kept:
+        cause = f"{bare[0]} holds no photos: it has no column of bytes for them."
+        raise VaricapError(cause, "name their folder with {images}")
+    if bare:
+        some = counted(len(bare), "Parquet file")
+        warn(f"Passed over {some}, such as {bare[0]}, for holding no photos.")
+    files = [each.file for each in kept if isinstance(each, FileShard)]
+    if is_whole and files and len(files) == len(kept) and all(f[2:] == _UNLISTED for f in files):
+        with files[0].open():  # which says why it can't be reached
+            pass
+    return kept
 
 
 def split_suffix(name: str) -> tuple[str, str]:
