@@ -39,6 +39,8 @@ def test_from_s3_to_s3(s3, command, written):
     assert parquet.read_table(out[1][5:], filesystem=s3).to_pylist() == rows("out.parquet")
     status, said = command("s3://bucket/nothing/*.tar")
     assert status == 2 and "no .tar or .parquet file" in said
+    status, said = command("data", "--out", "s3://bukcet/out.parquet")
+    assert status == 2 and "no such bucket" in said and s3.ls("", refresh=True) == ["bucket"]
 
 
 def test_a_read_that_fails_for_good_loses_nothing_else(command, written, monkeypatch):

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -205,3 +206,45 @@ def test_select_and_check_keep_it_too(photos):
     varicap.check("all.jsonl", out="all.jsonl", **options)
     found = [(each["captions"], each["truth"]) for each in entries_in("all.jsonl")]
     assert found == [(["mine"], [1.0]), (["a box"], [0.5])]
+
+
+def copies():
+    return {path.name: path.read_bytes() for path in Path().rglob(".varicap-replaced/*")}
+
+
+def test_overwriting_copies_the_text_files_that_a_person_wrote_or_changed(photos, model, capsys):
+    draw(photos, "d.png", "e.png")
+    (photos / "a.txt").write_bytes(own := "Où est le bac?\r\n".encode("utf-16"))
+    person = Person(photos)
+    person.lets_the_model_fill(person.sees("d.png"), "from the page's model")
+    model.caption(photos, sidecars=True)
+    (photos / "b.txt").write_bytes(corrected := (photos / "b.txt").read_bytes() + b"and a ferry\n")
+    (photos / "e.txt").write_bytes(damaged := b"\0\xff\0\0\1")
+    for seed in (1, 2):
+        new = model.caption(photos, sidecars=True, overwrite=True, seed=seed)
+        assert copies() == {"a.txt.1.bak": own, "b.txt.1.bak": corrected, "e.txt.1.bak": damaged}
+    assert capsys.readouterr().err.count("copied to photos/.varicap-replaced") == 1
+    assert [e.captions for e in read_captions(photos).images] == [e["captions"] for e in new]
+    (photos / "a.txt").write_text("once more")
+    model.caption(photos, sidecars=True, overwrite=True)
+    assert (copies()["a.txt.1.bak"], copies()["a.txt.2.bak"]) == (own, b"once more")
+
+
+@pytest.mark.parametrize(
+    ("verb", "out"), [("caption", "all.csv"), ("select", "all.json"), ("check", "all.jsonl")]
+)
+def test_overwriting_copies_a_captions_file_that_a_person_changed(verb, out, photos, model, capsys):
+    given = {"photos/a.png": ["a box"]}
+    job = {
+        "caption": partial(model.caption, photos),
+        "select": partial(varicap.select, given, n=1),
+        "check": partial(varicap.check, given, images=photos, judge="judging:brevity"),
+    }[verb]
+    for _ in range(2):
+        job(out=out, overwrite=True)
+    assert not copies()
+    written = Path(out).read_bytes()
+    Path(out).write_bytes(changed := written.replace(b"a ", b"our "))
+    job(out=out, overwrite=True)
+    assert copies() == {f"{out}.1.bak": changed} and Path(out).read_bytes() == written
+    assert f".varicap-replaced/{out}.1.bak" in capsys.readouterr().err

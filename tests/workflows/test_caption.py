@@ -118,7 +118,7 @@ def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, pho
     assert [image.captions for image in read_captions(out).images] == [
         each["captions"] for each in expected
     ]
-    assert sorted(tmp_path.iterdir()) == [photos, out]
+    assert sorted(tmp_path.iterdir()) == [tmp_path / ".varicap-written", photos, out]
     with pytest.raises(VaricapError, match="already exists"):
         model.caption(photos, out=out)
 

@@ -54,6 +54,7 @@ class Sidecars(Destination):
         self._job, self._overwrite, self._store = job, overwrite, TextStore()
         self._journal: Journal | None = None
         self._kept = 0
+        self._copies: set[Path] = set()  # their folders
 
     def existing(self, key: Key) -> CaptionResult | None:
         if isinstance(key, int):
@@ -70,7 +71,10 @@ class Sidecars(Destination):
         with self._store.changing(photo := Path(str(key))):
             if meanwhile := self._staying(str(key)):
                 return meanwhile  # from a person, or from another job
-            self._store.write({photo: result["captions"]})
+            copy = self._store.replace(photo, result["captions"])
+        if copy and copy.parent not in self._copies:
+            self._copies.add(copy.parent)
+            say(f"Text files that are not as varicap wrote them are first copied to {copy.parent}.")
         if self._journal:
             self._journal.add(key, result)
         return result

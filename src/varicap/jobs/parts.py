@@ -16,7 +16,14 @@ from fsspec.implementations.local import LocalFileSystem
 from varicap.errors import VaricapError
 from varicap.files import DamagedError, StrPath, atomic, partial_name
 from varicap.shards.parquet import arrow, damage, open_parquet
-from varicap.shards.storage import StorageError, StoredFile, locate, reaching, without_secrets
+from varicap.shards.storage import (
+    StorageError,
+    StoredFile,
+    locate,
+    make_folder,
+    reaching,
+    without_secrets,
+)
 
 FORMAT_VERSION = 1
 DIGEST_LENGTH = 8  # every reader of a part loads these, and each is compared with one other
@@ -109,8 +116,7 @@ class PartFolder:
             raise DamagedError(f"{stored.address} is damaged ({error}). Restore it.") from None
 
     def write_manifest(self, manifest: Manifest) -> None:
-        with reaching(self.name, "write"):
-            self._system.makedirs(self._path, exist_ok=True)
+        make_folder(self._system, self._path)
         self._put(_MANIFEST, json.dumps(manifest._asdict(), indent=2).encode())
 
     def write(self, name: str, rows: Sequence[Row], summary: Summary, *, doubts: bool) -> None:

@@ -156,7 +156,7 @@ class Album:
                         if not entry["captions"]:
                             new[photo] = captions
                 if new:
-                    self.store.write(new)
+                    self.store.fill(new)
 
     def _is_own(self, path: Path, folders: set[Path]) -> bool:
         if path.parent not in folders:

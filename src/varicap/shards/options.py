@@ -16,7 +16,9 @@ OUT_HELP = (
 @dataclass(frozen=True, kw_only=True)
 class JobOptions(Options):
     out: PathOrUrl | None = argument(None, OUT_HELP)
-    overwrite: bool = argument(False, "Replace existing captions, but none that were reviewed.")
+    overwrite: bool = argument(
+        False, "Replace captions that weren't reviewed. A file that a person wrote is first copied."
+    )
     retry_failed: bool = argument(False, "Try the failed rows of finished Parquet parts again.")
     shard: str | None = argument(None, "I/N, to do share I of N, counted from 0.")
     ray: str | None = argument(None, "Run on the Ray cluster at this address, or on local.")

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from fsspec import AbstractFileSystem, url_to_fs
@@ -32,7 +32,8 @@ def reaching(place: object, verb: str = "read") -> Iterator[None]:
     except VaricapError:
         raise
     except Exception as error:  # each kind of storage has errors of its own
-        why = "there is no such file" if isinstance(error, FileNotFoundError) else error
+        lost = "bucket or folder" if verb == "write" else "file"
+        why = f"there is no such {lost}" if isinstance(error, FileNotFoundError) else error
         cause = f"Cannot {verb} {place} ({str(why).rstrip('.') or type(error).__name__})."
         raise StorageError(without_secrets(cause)) from None
 
@@ -44,6 +45,16 @@ def locate(place: StrPath) -> tuple[AbstractFileSystem, str]:
         system, path = url_to_fs(place)
     system.invalidate_cache()  # what it listed for an earlier job
     return system, path
+
+
+def make_folder(system: AbstractFileSystem, path: str) -> None:
+    """Make a folder and those above it, but never a bucket, as `makedirs` would after a typo."""
+    is_possible = isinstance(system, LocalFileSystem)
+    with suppress(Exception):  # the right to write below a bucket is no right to see it
+        is_possible = is_possible or system.exists(re.sub("(?<=[^/])/.*", "", path))
+    if is_possible:
+        with reaching(path, "write"):
+            system.makedirs(path, exist_ok=True)
 
 
 class StoredFile(NamedTuple):

@@ -1,7 +1,8 @@
 """One file that holds the captions of many photos, perhaps of several folders."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from varicap.progress import say
 from varicap.stores.caption_file import CaptionResult, write_captions
 from varicap.stores.entries import Entries, read_entries
 from varicap.stores.store import Store
+from varicap.stores.written import WrittenFiles
 from varicap.text.names import ImageName, match_listing
 
 _BYTES_A_SECOND = 100_000  # a job's rewriting averages no more, however large the file is
@@ -20,14 +22,24 @@ _BYTES_A_SECOND = 100_000  # a job's rewriting averages no more, however large t
 def save_results(
     path: Path, results: Callable[[], Iterable[CaptionResult]], spared: Iterable[str] = ()
 ) -> None:
-    """In place of all that the file holds, except what is reviewed and the `spared` images."""
+    """Replace all that the file holds, except what is reviewed and the `spared` images."""
     store = FileStore(path)
-    with editing(store.folder):
+    with replacing_file(path):
         if reviewed := store.reviewed(frozenset(spared)):
             store.replace_all_but(reviewed, list(results()))
             say(f"Kept the reviewed captions of {counted(len(reviewed), 'photo')} in {path}.")
         else:
             write_captions(path, results)
+
+
+@contextmanager
+def replacing_file(path: Path) -> Iterator[None]:
+    """Let the block write a captions file of any layout, once a person's text in it is copied."""
+    real = real_path(path)
+    with editing(real.parent), WrittenFiles().replacing(real) as copy:
+        if copy:
+            say(f"{path} is not as varicap wrote it, so a copy is kept as {copy}.")
+        yield
 
 
 class FileStore(Store):
@@ -60,6 +72,9 @@ class FileStore(Store):
             self._images[photo] = [image := self._image(photo)]
             entries.put(CaptionResult(image=image, captions=own))
         self._save(entries)
+
+    def target(self, photo: Path) -> Path:
+        return real_path(self._path)
 
     def reviewed(self, known: frozenset[str] = frozenset()) -> dict[str, list[str]]:
         """By image, the captions that are a person's, with those `known` to have been."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from varicap.errors import VaricapError
 from varicap.ownership import editing
 from varicap.stores.notes import Facts, Notes, UnboundMarks
+from varicap.stores.written import WrittenFiles
 
 _FOLDERS_REMEMBERED = 1024
 
@@ -22,6 +23,7 @@ class Store(ABC):
         self._notes_in = lru_cache(_FOLDERS_REMEMBERED)(Notes)
         self._unbound = UnboundMarks()
         self._is_changing = False
+        self._written = WrittenFiles()
 
     @abstractmethod
     def locate(self, photos: Sequence[Path]) -> None:
@@ -34,6 +36,10 @@ class Store(ABC):
     @abstractmethod
     def write(self, captions: Mapping[Path, list[str]]) -> None:
         """Only while `changing` them."""
+
+    @abstractmethod
+    def target(self, photo: Path) -> Path:
+        """Return the file that the photo's captions are written to."""
 
     @abstractmethod
     def _place(self, photo: Path) -> tuple[Path, str]:
@@ -57,6 +63,11 @@ class Store(ABC):
                 yield
             finally:
                 self._is_changing = False
+
+    def fill(self, captions: Mapping[Path, list[str]]) -> None:
+        """Write a model's captions of photos that share a file and have none, while `changing`."""
+        with self._written.adding_to(self.target(next(iter(captions)))):
+            self.write(captions)
 
     def note(self, photo: Path, captions: Sequence[str], facts: Facts) -> None:
         """Only while `changing` them."""

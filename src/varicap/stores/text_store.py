@@ -60,6 +60,12 @@ class TextStore(Store):
                 rewrite_text(path, _with_lines(old, own))
             self._forget(photo)
 
+    def replace(self, photo: Path, captions: list[str]) -> Path | None:
+        """Write a model's captions while `changing`. Return the copy of a person's text, if any."""
+        with self._written.replacing(self.target(photo)) as copy:
+            self.write({photo: captions})
+        return copy
+
     def target(self, photo: Path) -> Path:
         """The file that its captions would be written to, or else the reason why there is none."""
         with _failing_alone(photo):
