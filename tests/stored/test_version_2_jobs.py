@@ -1,0 +1,78 @@
+"""Jobs that release 0.2 finished or left unfinished, in another folder. Never regenerate them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import datasets
+import judging
+import pandas as pd
+import pytest
+from pyarrow import parquet
+from sharding import captions, picture, rows, write_tar
+
+import varicap
+
+pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
+STORED = Path(__file__).parent
+PHOTOS = [f"photos/{name}.jpg" for name in "ghi"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "v2/jobs", tmp_path / "jobs"))
+    shutil.copytree(STORED / "v1/transformer", "run")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+
+
+def go_on(out, capsys):
+    """Run the stored command again. Return what it said."""
+    varicap.load("run", judge="none").caption(["shards", "photos"], 2, pool=8, out=out)
+    return capsys.readouterr().err
+
+
+def mark_rows(path):
+    """Give a stored part captions that no model writes, and leave its footer."""
+    file = parquet.ParquetFile(path)
+    table, footer = file.read(), file.metadata.metadata
+    marked = [row | {"captions": row["captions"] and ["kept"]} for row in table.to_pylist()]
+    with parquet.ParquetWriter(path, table.schema) as writer:
+        writer.write_table(table.from_pylist(marked, table.schema))
+        writer.add_key_value_metadata({k: v for k, v in footer.items() if k.startswith(b"varicap")})
+
+
+def test_finished_folders_open_whole():
+    assert list(pd.read_parquet("finished.parquet")["image"]) == [*"abc", *PHOTOS, *"def"]
+    assert varicap.score("finished.parquet", metrics="self_cider")["images"] == 8
+    assert [row["truth"] for row in rows("verdicts.parquet")].count([0.25]) == 5
+
+
+@pytest.mark.parametrize(
+    ("out", "kept"), [("finished.parquet", [*"abdef", *PHOTOS]), ("unfinished.parquet", [*"abde"])]
+)
+def test_captioning_goes_on_from_a_folder(out, kept, capsys):
+    for path in Path(out).iterdir():
+        if path.suffix != ".json":
+            mark_rows(path)
+    assert "8 photos done and 1 failed" in go_on(out, capsys)
+    found = captions(out)
+    assert sorted(found) == [*"abcdef", *PHOTOS] and not list(Path(out).glob(".*.unfinished"))
+    assert sorted(key for key in found if found[key] == ["kept"]) == kept
+
+
+def test_checking_goes_on_with_a_new_shard():
+    mark_rows("verdicts.parquet/more.parquet")
+    write_tar(Path("shards/new.tar"), [{"__key__": "z", "jpg": picture("z"), "txt": "a box"}])
+    varicap.check("shards", judge=judging.brevity, out="verdicts.parquet")
+    found = captions("verdicts.parquet")
+    assert (len(found), found["a"], found["z"]) == (7, ["kept"], ["a box"])
+
+
+def test_captioning_goes_on_from_a_journal(capsys):
+    journal = Path("captions.jsonl.unfinished")
+    journal.write_text(journal.read_text().replace('"captions": [', '"captions": ["kept", '))
+    assert "7 photos already done" in go_on("captions.jsonl", capsys)
+    found = map(json.loads, Path("captions.jsonl").read_text().splitlines())
+    kept = {each["image"]: each["captions"][0] == "kept" for each in found}
+    assert kept == dict.fromkeys([*"abdef", *PHOTOS[:2]], True) | {PHOTOS[2]: False}
