@@ -4,23 +4,24 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import psutil
 import torch
 
+from varicap import host
 from varicap.errors import VaricapError
 from varicap.options import Precision
 
 DEVICE_HELP = "auto, cpu, cuda or another of PyTorch's devices."
-PRECISION_HELP = "Of a pretrained model. auto is bfloat16 on a card that has it."
+PRECISION_HELP = "Of a pretrained model. auto is bfloat16 on a GPU that has it."
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The named device, or for "auto" a CUDA card if there is one and otherwise the CPU.
+    """The named device, or for "auto" a CUDA GPU if there is one and otherwise the CPU.
 
-    Under torchrun, "cuda" is this process's own card.
+    Under torchrun, "cuda" is this process's own GPU.
     """
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
@@ -32,7 +33,7 @@ def choose_device(name: str = "auto") -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:120]
         raise VaricapError(f"Cannot use device {name!r} ({cause}).", "try {device:cpu}") from error
-    if device.type == "cuda":
+    if device.type == "cuda" and host.is_ours():
         torch.cuda.set_device(device)
         # cuDNN's attention builds a plan for each shape, and captions come in hundreds of shapes.
         torch.backends.cuda.enable_cudnn_sdp(False)
@@ -40,26 +41,36 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Copy to a card through pinned memory, which lets the host go on meanwhile."""
+    """Copy to a GPU through pinned memory, which lets the host go on meanwhile."""
     if device.type == "cuda" and tensor.is_cpu:
-        with torch.cuda.device(device):  # a loading thread starts out on card 0
+        with torch.cuda.device(device):  # a loading thread starts out on GPU 0
             return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
 def wants_bfloat16(device: torch.device, precision: Precision) -> bool:
-    """If asked, or for "auto" on a card that has it in hardware."""
+    """If asked, or for "auto" on a GPU that has it in hardware."""
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return native if precision == "auto" else precision == "bfloat16"
 
 
 def cpu_has_bfloat16() -> bool:
-    has_instructions = torch.cpu._is_avx512_bf16_supported()
-    return has_instructions and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return cpu_has_avx512("bf16")
+
+
+def cpu_has_avx512(extension: Literal["bf16", "vnni"]) -> bool:
+    """Say whether the CPU has this extension of AVX-512, and PyTorch uses AVX-512."""
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get(f"avx512_{extension}"))
+    # Older versions of PyTorch have only these.
+    private = {"bf16": "_is_avx512_bf16_supported", "vnni": "_is_vnni_supported"}
+    return bool(getattr(torch.cpu, private[extension])())
 
 
 def free_memory(device: torch.device) -> int:
-    """In bytes. On a card, what PyTorch holds and doesn't use counts as free."""
+    """In bytes. On a GPU, what PyTorch holds and doesn't use counts as free."""
     if device.type != "cuda":
         return int(psutil.virtual_memory().available)
     unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -99,8 +110,8 @@ def seeded(*key: int) -> Iterator[None]:
     Keying every training step is what lets a run resume exactly without
     storing generator states.
     """
-    cards = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(devices=cards):
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(devices=gpus):
         torch.manual_seed(_seed(key))
         yield
 

@@ -14,6 +14,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
+from varicap import host
 from varicap.errors import VaricapError
 
 T = TypeVar("T")
@@ -61,15 +62,26 @@ def imported(name: str) -> Any:
             f"if you trust it, name it with {{allow_class:{name}}}",
         )
     module, _, attribute = name.partition(":")
-    if str(Path.cwd()) not in sys.path:  # which a console script leaves out
-        sys.path.append(str(Path.cwd()))
     try:
-        return attrgetter(attribute)(import_module(module))
+        with _searching_the_working_folder():
+            return attrgetter(attribute)(import_module(module))
     except Exception as error:  # whatever the user's module raises
         raise PluginError(
             f"Cannot import {name} ({type(error).__name__}: {error}). It must be installed, or in "
             "the working folder."
         ) from error
+
+
+@contextmanager
+def _searching_the_working_folder() -> Iterator[None]:
+    """Put it on `sys.path`, which a console script doesn't. Another program gets its path back."""
+    if added := (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        yield
+    finally:
+        if added and not host.is_ours():
+            sys.path.remove(folder)
 
 
 def imported_class(name: str, base: type[T]) -> type[T]:

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from varicap import host
 from varicap.cli.output import writing_results
 from varicap.errors import VaricapError, not_installed, spelling_options, unknown, worded
 from varicap.progress import say, speaks
@@ -80,6 +81,7 @@ def run_and_exit() -> NoReturn:
     # Importing torch and transformers makes a million lasting objects. Searching them for garbage
     # again and again, and once more at the exit, would take seconds.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    host.take_over()
     status = main()
     gc.freeze()
     if status == _INTERRUPTED:

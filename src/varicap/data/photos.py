@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -27,11 +28,34 @@ MAX_PIXELS = 120_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 _FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC"
 
-pillow_heif.register_heif_opener()
-# Image generators keep their whole workflow in a PNG's text.
-PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
-if Image.MAX_IMAGE_PIXELS:  # Pillow would warn of an attack at a phone's 200 megapixels
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 2 * MAX_PIXELS)
+if "HEIF" not in Image.OPEN:  # a program may have chosen its own decoder
+    pillow_heif.register_heif_opener()
+
+
+class _RaisedLimits:
+    """Raises Pillow's limits, which are global, only while some thread here reads a photo."""
+
+    def __init__(self) -> None:
+        self._lock, self._readers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._readers += 1
+            if self._readers == 1:
+                pixels, text = self._own = Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK
+                # Pillow would warn of an attack at a phone's 200 megapixels.
+                Image.MAX_IMAGE_PIXELS = pixels and max(pixels, 2 * MAX_PIXELS)
+                # Image generators keep their whole workflow in a PNG's text.
+                PngImagePlugin.MAX_TEXT_CHUNK = max(text, PngImagePlugin.MAX_TEXT_MEMORY)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._readers -= 1
+            if not self._readers:
+                Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK = self._own
+
+
+_raised_limits = _RaisedLimits()
 
 
 def photos_under(folder: Path, exclude: Patterns = ()) -> list[str]:
@@ -105,7 +129,7 @@ def check_photo(path: StrPath) -> Checked:
 def _opened(source: Photo, name: object) -> Iterator[Image.Image]:
     too_large = f"it is past the limit of {MAX_PIXELS:,} pixels, or twice that for JPEG. Shrink it"
     try:
-        with _open(source) as photo:
+        with _raised_limits, _open(source) as photo:
             # A JPEG can be shrunk as it is decoded.
             if photo.width * photo.height <= MAX_PIXELS * (
                 2 if photo.format in JPEG_FORMATS else 1

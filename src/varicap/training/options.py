@@ -24,9 +24,7 @@ class TrainingOptions(Options):
     accumulate: int = option(
         1, "Microbatches that a process cuts its batch into, to save memory.", at_least=1
     )
-    precision: Precision = option(
-        "auto", "auto is bfloat16 on a card that has it, or else float32."
-    )
+    precision: Precision = option("auto", "auto is bfloat16 on a GPU that has it, or else float32.")
     compile: bool = option(False, "Run the feed-forward and input layers through torch.compile.")
     learning_rate: float = option(2e-3, "AdamW's peak learning rate.", above=0)
     schedule: Literal["linear", "constant", "step", "plateau"] = option(

@@ -1,4 +1,4 @@
-"""Linear layers that multiply 8-bit integers, which an x86 processor does several times faster.
+"""Linear layers that multiply 8-bit integers, which an x86 CPU does several times faster.
 
 Each row of the inputs and of the weights has its own scale, and the sums are exact. So a row's
 result doesn't depend on the rows beside it, or on which of the two kernels ran.
@@ -6,6 +6,7 @@ result doesn't depend on the rows beside it, or on which of the two kernels ran.
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from pickle import UnpicklingError
@@ -14,6 +15,7 @@ import torch
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
+from varicap.devices import cpu_has_avx512
 from varicap.errors import VaricapError
 from varicap.files import atomic
 
@@ -21,14 +23,14 @@ _INPUT_LEVELS = 127
 _WEIGHT_LEVELS = 64  # without VNNI, the sum of two products must fit in 16 bits
 _ZERO = 128  # among unsigned bytes
 _OUTLIER = 8.0  # times the largest weight of a usual input
-_WEIGHTS_AT_ONCE = 1 << 18  # so that they stay in the processor's cache
+_WEIGHTS_AT_ONCE = 1 << 18  # so that they stay in the CPU's cache
 _ROUNDING_VERSION = 1  # of what `round_layer` gives, which is kept on disk
 
 Rounded = dict[str, Tensor]
 
 
 def quantise(network: nn.Module, commit: str | None = None) -> None:
-    """Replace all its linear layers, on a processor for which PyTorch has a quick kernel.
+    """Replace all its linear layers, on a CPU for which PyTorch has a quick kernel.
 
     If its weights are those of a `commit` on the hub, they are rounded once and kept on disk.
     """
@@ -95,13 +97,25 @@ class Int8Linear(nn.Module):
         return multiply(*inputs, *weights, *unscaled, "none", [], "")
 
 
+@cache
 def has_kernel() -> bool:
-    return torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    """Try one product, as PyTorch's int8 operations are private and may change or go."""
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    size = 32
+    levels = torch.full((size, size), _WEIGHT_LEVELS, dtype=torch.int8).tril()
+    try:
+        layer = Int8Linear(
+            {"levels": levels, "scales": torch.ones(size), "bias": torch.zeros(size)}
+        )
+        return torch.allclose(layer(torch.ones(size, size)), levels.sum(1).float())
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def has_vnni() -> bool:
     """Without it, `_int_mm` is a plain loop. With it, `_int_mm` spares the time to pack weights."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_vnni_supported()
+    return cpu_has_avx512("vnni")
 
 
 def _outliers(weights: tuple[Tensor, ...]) -> Tensor | None:
