@@ -110,6 +110,20 @@ def test_a_shard_that_is_gone_fails_alone(places):
         list(gone.samples())
     with pytest.raises(StorageError, match="no such file"):
         find_sources("{7..9}.tar")
+    with pytest.raises(VaricapError, match="Check its range"):
+        find_sources("{0..1000000}.tar")
+
+
+def test_a_shard_without_the_column_fails_alone_unless_all_lack_it():
+    table("0.parquet", target=[picture(0)])
+    table("1.parquet", image=[picture(1)], images=[[picture(2)]], caption=["a dog"])
+    bad, good = captioned_sources(".", None, ColumnNames(), None)
+    with pytest.raises(DamagedShardError, match="no column of captions"):
+        list(bad.samples())
+    with pytest.warns(match="not from 'images'"):
+        assert [each[1:3] for each in good.samples()] == [(picture(1), ["a dog"])]
+    with pytest.raises(VaricapError, match="no column of captions"):
+        captioned_sources(".", None, ColumnNames(caption="alt"), None)
 
 
 def test_a_tar_has_the_samples_that_the_libraries_find():
@@ -293,3 +307,5 @@ def test_the_captions_of_a_tar():
     for sample, cause in zip(samples[2:], ["no caption", "not UTF-8", "among 'jpg'"], strict=True):
         assert cause in sample.error
     assert read("a.tar", caption="alt")[0][1].captions == ["three"]
+    packed = write_tar(Path("b.tar"), [{"__key__": "0", "jpg": picture(0), "txt.gz": "a dog"}])
+    assert read(packed, caption=None)[0][0].captions == ["a dog"]

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from varicap.errors import NotInstalledError, VaricapError, list_ids, unknown, warn
 from varicap.files import real_path
 from varicap.shards.captions import caption_fields, captions_of, id_of
-from varicap.shards.shard import MAX_PHOTO_BYTES, FileShard, Sample, too_large
+from varicap.shards.shard import MAX_PHOTO_BYTES, DamagedShardError, FileShard, Sample, too_large
 from varicap.shards.storage import StorageError, StoredFile
 from varicap.text.names import is_photo_name
-from varicap.text.readers.columns import IMAGE_IDS, ColumnNames, plain
+from varicap.text.readers.columns import IMAGE_IDS, ColumnNames, is_prediction, is_reference, plain
 
 # Spelled as `plain` leaves them, best first.
 _IDS = (*IMAGE_IDS, "key", "id", "uid", "filename", "imagename")
-_PHOTOS = ("image", "img", "photo", "picture", "imagebytes", "images", "photos")
+_PHOTOS = ("image", "img", "photo", "picture", "imagebytes")
 _ROWS_AT_ONCE = 8
 _BYTES_A_REQUEST = 8 << 20
 
@@ -47,14 +47,28 @@ class _Layout(NamedTuple):
     photo: str
     id: str | None
     others: list[str]
+    notices: set[str]
 
 
 class ParquetShard(FileShard):
     def is_table(self) -> bool:
-        """Say whether it is known to hold no photos. Of any trouble, `samples` will tell."""
+        """Say whether it is known to hold no photos."""
+        return (schema := self._schema()) is not None and not self._photo_columns(schema)
+
+    def mistake(self) -> VaricapError | None:
+        """Return what is wrong with its columns, as far as that is known."""
+        try:
+            if (schema := self._schema()) is not None:
+                self._layout(schema)
+        except VaricapError as error:
+            return error
+        return None
+
+    def _schema(self) -> Any:
+        """Return None if it can't be read, which `samples` will report."""
         with suppress(StorageError, *damage()), open_parquet(self.file) as file:
-            return not self._photo_columns(file.schema_arrow)
-        return False
+            return file.schema_arrow
+        return None
 
     def samples(self) -> Iterator[Sample]:
         try:
@@ -65,7 +79,12 @@ class ParquetShard(FileShard):
             raise self.damaged(how) from None
 
     def _samples(self, file: Any) -> Iterator[Sample]:
-        layout, total = self._layout(file.schema_arrow), file.metadata.num_rows
+        try:
+            layout, total = self._layout(file.schema_arrow), file.metadata.num_rows
+        except VaricapError as error:  # the other shards may have the columns
+            raise DamagedShardError(error.cause, *error.remedies) from None
+        for notice in sorted(layout.notices):
+            warn(f"{self.source}: {notice}")
         names = list(dict.fromkeys(filter(None, [layout.photo, layout.id, *layout.others])))
         repeated = set() if layout.id else _repeated_paths(file, layout.photo)
         start, failure = 0, None
@@ -85,20 +104,19 @@ class ParquetShard(FileShard):
     def _photo_columns(self, schema: Any) -> list[str]:
         """Return the columns of bytes, but for those whose names show them to be text."""
         columns = self.columns or ColumnNames()
-        return [
-            each.name
-            for each in schema
-            if _holds_bytes(each.type)
-            and plain(each.name) not in _IDS
-            and not caption_fields([each.name], columns)
-        ]
+        names = [each.name for each in schema if _holds_bytes(each.type)]
+        names = [name for name in names if plain(name) not in _IDS]
+        # An `output` or a `target` may as well be a picture.
+        vague = [n for n in names if (is_prediction(n) or is_reference(n)) and not columns.caption]
+        return [name for name in names if not caption_fields([name], columns)] or vague
 
     def _layout(self, schema: Any) -> _Layout:
         photos = self._photo_columns(schema)
         usual = [name for name in photos if plain(name) in _PHOTOS or is_photo_name(f".{name}")]
         wanted = plain(self.columns.image or "") if self.columns else ""
         named = [name for name in photos if wanted and plain(name) == wanted]
-        if len(found := named or usual or photos) != 1:
+        lists = [name for name in photos if plain(name).removesuffix("s") in _PHOTOS]
+        if len(found := named or usual or lists or photos) != 1:
             what = f"photos in {list_ids(found)}" if found else "no column of photos"
             raise self.damaged(f"has {what}. It needs one, called 'image'")
         notices = set[str]()
@@ -114,9 +132,7 @@ class ParquetShard(FileShard):
                 cause = f"{self.source} has no column of captions among {list_ids(schema.names)}."
                 raise VaricapError(cause, "name it with {caption_column}")
             others += captions
-        for notice in sorted(notices):
-            warn(f"{self.source}: {notice}")
-        return _Layout(found[0], next(ids, None), others)
+        return _Layout(found[0], next(ids, None), others, notices)
 
     def _photos(
         self, row: dict[str, Any], layout: _Layout, number: int, repeated: set[str]

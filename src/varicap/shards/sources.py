@@ -1,11 +1,11 @@
 """From what a user names to photos and shards."""
 
 import glob
+import math
 import os
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -152,14 +152,16 @@ class Finder:
 
 def _expanded(place: StrPath) -> list[StrPath]:
     """Return the places that braces stand for, as in {00000..00099}.tar."""
-    with suppress(ValueError):  # unbalanced braces are part of a name
-        if is_pattern(place) and not next(glob.iglob(str(place)), None):  # noqa: PTH207
-            names = [*islice(braceexpand(str(place), escape=False), _MOST_NAMES + 1)]
-            if len(names) > _MOST_NAMES:
-                cause = f"{without_secrets(place)} stands for over {_MOST_NAMES:,} names."
-                raise VaricapError(f"{cause} Check its range.")
-            return [*names]
-    return [place]
+    if not is_pattern(place) or next(glob.iglob(str(place)), None):  # noqa: PTH207
+        return [place]
+    ranges = re.findall(r"\{(-?\d+)\.\.(-?\d+)", str(place))  # braceexpand holds each in memory
+    if math.prod(abs(int(last) - int(first)) + 1 for first, last in ranges) > _MOST_NAMES:
+        cause = f"{without_secrets(place)} stands for over {_MOST_NAMES:,} names."
+        raise VaricapError(f"{cause} Check its range.")
+    try:
+        return [*braceexpand(str(place), escape=False)]
+    except ValueError:  # unbalanced braces are part of a name
+        return [place]
 
 
 def _stored(system: Any, path: str, info: dict[str, Any] | None = None) -> StoredFile:
@@ -196,11 +198,20 @@ def usable(
     if bare:
         some = counted(len(bare), "Parquet file")
         warn(f"Passed over {some}, such as {bare[0]}, for holding no photos.")
-    files = [each.file for each in kept if isinstance(each, FileShard)]
-    if is_whole and files and len(files) == len(kept) and all(f[2:] == _UNLISTED for f in files):
-        with files[0].open():  # which says why it can't be reached
-            pass
+    if is_whole and kept and (mistake := _mistake(kept[0])) and all(map(_mistake, kept[1:])):
+        raise mistake
     return kept
+
+
+def _mistake(source: Source) -> VaricapError | None:
+    """Return why a shard is sure to fail, if that is quick to find."""
+    if isinstance(source, FileShard) and source.file[2:] == _UNLISTED:
+        try:
+            with source.file.open():
+                pass
+        except StorageError as error:
+            return error
+    return source.mistake() if isinstance(source, ParquetShard) else None
 
 
 def split_suffix(name: str) -> tuple[str, str]:

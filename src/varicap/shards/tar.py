@@ -1,8 +1,11 @@
 """WebDataset's tar files. Neighbours that share a name up to its first dot are one sample."""
 
+import gzip
+import io
 import json
 import re
 import tarfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -58,7 +61,13 @@ class _Archive(tarfile.TarFile):
             return too_large(member.size)
         if not member.isfile() or not (opened := self.extractfile(member)):
             return "it is a link. Pack it with `tar --dereference --hard-dereference`"
-        return opened.read()
+        data = opened.read()
+        try:
+            if member.name.endswith(".gz"):
+                data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_PHOTO_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            return f"it is damaged ({error})"
+        return data if len(data) <= MAX_PHOTO_BYTES else too_large(len(data))
 
 
 @dataclass
@@ -129,7 +138,7 @@ class TarShard(FileShard):
                     if _NO_SAMPLE.match(path := member.name.removeprefix("./")):
                         unused.append(path)
                         continue
-                    folder, slash, name = path.rpartition("/")
+                    folder, slash, name = path.removesuffix(".gz").rpartition("/")
                     stem, _, ending = name.partition(".")
                     following = _following(group, folder + slash + stem, ending)
                     if group and following is not group:

@@ -144,20 +144,25 @@ class _Table:
         if self._columns.notice:
             self._collector.warn_once(self._columns.notice)
         self._first_id: str | None = None
+        self._plain = list(map(plain, self._names))
+        places = (self._columns.id, *self._columns.captions)
+        self._needed = {self._plain[place] for place in places if place is not None}
 
     def _is_header(self, cells: list[str]) -> bool:
         """Say whether another file was joined on here. Its columns may have any order."""
         if any(map(_names_image, cells)):
             return False
-        names, ours = set(map(plain, cells)) - {""}, list(map(plain, self._names))
-        needed = (self._columns.id, *self._columns.captions)
-        if names >= {ours[column] for column in needed if column is not None}:
+        names = dict.fromkeys(filter(None, map(plain, cells))).keys()
+        if names >= self._needed:
             return True
         roles = (names_an_image, names_a_caption)
-        return all(role(cells, self._chosen) for role in roles) and all(
-            name in ours or is_split(name) or any(role([name], self._chosen) for role in roles)
+        known = (
+            name in self._plain
+            or is_split(name)
+            or any(role([name], self._chosen) for role in roles)
             for name in names
         )
+        return all(known) and all(role(cells, self._chosen) for role in roles)
 
     def read(self, rows: Iterable[Row]) -> None:
         count = 0
