@@ -15,6 +15,11 @@ PHOTOS = [
     Image.fromarray(each)
     for each in np.random.default_rng(0).integers(256, size=(3, 4, 4, 3), dtype=np.uint8)
 ]
+# A square, a wide photo and a tall one, which chat models read as unequal numbers of tokens.
+SHAPES = [
+    photo.resize(size, Image.Resampling.NEAREST)
+    for photo, size in zip(PHOTOS, [(100, 100), (240, 110), (110, 350)], strict=True)
+]
 
 
 def load(folder, tuned=True):
@@ -34,30 +39,38 @@ def features(model, photos=PHOTOS):
 def usual_inputs(folder, config, prompt, photo):
     """As each family's own documentation makes them."""
     if config.model_type == "vision-encoder-decoder":
-        return transformers.ViTImageProcessorPil.from_pretrained(folder)(photo, return_tensors="pt")
+        images = transformers.ViTImageProcessorPil.from_pretrained(folder)
+        opening = transformers.AutoTokenizer.from_pretrained(folder).encode(prompt)
+        start = torch.tensor([[config.decoder_start_token_id, *opening]])
+        return {"decoder_input_ids": start, **images(photo, return_tensors="pt")}
     processor = transformers.AutoProcessor.from_pretrained(folder)
     processor.image_processor = AutoImageProcessor.from_pretrained(folder, backend="pil")
     if config.model_type in ("idefics3", "smolvlm"):
-        processor.image_processor.do_image_splitting = processor.image_processor.do_resize = False
+        tile = processor.image_processor.max_image_size["longest_edge"]
+        processor.image_processor.size = {"longest_edge": 2 * tile}
     if processor.chat_template:
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
         prompt = processor.apply_chat_template([turn], add_generation_prompt=True)
     if config.model_type == "git":
-        return {"input_ids": torch.tensor([[2]]), **processor(images=photo, return_tensors="pt")}
+        opening = torch.tensor([processor.tokenizer.encode(prompt)[:-1]])
+        return {"input_ids": opening, **processor(images=photo, return_tensors="pt")}
     inputs = processor(text=prompt, images=[photo], return_tensors="pt")
     inputs.pop("labels", None)
     return inputs
 
 
-def assert_greedy_equals_generate(model, network, folder, photos=PHOTOS):
-    """With the rules that make a caption one sentence, given to `generate` in its own terms."""
-    ours = generate(model, model.encode(features(model, photos)), 1, likeliest).tokens[:, 0]
+def assert_greedy_equals_generate(model, network, folder, photos=PHOTOS, prompts=None):
+    """Compare one batch with `generate` on each photo, under the rules that make a sentence."""
+    prompts = prompts or [None] * len(photos)
+    ours = generate(model, model.read(photos, prompts), 1, likeliest).tokens[:, 0]
     ends, codec = model._network.end_tokens, model.vocabulary
     stops = [*ends, *(each - FIRST_WORD for each in codec.sentence_ends)]
     banned = [each - FIRST_WORD for each in codec.special if each - FIRST_WORD not in ends]
     forced = network.generation_config.forced_bos_token_id
 
-    for photo, ids in zip(map(model._network.shrink, photos), ours.tolist(), strict=True):
+    if model._network.family.prompt_form != "chat":
+        photos = map(model.shrink, photos)
+    for photo, prompt, ids in zip(photos, prompts, ours.tolist(), strict=True):
         theirs, calls = [], []
 
         def rules(_, scores, theirs=theirs, calls=calls):
@@ -67,9 +80,9 @@ def assert_greedy_equals_generate(model, network, folder, photos=PHOTOS):
                 theirs.append(int(scores.argmax()))
             return scores
 
-        inputs = usual_inputs(folder, network.config, model._network.prompt, photo)
+        inputs = usual_inputs(folder, network.config, prompt or model._network.prompt, photo)
         network.generate(**inputs, max_new_tokens=model.max_length + 1, logits_processor=[rules])
         end = next((n + 1 for n, token in enumerate(theirs) if token in stops), None)
         expected = [token for token in theirs[:end][: model.max_length] if token not in ends]
         assert [each - FIRST_WORD for each in ids if each] == expected
-    assert ours.count_nonzero() > 2 * len(photos)
+    assert ours.count_nonzero() > 2 * len(ours)

@@ -16,7 +16,7 @@ VISION = SIZES | {"num_attention_heads": 2, "image_size": 32, "patch_size": 8}
 LOUD = {"initializer_range": 0.3}  # so that captions depend on the photo, and on each position
 SQUARE = {"size": {"height": 32, "width": 32}}
 CROPPED = {"size": {"shortest_edge": 32}, "crop_size": 32}
-NEED_TORCHVISION = ("smolvlm", "qwen2_vl", "qwen3_vl")
+NEED_TORCHVISION = ("gemma4", "lfm2_vl", "qwen2_vl", "qwen3_5", "qwen3_vl", "smolvlm")
 
 
 def chat(image="<image>"):
@@ -124,6 +124,30 @@ def gemma3():
     return config, tf.Gemma3Processor(images, tokenizer, chat("<start>"), image_seq_length=4)
 
 
+def gemma4():
+    marks = {"boi_token": "<start>", "eoi_token": "<stop>"}
+    marks |= {"audio_token": "<audio>", "boa_token": "<boa>", "eoa_token": "<eoa>"}
+    images = tf.Gemma4ImageProcessorPil(patch_size=4, pooling_kernel_size=2, max_soft_tokens=70)
+    processor = tf.Gemma4Processor(
+        tf.Gemma4AudioFeatureExtractor(),
+        images,
+        byte_pieces(image_token="<image>", **marks),
+        tf.Gemma4VideoProcessor(),
+        chat(),
+    )
+    # Its last two layers use the keys of the first two.
+    layers = {"layer_types": ["sliding_attention", "full_attention"] * 2, "sliding_window": 90}
+    layers |= {"num_hidden_layers": 4, "num_kv_shared_layers": 2, "global_head_dim": 8}
+    layers |= {"hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 400}
+    vision = {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 16, "patch_size": 4}
+    config = tf.Gemma4Config(
+        vision_config=SIZES | vision | {"pooling_kernel_size": 2, "position_embedding_size": 99},
+        text_config=text(processor.tokenizer, head_dim=8, **layers),
+        image_token_id=2,
+    )
+    return config, processor
+
+
 def git():
     tokenizer = word_pieces()
     ids = {"bos_token_id": 2, "eos_token_id": 3, "vocab_size": len(tokenizer)}
@@ -149,6 +173,20 @@ def smolvlm():
     )
     images = tf.SmolVLMImageProcessorPil(max_image_size={"longest_edge": 32})
     return config, tf.SmolVLMProcessor(images, tokenizer, tf.SmolVLMVideoProcessor(), 4, chat())
+
+
+def lfm2_vl():
+    marks = {"image_start_token": "<start>", "image_end_token": "<stop>"}
+    tokenizer = byte_pieces(image_token="<image>", **marks)
+    config = tf.Lfm2VlConfig(
+        vision_config=SIZES | {"num_attention_heads": 2, "patch_size": 16, "num_patches": 16},
+        text_config=text(tokenizer, model_type="lfm2", layer_types=["conv", "full_attention"]),
+        image_token_id=2,
+        projector_hidden_size=32,
+    )
+    # So small that the larger photos are tiled.
+    sizes = {"tile_size": 64, "max_tiles": 3, "min_image_tokens": 2, "max_image_tokens": 12}
+    return config, tf.Lfm2VlProcessor(tf.Lfm2VlImageProcessor(**sizes), tokenizer, chat())
 
 
 def llava(kind=tf.LlavaConfig, **more):
@@ -202,13 +240,13 @@ def paligemma():
     return config, processor
 
 
-def qwen(kind, processor, videos, vision, patch):
+def qwen(kind, processor, videos, vision, patch, **language):
     marks = {"vision_start_token": "<start>", "vision_end_token": "<stop>"}
     tokenizer = byte_pieces(image_token="<image>", video_token="<video>", **marks)
     rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1]}
     config = kind(
         vision_config=vision | LOUD | {"depth": 2, "num_heads": 2, "patch_size": patch},
-        text_config=text(tokenizer, rope_parameters=rope, head_dim=8),
+        text_config=text(tokenizer, rope_parameters=rope, head_dim=8, **language),
         image_token_id=2,
         video_token_id=8,
         vision_start_token_id=6,
@@ -229,6 +267,16 @@ def qwen3_vl():
     return qwen(tf.Qwen3VLConfig, tf.Qwen3VLProcessor, tf.Qwen3VLVideoProcessor, vision, 56)
 
 
+def qwen3_5():
+    vision = {"hidden_size": 16, "intermediate_size": 16, "out_hidden_size": 32}
+    layers = {"layer_types": ["linear_attention", "full_attention"], "partial_rotary_factor": 1.0}
+    layers |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
+    layers |= {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
+    layers |= {"vocab_size": 341}  # its tokenizer adds a token
+    processors = tf.Qwen3VLProcessor, tf.Qwen3VLVideoProcessor
+    return qwen(tf.Qwen3_5Config, *processors, vision, 56, **layers)
+
+
 def vision_encoder_decoder():
     tokenizer = byte_pieces()
     ids = {"vocab_size": len(tokenizer), "bos_token_id": 5, "eos_token_id": 1}
@@ -243,6 +291,7 @@ BUILDERS = {
     each.__name__: each
     for each in (
         *(blip, blip_2, florence2, gemma3, git, idefics3, llava, llava_next, paligemma),
+        *(gemma4, lfm2_vl, qwen3_5),
         *(qwen2_vl, qwen3_vl, smolvlm, unlisted, convolutions, vision_encoder_decoder),
     )
 } | {"blip_2_t5": lambda: blip_2("t5")}

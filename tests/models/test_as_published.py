@@ -8,14 +8,16 @@ import tiny_pretrained
 import torch
 import transformers
 from PIL import Image
-from pretrained_checks import PHOTOS, features, load
+from pretrained_checks import PHOTOS, SHAPES, features, load
 from tokenizers.processors import TemplateProcessing
 
 import varicap
 from varicap import VaricapError
-from varicap.data.encoders.encoder import PROMPT_VECTORS
+from varicap.data.encoders.encoder import PROCESSOR_VECTORS, PROMPT_VECTORS
 from varicap.decoding.decoder import Request
 from varicap.decoding.prefix_tree import draw_pool
+from varicap.errors import ItemError
+from varicap.models.pretrained.answers import ChatAnswers
 from varicap.models.pretrained.captioner import Pretrained, PretrainedOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
@@ -28,19 +30,69 @@ def llava(tmp_path):
 
 def prompt_of(folder):
     network = load(folder, tuned=False)._network
-    return network.tokenizer.decode(network._inputs["input_ids"][0])
+    return network.tokenizer.decode(network._prepare(PHOTOS[0])["input_ids"][0])
 
 
-def test_llava_crops_as_its_checkpoint_says_and_a_stored_run_squashes_still(llava):
+def as_stored(folder, preprocessing):
+    blueprint = Pretrained.blueprint(str(folder), PretrainedOptions(), "ptb")
+    encoder = replace(blueprint.encoder, preprocessing=preprocessing)
+    return Pretrained(replace(blueprint, encoder=encoder), tuned=False)
+
+
+def test_a_stored_run_keeps_its_square_whether_cropped_or_squashed(llava):
     photo = Image.new("RGB", (90, 30), "red")
     photo.paste("blue", (25, 0, 65, 30))
-    blueprint = Pretrained.blueprint(str(llava), PretrainedOptions(), "ptb")
-    stored = replace(blueprint, encoder=replace(blueprint.encoder, preprocessing=PROMPT_VECTORS))
-    corners = [
-        Pretrained(each, tuned=False).photo_reader(None).shrink(photo).getpixel((0, 0))
-        for each in (blueprint, stored)
-    ]
-    assert corners == [(0, 0, 255), (255, 0, 0)]
+    squares = [as_stored(llava, each).shrink(photo) for each in (PROCESSOR_VECTORS, PROMPT_VECTORS)]
+    assert [each.size for each in squares] == [(32, 32)] * 2
+    assert [each.getpixel((0, 0)) for each in squares] == [(0, 0, 255), (255, 0, 0)]
+
+
+def test_writer_and_judge_see_a_photos_shape_in_few_tiles(tmp_path):
+    folder = tiny_pretrained.save(tmp_path, "idefics3")
+    judge = ChatAnswers(str(folder), None, torch.device("cpu"), "float32")
+    models = load(folder), judge, as_stored(folder, PROCESSOR_VECTORS)
+    tiles = [[len(each.features) // 4 for each in model._network(SHAPES)] for model in models]
+    assert tiles == [[5, 3, 3], [5, 3, 3], [1, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [((90, 30), (90, 30)), ((1, 1), (1, 1)), ((3, 320), (20, 320)), ((4096, 1024), (2048, 512))],
+)
+def test_a_photo_keeps_its_shape_within_bounds(size, expected, llava):
+    model, photo = load(llava, tuned=False), Image.new("RGB", size)
+    shrunk = model.shrink(photo)
+    assert shrunk.size == model.shrink(shrunk).size == expected and photo.size == size
+    assert model.read([photo], [None]).logits.isfinite().all()
+
+
+def test_a_photo_goes_through_the_tower_once_for_all_its_prompts(llava):
+    model, calls = load(llava, tuned=False), []
+    tower = model._network.module.model.vision_tower
+    tower.register_forward_hook(lambda *_: calls.append(None))
+    memory = model.read([PHOTOS[0], PHOTOS[1], PHOTOS[0]], ["a", "a", "a red circle"])
+    assert (len(memory), len(calls)) == (3, 2)
+
+
+def test_a_photos_own_bad_prompt_is_its_own_error(llava):
+    with pytest.raises(ItemError, match="must be plain text"):
+        load(llava, tuned=False).read(PHOTOS[:2], [None, "<image>"])
+
+
+def test_a_decoder_that_takes_no_positions_refuses_unequal_prompts(tmp_path, monkeypatch):
+    def with_bart():
+        config, (images, tokenizer) = tiny_pretrained.vision_encoder_decoder()
+        decoder = transformers.BartConfig(**tiny_pretrained.bart(tokenizer))
+        joined = config.from_encoder_decoder_configs(
+            config.encoder, decoder, decoder_start_token_id=5
+        )
+        return joined, (images, tokenizer)
+
+    monkeypatch.setitem(tiny_pretrained.BUILDERS, "with_bart", with_bart)
+    model = load(tiny_pretrained.save(tmp_path, "with_bart"), tuned=False)
+    assert len(model.read(PHOTOS[:2], ["a", "a"])) == 2
+    with pytest.raises(VaricapError, match="prompts of unequal length"):
+        model.read(PHOTOS[:2], ["a", "a red circle"])
 
 
 def test_florence_gets_its_first_token_once(tmp_path):
@@ -56,11 +108,12 @@ def test_florence_gets_its_first_token_once(tmp_path):
 def test_threads_do_not_change_how_the_prompt_is_tokenised(llava):
     model = load(llava, tuned=False)
     network, alone = model._network, model.vocabulary.encode_text("a <image>")
+    prompt = network._prepare(PHOTOS[0])["input_ids"]
 
     def is_right(turn):
         if turn % 2:
             return all(model.vocabulary.encode_text("a <image>") == alone for _ in range(20))
-        return network._prepare(network._blank)["input_ids"].equal(network._inputs["input_ids"])
+        return network._prepare(PHOTOS[0])["input_ids"].equal(prompt)
 
     with ThreadPoolExecutor(4) as threads:
         assert all(threads.map(is_right, range(400)))

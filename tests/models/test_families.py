@@ -6,10 +6,11 @@ import tiny
 import tiny_pretrained
 import torch
 import transformers
-from pretrained_checks import PHOTOS, assert_greedy_equals_generate, features, load
+from pretrained_checks import PHOTOS, SHAPES, assert_greedy_equals_generate, features, load
 from torch.testing import assert_close
 
 import varicap
+from varicap.data.batches import TokenBatch
 from varicap.decoding.beam import beam_search
 from varicap.decoding.decoder import Request
 from varicap.decoding.prefix_tree import draw_pool
@@ -25,6 +26,12 @@ from varicap.training.options import TrainingOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 
+# Two neighbours of one shape, which are read together, and photos under several prompts.
+MIXED = (
+    [SHAPES[1], SHAPES[1].rotate(180), SHAPES[0], SHAPES[2], SHAPES[0], SHAPES[2]],
+    [None, None, "a red", "a blue square is above a small green circle", "a", None],
+)
+
 
 @pytest.fixture(scope="module", params=tiny_pretrained.BUILDERS)
 def folder(request, tmp_path_factory):
@@ -35,9 +42,19 @@ def test_every_listed_family_has_a_tiny_model():
     assert {name.replace("-", "_") for name in FAMILIES} < set(tiny_pretrained.BUILDERS)
 
 
-def test_greedy_output_is_that_of_generate(folder):
+def test_greedy_output_in_a_mixed_batch_is_that_of_generate(folder):
     network = transformers.AutoModelForImageTextToText.from_pretrained(folder)
-    assert_greedy_equals_generate(load(folder, tuned=False), network, folder)
+    assert_greedy_equals_generate(load(folder, tuned=False), network, folder, *MIXED)
+
+
+@torch.no_grad()
+def test_a_captions_probability_does_not_depend_on_its_batch(folder):
+    model = load(folder)
+    captions = draw_pool(model, model.read(*MIXED), torch.linspace(0, 1, 4), Request(4))
+    for row, (photo, prompt) in enumerate(zip(*MIXED, strict=True)):
+        own = TokenBatch(captions.tokens[row, None], captions.mask[row, None])
+        alone = model.score(model.read([photo], [prompt]), own)[0]
+        assert_close(alone, captions.log_probs[row], atol=2e-3, rtol=1e-4)
 
 
 def test_an_exported_adapter_writes_the_same_under_plain_peft(folder, tmp_path):
@@ -50,7 +67,7 @@ def test_an_exported_adapter_writes_the_same_under_plain_peft(folder, tmp_path):
 
 def test_cached_and_parallel_log_probabilities_agree(folder):
     model = load(folder)
-    memory = model.encode(features(model))
+    memory = model.encode(features(model, SHAPES))
 
     def end_soon(logits, _):
         return draw(
@@ -62,6 +79,8 @@ def test_cached_and_parallel_log_probabilities_agree(folder):
     pool = draw_pool(model, memory, torch.linspace(0, 1, 9), Request(5))
     for captions in (samples, pool, beam_search(model, memory, 3)):
         assert_close(model.score(memory, captions), captions.log_probs, atol=2e-3, rtol=1e-4)
+    # Training, through stored features, sees a photo as captioning does.
+    assert_close(memory.logits, model.read(SHAPES, [None] * 3).logits)
     first, second, _ = memory.logits
     assert not first.allclose(second)
 
@@ -69,7 +88,7 @@ def test_cached_and_parallel_log_probabilities_agree(folder):
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_a_step_of_every_objective_changes_the_adapter_alone(name, folder):
     model = load(folder)
-    images = features(model)
+    images = features(model, SHAPES if name == "xe" else PHOTOS)
     # References that the model is likely to write, so that there are rewards.
     written = generate(model, model.encode(images), 30, draw).decode(model.vocabulary)
     kind = OBJECTIVES[name]

@@ -20,7 +20,7 @@ from varicap.captioning.presets import DEFAULT_MODEL, PROMPTED_MODEL, default_mo
 from varicap.decoding.sampling import draw, generate
 from varicap.decoding.table import DECODERS
 from varicap.metrics.diversity import BAD_ENDINGS
-from varicap.models.pretrained.network import Network
+from varicap.models.pretrained.inputs import Preprocessor
 from varicap.runs.run import Run
 from varicap.text.caption import Caption
 from varicap.text.style import as_sentence
@@ -93,13 +93,13 @@ def test_training_learns_and_stores_an_adapter_that_plain_peft_loads(folder, tun
 def test_photos_go_through_the_tower_once(folder, tuned, tmp_path, monkeypatch):
     run, dataset = tuned
     expected = varicap.evaluate(folder, dataset=dataset, metrics="cider", max_images=3)
-    honest = Network.__call__
+    honest = Preprocessor.__call__
 
-    def only_blanks(network, photos):  # a blank photo shows the shape of the tower's output
-        assert not np.any(photos)
-        return honest(network, photos)
+    def only_blanks(preprocessor, photo, prompt):  # which stand in for stored photos
+        assert not np.any(photo)
+        return honest(preprocessor, photo, prompt)
 
-    monkeypatch.setattr(Network, "__call__", only_blanks)
+    monkeypatch.setattr(Preprocessor, "__call__", only_blanks)
     again = varicap.evaluate(folder, dataset=dataset, metrics="cider", max_images=3)
     assert again["scores"] == expected["scores"]
     options = {"init": run, "epsilon": 0.5, "validation_images": 2, "calibration_images": 0}

@@ -266,11 +266,11 @@ def test_photos_side_by_side_get_what_each_gets_alone(
 ):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(2)
-    model, threads, encode = varicap.load(blip, judge=vqa), [], Pretrained.encode
+    model, threads, read = varicap.load(blip, judge=vqa), [], Pretrained.read
     monkeypatch.setattr(
         Pretrained,
-        "encode",
-        lambda *given: threads.append(torch.get_num_threads()) or encode(*given),
+        "read",
+        lambda *given: threads.append(torch.get_num_threads()) or read(*given),
     )
     alone = [model.caption(photo, 2, pool=8)[0]["captions"] for photo in PHOTOS]
     with pytest.warns(varicap.VaricapWarning, match="lost.png"):

@@ -101,16 +101,16 @@ def test_a_pool_is_drawn_without_waiting_for_the_card(name, tmp_path, monkeypatc
 
 def test_batches_grow_to_the_memory_and_are_halved_when_it_runs_out(tmp_path, monkeypatch):
     model = varicap.load(tiny_pretrained.save(tmp_path, "blip"), judge="none", precision="float32")
-    photos, sizes, encode = PHOTOS * 6, [], Pretrained.encode
+    photos, sizes, read = PHOTOS * 6, [], Pretrained.read
     expected = model.caption(photos, 2, pool=4)
 
-    def encode_few(self, images):
-        sizes.append(len(images.features))
+    def read_few(self, photos, prompts):
+        sizes.append(len(photos))
         if sizes[-1] > room:
             raise torch.OutOfMemoryError
-        return encode(self, images)
+        return read(self, photos, prompts)
 
-    monkeypatch.setattr(Pretrained, "encode", encode_few)
+    monkeypatch.setattr(Pretrained, "read", read_few)
     monkeypatch.setattr(Pretrained, "most_rows", lambda *_: 4 * 13)
     model.writer._takes_batches, room = True, 4
     found = model.caption(photos, 2, pool=4)

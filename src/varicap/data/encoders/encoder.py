@@ -21,11 +21,13 @@ PIXELS = "pixels"
 SQUASH = "squash"
 # The same, but the features are the vectors that a vision-language model puts in its prompt.
 PROMPT_VECTORS = "prompt-vectors"
-# Those vectors, with the photo and the prompt made as the model's own processor makes them.
+# Those vectors, with a square photo and the prompt made as the model's own processor makes them.
 PROCESSOR_VECTORS = "processor-vectors"
+# Those vectors, where a chat model's processor gets the photo in its own shape.
+OWN_SHAPE_VECTORS = "own-shape-vectors"
 # The photo keeps its shape, and the regions are what a detector finds in it.
 DETECTIONS = "detections"
-_PREPROCESSINGS = (SQUASH, PROMPT_VECTORS, PROCESSOR_VECTORS, DETECTIONS)
+_PREPROCESSINGS = (SQUASH, PROMPT_VECTORS, PROCESSOR_VECTORS, OWN_SHAPE_VECTORS, DETECTIONS)
 
 Features = NDArray[np.float32]
 

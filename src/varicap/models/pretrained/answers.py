@@ -8,11 +8,12 @@ import torch
 from PIL import Image
 from torch.nn.utils.rnn import pad_sequence
 
-from varicap.data.encoders.encoder import PROCESSOR_VECTORS, EncoderSpec
+from varicap.data.encoders.encoder import OWN_SHAPE_VECTORS, EncoderSpec
 from varicap.devices import placing
 from varicap.errors import VaricapError
 from varicap.metrics.ngrams import Floats
-from varicap.models.pretrained.network import LEFT_OPEN, Network
+from varicap.models.pretrained.inputs import PROMPT_PLACEHOLDER
+from varicap.models.pretrained.network import Network
 from varicap.models.pretrained.rows import Prompts
 from varicap.options import Precision
 from varicap.text.subwords import TOKENIZING
@@ -26,25 +27,25 @@ class ChatAnswers:
         self, name: str, revision: str | None, device: torch.device, precision: Precision
     ) -> None:
         with placing(device, precision):
-            spec = EncoderSpec(name, 1, PROCESSOR_VECTORS, revision)
-            self._network = Network(spec, f"Answer yes or no.{LEFT_OPEN}")
+            spec = EncoderSpec(name, 1, OWN_SHAPE_VECTORS, revision)
+            self._network = Network(spec, f"Answer yes or no.{PROMPT_PLACEHOLDER}")
         if self._network.family.prompt_form != "chat":
             raise VaricapError(f"{name} writes captions, but answers no questions about a photo.")
         self._network.module.to(device)
         self._device = device
+        self._closing = self._encode(self._network.preprocessor.closing)
         yes, no = ({self._encode(each)[0] for each in word} for word in _SPELLINGS)
         self._yes, self._no = sorted(yes - no), sorted(no - yes)  # a lone space starts both
 
     @torch.no_grad()
     def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
-        features = torch.from_numpy(self._network([photo])[0].features)
-        return partial(self._ask, self._network.read(features[None].to(self._device)))
+        return partial(self._ask, self._network.read([photo], [None]))
 
     @torch.no_grad()
     def _ask(self, prompts: Prompts, questions: Sequence[str]) -> Floats:
-        closing = self._encode(self._network.closing)
         turns = [
-            self._encode(f" {each}", split_special_tokens=True) + closing for each in questions
+            self._encode(f" {each}", split_special_tokens=True) + self._closing
+            for each in questions
         ]
         margins: list[float] = []
         for start in range(0, len(turns), _AT_ONCE):

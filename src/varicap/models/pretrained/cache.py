@@ -3,12 +3,15 @@
 Its own layers copy all that they hold twice for each token: to add it, and to reorder the rows.
 """
 
+import copy
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+import torch
 from torch import Tensor
 from transformers import EncoderDecoderCache
-from transformers.cache_utils import DynamicLayer
+from transformers.cache_utils import DynamicLayer, LinearAttentionLayer
 
 _SPARE_TOKENS = 16
 
@@ -59,6 +62,42 @@ class InPlaceLayer(DynamicLayer):
 
     def _show(self, rows: int, tokens: int) -> None:
         self.keys, self.values = (room[:rows, :, :tokens] for room in self._room)
+
+
+class DifferentiableLayer(LinearAttentionLayer):
+    """For training. transformers overwrites a recurrent state that the gradient still needs."""
+
+    def __init__(self, layer: LinearAttentionLayer) -> None:
+        vars(self).update(vars(layer))
+
+    def update_recurrent_state(
+        self, recurrent_states: Any, state_idx: int = 0, **kwargs: Any
+    ) -> Tensor:
+        if (state := self.recurrent_states[state_idx]) is not None:
+            self.recurrent_states[state_idx] = state.clone()
+        return super().update_recurrent_state(recurrent_states, state_idx, **kwargs)
+
+
+def continued(layer: Any) -> Any:
+    """Return the layer with which rows go on from a prompt's `layer`."""
+    if torch.is_grad_enabled():
+        return DifferentiableLayer(layer) if type(layer) is LinearAttentionLayer else layer
+    return InPlaceLayer(layer) if type(layer) is DynamicLayer else layer
+
+
+def joined(caches: Sequence[Any], start: int) -> Any:
+    """Return one cache with the rows of all. Shorter ones get zeros before the token `start`."""
+    longest = max(caches, key=lambda each: each.get_seq_length())  # its counters hold for all
+    replacements = {}
+    for own, *parts in zip(tensors(longest), *map(tensors, caches), strict=True):
+        length = max(each.shape[2] for each in parts)
+        replacements[id(own)] = torch.cat([_padded(each, length, start) for each in parts])
+    return copy.deepcopy(longest, replacements)
+
+
+def _padded(states: Tensor, length: int, start: int) -> Tensor:
+    zeros = states.new_zeros(*states.shape[:2], length - states.shape[2], *states.shape[3:])
+    return torch.cat([states[:, :, :start], zeros, states[:, :, start:]], dim=2)
 
 
 def tensors(cache: Any) -> list[Tensor]:

@@ -1,7 +1,7 @@
 """A pretrained vision-language model as a captioner, tuned through LoRA."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
@@ -15,12 +15,12 @@ from torch.nn.functional import cross_entropy
 from varicap.data.added_stores import with_encoded_photos
 from varicap.data.batches import Images, TokenBatch
 from varicap.data.dataset import Dataset
-from varicap.data.encoders.encoder import PROCESSOR_VECTORS, EncoderSpec
+from varicap.data.encoders.encoder import OWN_SHAPE_VECTORS, PROCESSOR_VECTORS, EncoderSpec
 from varicap.devices import free_memory
 from varicap.errors import VaricapError, warn
 from varicap.models.blueprint import SAMPLED_IMAGES, Blueprint
 from varicap.models.captioner import Captioner, Loss
-from varicap.models.photo_reader import FeatureReader, PhotoReader
+from varicap.models.photo_reader import PhotoReader
 from varicap.options import Options, check, option
 from varicap.processes import ProcessGroup
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
@@ -36,6 +36,7 @@ _NEVER = -100.0  # a logit that is as good as minus infinity, but survives label
 # For the captions that are written at once.
 _CACHE_BYTES, _SHARE_OF_A_CARD = 1 << 30, 0.3
 _COPIES_OF_LOGITS = 5  # that drawing a token holds at once
+_BLANK = Image.new("RGB", (64, 64))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,14 +121,16 @@ class Pretrained(Captioner["Prompts", "Rows"]):
     @classmethod
     def blueprint(cls, name: str, options: Options, tokenizer: str) -> Blueprint:
         from varicap.clients.hub import Repository
-        from varicap.models.pretrained.loading import default_prompt
+        from varicap.models.pretrained.loading import find_family
 
         assert isinstance(options, PretrainedOptions)
         revision = Repository("model", name).revision
+        family = find_family(name, revision)
         if options.prompt is None:  # a run keeps its prompt, even if its family's changes
-            options = replace(options, prompt=default_prompt(name, revision))
+            options = replace(options, prompt=family.prompt)
         options = replace(options, max_tokens=options.max_tokens or ONE_SENTENCE)
-        encoder = EncoderSpec(name, 1, PROCESSOR_VECTORS, revision)
+        preprocessing = OWN_SHAPE_VECTORS if family.prompt_form == "chat" else PROCESSOR_VECTORS
+        encoder = EncoderSpec(name, 1, preprocessing, revision)
         return Blueprint(name, options, tokenizer, None, encoder)
 
     @classmethod
@@ -163,7 +166,14 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
     def encode(self, images: Images) -> "Prompts":
         self._use_own_adapter()
-        return self._network.read(images.features)
+        return self._network.read_stored(images)
+
+    def shrink(self, photo: Image.Image) -> Image.Image:
+        return self._network.shrink(photo)
+
+    def read(self, photos: Sequence[Image.Image], prompts: Sequence[str | None]) -> "Prompts":
+        self._use_own_adapter()
+        return self._network.read(photos, prompts)
 
     def start(self, memory: "Prompts", n: int) -> "Rows":
         return self._network.start(memory, n)
@@ -203,7 +213,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
             self._lora.merge()
             self._lora = None
         self.is_approximate = self._network.approximate(tuned=bool(self._adapter))
-        self.same_on_any_threads = self._network.family.bears == "int8"  # whose sums are exact
+        self.same_on_any_threads = self._network.family.cpu_dtype == "int8"  # whose sums are exact
 
     def with_max_tokens(self, count: int) -> Self:
         limited = copy.copy(self)
@@ -214,7 +224,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
     @property
     def description_width(self) -> int:  # type: ignore[override]
-        return int(self._blank().features.shape[-1])
+        return int(self._network([_BLANK])[0].features.shape[-1])
 
     def frozen_copy(self) -> Self:
         """A second adapter on the same network."""
@@ -228,7 +238,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         return twin.requires_grad_(False)
 
     def photo_reader(self, blueprint: Blueprint) -> PhotoReader:
-        return FeatureReader(self._network, self.encode, self.device)
+        return self
 
     def with_features(
         self, dataset: Dataset, counts: Mapping[str, int | None], group: ProcessGroup
@@ -273,18 +283,12 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         if self._lora:
             self._lora.use(self._adapter)
 
-    def _blank(self) -> Images:
-        ((features, _, _),) = self._network([Image.new("RGB", (64, 64))])
-        return Images.stack([(features, None)])
-
     @torch.no_grad()
     def _try_out(self) -> None:
         """An unlisted family may work. If it doesn't, say so now, and plainly."""
         try:
-            state, word = (
-                self.start(self.encode(self._blank().to(self.device)), 2),
-                torch.full((2,), FIRST_WORD, device=self.device),
-            )
+            state = self.start(self.read([_BLANK], [None]), 2)
+            word = torch.full((2,), FIRST_WORD, device=self.device)
             for _ in range(3):
                 self.step(state, word, self.draw_noise(2))
         except Exception as error:  # whatever that family's code raises

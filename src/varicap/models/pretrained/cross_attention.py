@@ -24,6 +24,7 @@ class Grid(NamedTuple):
 
 
 _grid: ContextVar[Grid | None] = ContextVar("grid", default=None)
+_bias: ContextVar[Tensor | None] = ContextVar("bias", default=None)
 
 
 def share_keys(writer: nn.Module) -> bool:
@@ -40,12 +41,14 @@ def grid(photo_of_row: Tensor, photos: int) -> Grid:
 
 
 @contextmanager
-def sharing(grid: Grid | None) -> Iterator[None]:
-    token = _grid.set(grid)
+def sharing(grid: Grid | None, bias: Tensor | None) -> Iterator[None]:
+    """Fold the rows by `grid`. `bias` [photos, 1, 1, keys] hides any padding among the keys."""
+    tokens = _grid.set(grid), _bias.set(bias)
     try:
         yield
     finally:
-        _grid.reset(token)
+        _grid.reset(tokens[0])
+        _bias.reset(tokens[1])
 
 
 def _fold(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -53,8 +56,8 @@ def _fold(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return None
     rows = args[0] if args else kwargs.pop("hidden_states")
     lines = to_grid(rows, grid.cells, grid.photos, grid.width)
-    unmasked = {name: None for name in _MASKS if name in kwargs}  # no photo is padded
-    return (lines.view(grid.photos, -1, rows.shape[-1]), *args[1:]), kwargs | unmasked
+    masks = {name: _bias.get() for name in _MASKS if name in kwargs}
+    return (lines.view(grid.photos, -1, rows.shape[-1]), *args[1:]), kwargs | masks
 
 
 def _unfold(_: nn.Module, args: object, output: tuple[Any, ...]) -> Any:

@@ -22,20 +22,27 @@ class Family:
     lora: str | None = None  # LoRA tunes the linear layers in it; by default, the text decoder
     # What the next token's position follows: the cache, the text alone, or Qwen's 3-D positions.
     positions: Literal["cache", "text", "rope_deltas"] = "cache"
+    first_position: int = 0
     ends_with_separator: bool = False  # BERT's [SEP], whatever the configuration says
     unseen_marks: str = ""  # punctuation that was stripped from all its training captions
-    squares_itself: bool = False  # its processor crops, pads or squashes, as the checkpoint says
-    image_settings: Mapping[str, object] = field(default_factory=dict)
-    # What it was measured to bear on a processor. int8 comes with the shortcuts of `blip`.
-    bears: Literal["int8", "bfloat16"] | None = None
+    # These bound the tokens of a photo in its own shape. Runs and feature stores rely on them.
+    most_pixels: int = 1024 * 1024
+    most_tiles_a_side: int | None = None  # for Idefics3's kind, which enlarges any photo to them
+    # For runs whose photos were squares: whether the processor crops, pads or squashes as the
+    # checkpoint says, and the settings with which it then leaves the square alone.
+    processor_squares: bool = False
+    square_settings: Mapping[str, object] = field(default_factory=dict)
+    # What it was measured to bear on a CPU. int8 comes with the approximations of `blip`.
+    cpu_dtype: Literal["int8", "bfloat16"] | None = None
 
 
 _HIDDEN = ("last_hidden_state",)
-# One tile of the whole photo, which has the right size already.
 _SMOLVLM = Family(
-    image_settings={"do_image_splitting": False, "do_resize": False}, bears="bfloat16"
+    most_tiles_a_side=2,  # 5 tiles with that of the whole photo, where its checkpoints allow 17
+    square_settings={"do_image_splitting": False, "do_resize": False},
+    cpu_dtype="bfloat16",
 )
-_QWEN = Family(positions="rope_deltas")
+_QWEN = Family(positions="rope_deltas", most_pixels=640 * 480)  # 300 to 400 tokens
 
 FAMILIES = {  # by `model_type`
     "blip": Family(
@@ -47,7 +54,7 @@ FAMILIES = {  # by `model_type`
         lora="text_decoder.bert",
         unseen_marks='.!"()*#:;~',
         ends_with_separator=True,
-        bears="int8",
+        cpu_dtype="int8",
     ),
     "blip-2": Family(
         prompt="",
@@ -58,6 +65,7 @@ FAMILIES = {  # by `model_type`
     ),
     "florence2": Family(prompt="<CAPTION>", prompt_form="task"),
     "gemma3": Family(),
+    "gemma4": Family(),
     "git": Family(
         prompt="",
         prompt_form="opening",
@@ -67,12 +75,14 @@ FAMILIES = {  # by `model_type`
         positions="text",
     ),
     "idefics3": _SMOLVLM,
+    "lfm2_vl": Family(most_pixels=512 * 512),  # 256 tokens, and no tiles
     "llava": Family(
-        squares_itself=True, image_settings={"do_resize": False, "do_center_crop": False}
+        processor_squares=True, square_settings={"do_resize": False, "do_center_crop": False}
     ),
     "llava_next": Family(),
-    "paligemma": Family(prompt="caption en", prompt_form="task"),
+    "paligemma": Family(prompt="caption en", prompt_form="task", first_position=1),
     "qwen2_vl": _QWEN,
+    "qwen3_5": _QWEN,
     "qwen3_vl": _QWEN,
     "smolvlm": _SMOLVLM,
     "vision-encoder-decoder": Family(

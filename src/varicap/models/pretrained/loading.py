@@ -19,9 +19,13 @@ class Parts(NamedTuple):
     commit: str | None  # on the hub
 
 
-def default_prompt(name: str, revision: str | None = None) -> str:
+def find_family(name: str, revision: str | None = None) -> Family:
     config = Repository("model", name, revision).load(transformers.AutoConfig)
-    return FAMILIES.get(config.model_type, Family()).prompt
+    return FAMILIES.get(config.model_type, Family())
+
+
+def default_prompt(name: str) -> str:
+    return find_family(name).prompt
 
 
 def token_counts(name: str, texts: list[str]) -> list[int]:
@@ -46,6 +50,14 @@ def load_parts(name: str, revision: str | None) -> Parts:
     kind, card = transformers.AutoModelForImageTextToText, device if device.type == "cuda" else None
     network, _ = repository.network(kind, dtype=dtype, device_map=card)
     return Parts(network.requires_grad_(False), processor, tokenizer, images, repository.revision)
+
+
+def token_setting(parts: Parts, *names: str) -> Any:
+    """Return the first of these token ids that the model sets anywhere."""
+    config = parts.network.config
+    places = (parts.network.generation_config, config, config.get_text_config(), parts.tokenizer)
+    found = (getattr(place, name, None) for name in names for place in places)
+    return next(each for each in found if each is not None)
 
 
 def _check_size(name: str, config: Any, device: torch.device, dtype: torch.dtype) -> None:

@@ -1,27 +1,58 @@
 """What a pretrained network remembers of the photos that it has read, and of their captions."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import DynamicLayer
+from transformers import EncoderDecoderCache
 
 from varicap.models.captioner import DecodeState, moved_rows
 from varicap.models.pretrained import cross_attention
-from varicap.models.pretrained.cache import InPlaceLayer, tensors
+from varicap.models.pretrained.cache import InPlaceLayer, continued, joined, tensors
 
 
 @dataclass(frozen=True)
 class Prompts:
-    """Photos that the network has read, each with the prompt."""
+    """Photos that the network has read, each with its prompt."""
 
     cache: Any
     logits: Tensor  # [photos, tokens], of each caption's first token
+    length: int  # of the longest prompt, in the decoder's tokens
+    positions: Tensor  # [photos], of each caption's first token
+    mask: Tensor | None = None  # [photos, length], 0 on padding, if there is any
+    encoder_bias: Tensor | None = None  # [photos, 1, 1, keys], which hides an encoder's padding
 
     def __len__(self) -> int:
         return len(self.logits)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Make one batch of unpadded `parts`, by padding them on the left."""
+        first, caches = parts[0], [each.cache for each in parts]
+        if len(parts) == 1:
+            return first
+
+        def mask(lengths: list[int]) -> Tensor | None:
+            if len(set(lengths)) == 1:
+                return None
+            rows = [n for n, part in zip(lengths, parts, strict=True) for _ in range(len(part))]
+            real = torch.arange(max(rows), 0, -1) <= torch.tensor(rows)[:, None]
+            return real.to(first.logits.device, torch.long)
+
+        bias = None
+        if isinstance(first.cache, EncoderDecoderCache):
+            crossed = [each.cross_attention_cache for each in caches]
+            if (seen := mask([each.get_seq_length() for each in crossed])) is not None:
+                bias = seen.to(tensors(crossed[0])[0].dtype).log()[:, None, None]
+        lengths = [each.length for each in parts]
+        # GIT's cache starts with the photo, which its mask and its positions leave out.
+        cache = joined(caches, start=first.cache.get_seq_length() - first.length)
+        logits = torch.cat([each.logits for each in parts])
+        positions = torch.cat([each.positions for each in parts])
+        return cls(cache, logits, max(lengths), positions, mask(lengths), bias)
 
 
 class Rows(DecodeState):
@@ -38,11 +69,7 @@ class Rows(DecodeState):
         )
         self._shared_keys = shared_keys
         self._per_row = self.cache.self_attention_cache if shared_keys else self.cache
-        if not torch.is_grad_enabled():
-            layers = self._per_row.layers
-            layers[:] = [
-                InPlaceLayer(each) if type(each) is DynamicLayer else each for each in layers
-            ]
+        self._per_row.layers[:] = map(continued, self._per_row.layers)
         self.select(self.photos.repeat_interleave(n))
 
     def select(self, rows: Tensor) -> None:
@@ -53,7 +80,7 @@ class Rows(DecodeState):
         )
 
     def reorder(self, parents: Tensor) -> None:
-        """Unlike `select`, this never makes the host wait for a card."""
+        """Unlike `select`, this never makes the host wait for a GPU."""
         self._move(parents, torch.arange(len(parents), device=parents.device))
 
     def bytes_per_row(self, tokens: int) -> int:

@@ -1,4 +1,4 @@
-"""A network's vision tower, run apart from the rest so that its output can be stored.
+"""A network's vision tower, run apart from the rest so that its output can be shared or stored.
 
 Each family calls its tower in its own way. So the tower's method is wrapped, and the network's own
 `forward` is left to call it: once to record its output, and later to be handed that record.
@@ -30,7 +30,7 @@ class Tower:
 
         setattr(owner, method, wrapped)
         self._outputs = outputs
-        self._example: Any = None  # every photo's output has the type and the shapes of this one
+        self._example: Any = None  # any photo's output is like it, apart from its length
 
     @property
     def has_run(self) -> bool:
@@ -53,10 +53,10 @@ class Tower:
         raise ValueError("its vision tower was not called")
 
     @contextmanager
-    def replaying(self, features: Tensor) -> Iterator[None]:
-        """Let the tower give `features` [photos, vectors, width] without running."""
+    def replaying(self, photos: Sequence[Tensor]) -> Iterator[None]:
+        """Let the tower give what `record` gave for these photos, without running."""
         kind, example = self._example
-        outputs = [_shaped_like(example, each) for each in features]
+        outputs = [_shaped_like(example, each) for each in photos]
         batch = kind(**{name: _join([each[name] for each in outputs]) for name in example})
         with _standing_in(lambda _: batch):
             yield
@@ -72,15 +72,15 @@ def _standing_in(stand_in: Callable[[Callable[[], Any]], Any]) -> Iterator[None]
 
 
 def _shaped_like(example: Any, vectors: Tensor) -> Any:
-    parts = iter(vectors.split([each.shape[:-1].numel() for each in tree_leaves(example)]))
-    return tree_map(lambda each: next(parts).view_as(each).to(each.dtype), example)
+    parts = iter(vectors.tensor_split(len(tree_leaves(example))))
+    return tree_map(lambda each: next(parts).view(-1, *each.shape[1:]).to(each.dtype), example)
 
 
 def _join(outputs: Sequence[Any]) -> Any:
-    """Several photos' outputs as a batch's: a tensor, a list by photo, or a list of either."""
+    """Join photos' outputs, each a tensor, a list of tensors, or such a list for each layer."""
     first = outputs[0]
     if isinstance(first, Tensor):
         return torch.cat(list(outputs))
-    if len(first) == 1 and isinstance(first[0], Tensor):
-        return [each[0] for each in outputs]
+    if isinstance(first[0], Tensor):
+        return [part for each in outputs for part in each]
     return [_join(layer) for layer in zip(*outputs, strict=True)]
