@@ -36,7 +36,9 @@ _SIGNS = {
     "study": {"study.json": '"systems"'},
 }
 
-# What the study keys of 0.1 and 0.2 hold in place of a later stage's model options.
+# How a pretrained model saw photos under the study keys of 0.1 and 0.2.
+OLD_PREPROCESSING = "processor-vectors"
+# What those keys hold in place of a later stage's model options.
 _LATER_STAGE: dict[str, dict[str, object]] = {
     "vat": {"beta": 0.35},
     "cvae": {"beta": 0.1},

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 import runs
+import tiny_pretrained
 
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
+from varicap.data.dataset import Dataset
 from varicap.studies import scheduler
 from varicap.studies.study_file import StudyFile
 from varicap.workflows import study as workflow
@@ -168,6 +170,20 @@ def test_an_old_key_changes_with_a_default_and_the_old_value_brings_it_back(file
     released = ("c637efde2f", "1689f38eea")
     assert not set(keys(RUNS)) & set(released)
     assert keys(RUNS + 'ratio = "truncated"\nbaseline = "mean-zero"') == released
+
+
+@pytest.mark.parametrize(("family", "done"), [("blip", True), ("llava", False)])
+def test_an_old_result_is_void_if_its_model_now_sees_photos_otherwise(
+    family, done, file, scenes, tmp_path
+):
+    model = tiny_pretrained.save(tmp_path / family, family)
+    path = file(f"[runs.a]\nmodel = {json.dumps(str(model))}")
+    (trial,) = StudyFile(path).expand(Dataset.open(scenes).fingerprint)
+    (tmp_path / "out/results").mkdir(parents=True)
+    for name in (".varicap-study", f"results/a-{trial.key.old}.json"):
+        (tmp_path / "out" / name).touch()
+    tasks = varicap.study(path, dataset=scenes, out=tmp_path / "out", plan=True)["tasks"]
+    assert [task["done"] for task in tasks] == [done, done]
 
 
 def test_a_key_is_of_resolved_options_and_of_the_results_version(file, monkeypatch):

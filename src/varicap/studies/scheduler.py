@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
@@ -17,7 +18,10 @@ from filelock import FileLock, Timeout
 from varicap.data.dataset import Dataset
 from varicap.errors import VaricapError
 from varicap.files import DamagedError, read_manifest, slug, write_json
+from varicap.migrate import OLD_PREPROCESSING
+from varicap.models.table import MODELS, untuned_blueprint
 from varicap.ownership import TASK_LOCKS, check_folder, mark
+from varicap.plugins import is_plugin
 from varicap.progress import say
 from varicap.reporting.references import References
 from varicap.runs.run import MANIFEST as RUN_MANIFEST
@@ -34,6 +38,7 @@ from varicap.studies.stored import (
     stored_keys,
 )
 from varicap.studies.study_file import Stage, Trial
+from varicap.text.tokenizer import AUTO
 from varicap.training.job import train
 
 _WAIT_SECONDS = 2.0
@@ -56,6 +61,7 @@ class Scheduler:
     def __init__(self, folder: Path, data: Dataset, trials: list[Trial], device: str) -> None:
         self.folder, self.data, self.trials, self.device = folder, data, trials, device
         self._stored = stored_keys(folder)
+        self._sees_photos_as_before = cache(_sees_photos_as_before)
         self.tasks: dict[str, Task] = {}  # each after what it needs
         for trial in trials:
             data.images_of(trial.options["split"])  # refuses an empty split
@@ -68,7 +74,9 @@ class Scheduler:
 
     def key(self, task: Task) -> str:
         """Return the task's key, or its old one if an earlier release has stored its work."""
-        return task.key.old if task.key.old in self._stored else task.key.new
+        model = (task.stage if isinstance(task, Trial) else task).model
+        usable = task.key.old in self._stored and self._sees_photos_as_before(model)
+        return task.key.old if usable else task.key.new
 
     def exclusive(self) -> FileLock:
         """The lock for the files that every process writes."""
@@ -197,6 +205,14 @@ class Scheduler:
                 or f"{slug(_name(task))}-{self.key(task)}.json"
             )
             save_result(result, self.folder, name)
+
+
+def _sees_photos_as_before(model: str) -> bool:
+    """Say whether a new run of `model` would prepare its photos as under the old keys."""
+    if model in MODELS or is_plugin(model):
+        return True
+    encoder = untuned_blueprint(model, None, AUTO).encoder
+    return encoder is not None and encoder.preprocessing == OLD_PREPROCESSING
 
 
 def _needed(task: Task) -> Stage | None:
