@@ -2,7 +2,7 @@
 
 python benchmarks/shards.py same FOLDER     one process, three shares and Ray
 python benchmarks/shards.py kills FOLDER [--spare-driver]   a worker, a node and the driver die
-python benchmarks/shards.py scale FOLDER    time and memory from 20,000 to 200,000 pictures
+python benchmarks/shards.py scale FOLDER [--size 10000]   time and memory of 2 and of 20 shards
 python benchmarks/shards.py workers FOLDER  one Ray worker against two
 python benchmarks/shards.py photos FOLDER PHOTOS [--count 50]   the default models through Ray
 
@@ -33,7 +33,7 @@ from pyarrow import parquet
 import varicap
 from varicap.data.photos import photos_at
 from varicap.data.scenes import GRID, draw_scenes
-from varicap.jobs.ray_cluster import without_usage_reporter
+from varicap.jobs.ray_guard import guarded
 
 app = App()
 
@@ -77,16 +77,14 @@ def rate_of(command):
 
 @contextmanager
 def one_core_head():
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps every node on loopback
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    from ray.cluster_utils import Cluster
+    with guarded():  # its nodes and jobs inherit the loopback setting and the token
+        from ray.cluster_utils import Cluster
 
-    with without_usage_reporter():
         cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False})
-    try:
-        yield cluster
-    finally:
-        cluster.shutdown()
+        try:
+            yield cluster
+        finally:
+            cluster.shutdown()
 
 
 def captions(out):
@@ -129,8 +127,8 @@ def kills(folder: Path, shards: int = 24, spare_driver: bool = False):
             print(f"Killing {what}, at {wanted} parts.", flush=True)
 
         def workers():
-            named = (each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"])
-            return [each for each in named if "MapWorker" in each.info["cmdline"][0]]
+            own = psutil.Process().children(recursive=True)
+            return [each for each in own if "ray::_Worker" in " ".join(each.cmdline())]
 
         after_more_parts(3, "a worker")
         workers()[0].kill()
@@ -147,10 +145,10 @@ def kills(folder: Path, shards: int = 24, spare_driver: bool = False):
 
 
 @app.command
-def scale(folder: Path):
-    model, paths = tiny_model(folder, words=2), tiny_shards(folder, 20, 10_000)
+def scale(folder: Path, size: int = 10_000):
+    model, paths = tiny_model(folder, words=2), tiny_shards(folder, 20, size)
     for shards in (2, 20):
-        print(shards * 10_000, run(new_job(folder / "scale.parquet", *paths[:shards], *model)))
+        print(shards * size, run(new_job(folder / "scale.parquet", *paths[:shards], *model)))
 
 
 @app.command

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import ANY
 
 import datasets
 import pandas as pd
@@ -10,10 +11,17 @@ from sharding import captions, download, picture, rows, write_tar
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.jobs import one_shard
+from varicap.errors import ItemError, ServerItemError
+from varicap.jobs.job import JobFingerprint, Work
+from varicap.jobs.parts import PartSink
+from varicap.jobs.run import run_job
+from varicap.shards.options import JobOptions
+from varicap.shards.sources import find_sources
+from varicap.text.caption import Caption
 
 pytestmark = pytest.mark.filterwarnings("default::varicap.VaricapWarning")
 DATA = Path("data")
+UNUSED = {"scores": None, "error": None}
 
 
 def photos(count, folder=Path("photos"), first=0):
@@ -33,7 +41,8 @@ def test_each_sample_gets_the_captions_that_its_photo_gets_alone(command, captio
     assert said.splitlines()[-1].startswith("out.parquet: 6 photos done and 0 failed, in 2 of 2")
     alone = caption(list(map(picture, keys)), scores=True)
     assert rows("out.parquet") == [
-        each | {"image": key, "truth": None, "error": None}
+        each
+        | {"image": key, "shard": f"{DATA.resolve()}/{key[:5]}.tar", "truth": None, "error": None}
         for key, each in zip(keys, alone, strict=True)
     ]
     assert {each["image"]: each["captions"] for each in caption("data")} == captions("out.parquet")
@@ -45,7 +54,7 @@ def test_pandas_datasets_and_score_read_the_parts_as_they_are(command):
     assert command("data")[0] == 1
     shutil.copy("out.parquet/00000.parquet", "out.parquet/.00000.unfinished")
     frame = pd.read_parquet("out.parquet")
-    assert list(frame.columns) == ["image", "captions", "scores", "truth", "error"]
+    assert list(frame.columns) == ["image", "shard", "captions", "scores", "truth", "error"]
     assert list(frame["image"]) == [*keys, "bad"] and "damaged" in frame["error"].iloc[-1]
     loaded = datasets.load_dataset("out.parquet", split="train", cache_dir="cache")
     assert loaded.to_list() == rows("out.parquet")
@@ -86,17 +95,18 @@ def test_finished_parts_are_skipped_unread(command, monkeypatch):
 
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_stopped_shard_has_no_part_and_loses_no_captions(killed, command, written, monkeypatch):
-    keys, add = download(DATA, 2, 4), one_shard._Attempt.add
+    keys, add = download(DATA, 2, 4), PartSink.add
 
     def add_until_stopped(attempt, result):
-        add(attempt, result)
+        row = add(attempt, result)
         if result.key == keys[5]:
             attempt._unsaved &= not killed  # a kill leaves only what was saved before it
             raise KeyboardInterrupt
+        return row
 
     with monkeypatch.context() as patch:
-        patch.setattr(one_shard, "_SECONDS_BETWEEN_SAVES", 0 if killed else 1000)
-        patch.setattr(one_shard._Attempt, "add", add_until_stopped)
+        patch.setattr("varicap.jobs.parts._SECONDS_BETWEEN_SAVES", 0 if killed else 1000)
+        patch.setattr(PartSink, "add", add_until_stopped)
         assert command("data")[0] == 130
     assert list(captions("out.parquet")) == keys[:4]
     assert command("data")[0] == 0
@@ -128,7 +138,7 @@ def test_only_the_failed_rows_are_tried_again(trained, written):
 
     model, options = varicap.load(trained, judge=judge), {"out": "out.parquet", "pool": 8}
     for _ in range(2):
-        with pytest.warns(match=f"1 photo failed.*Cannot judge {keys[1]}.*retry_failed=True"):
+        with pytest.warns(match=rf"1 photo failed.*Cannot judge {keys[1]}.*busy\.$"):
             model.caption("data", **options)
     assert written == keys and rows("out.parquet")[1]["captions"] == []
     before = parts()
@@ -166,9 +176,7 @@ def test_a_moved_dataset_continues_and_another_replaces_nothing(command, written
     shutil.copytree(DATA, "moved", copy_function=shutil.copy)
     assert command("moved")[0] == 0 and written == keys
     write_tar(Path("other/00000.tar"), [{"__key__": "new", "jpg": picture(0)}])
-    status, said = command("other")
-    assert status == 2 and "has other photos" in said and list(captions("out.parquet")) == keys
-    assert command("other", "moved")[0] == command("other")[0] == 0
+    assert command("other")[0] == command("other", "moved")[0] == command("other")[0] == 0
     assert sorted(captions("out.parquet")) == written == [*keys, "new"]
 
 
@@ -197,24 +205,24 @@ def test_a_photo_that_is_out_of_reach_keeps_its_captions(command):
     assert rows("out.parquet") == good
 
 
-def test_repeated_ids_are_reported_and_keep_their_rows(command, caption):
+def test_a_sample_is_its_shard_and_its_key(command, caption):
     for name, keys in {"0": "aba", "1": "bc"}.items():
         samples = ({"__key__": key, "jpg": picture(f"{name}{n}")} for n, key in enumerate(keys))
         write_tar(DATA / f"{name}.tar", samples)
-    assert "1 id names several samples, such as 'a'" in command("data", "--shard", "0/2")[1]
-    assert "2 ids name several samples, such as 'a', 'b'" in command("data", "--shard", "1/2")[1]
+    assert "1 id names several samples: 'a'" in command("data")[1]
+    found = rows("out.parquet")
+    names = [f"{Path(row['shard']).stem}:{row['image']}" for row in found]
+    assert names == ["0:a", "0:b", "0:a#2", "1:b", "1:c"]
     with pytest.warns(match="2 ids name several samples"):
         results = caption("data")
     assert [each["image"] for each in results] == ["a", "b", "a#2", "b#2", "c"]
-    assert [(row["image"], row["captions"]) for row in rows("out.parquet")] == [
-        (each["image"][0], each["captions"]) for each in results
-    ]
+    assert [row["captions"] for row in found] == [each["captions"] for each in results]
 
 
 def test_a_single_file_continues_from_shards(command, written, monkeypatch):
     keys = download(DATA, 1, 3)
     with monkeypatch.context() as patch:
-        patch.setattr("varicap.jobs.destinations.save_results", lambda *_: open(""))  # noqa: PTH123, SIM115
+        patch.setattr("varicap.jobs.sinks.save_results", lambda *_: open(""))  # noqa: PTH123, SIM115
         assert command("data", "--out", "out.json")[0] == 2
     assert command("data", "--out", "out.json")[0] == 0 and written == keys
     assert [each["image"] for each in json.loads(Path("out.json").read_text())] == keys
@@ -228,12 +236,15 @@ def test_check_reads_the_captions_of_shards_or_of_a_file(capsys):
     expected = {"captions": ["a red box 1"], "truth": [0.25], "doubts": [["1"]]}
     assert printed[1] == {"image": keys[1], **expected}
     assert main(["check", "data/*.tar", *judge, "--out", "out.parquet"]) == 0
-    assert rows("out.parquet") == [each | {"scores": None, "error": None} for each in printed]
+    assert rows("out.parquet") == [each | UNUSED | {"shard": ANY} for each in printed]
     photos(1)
     given = {"0.jpg": ["a red box 1"], "lost.jpg": ["a dog"]}
     with pytest.warns(match="1 photo failed"):
         varicap.check(given, images="photos", judge=judge[1], out="files.parquet")
-    assert rows("files.parquet")[0] == {"image": "0.jpg", "scores": None, "error": None, **expected}
+    assert (
+        rows("files.parquet")[0]
+        == {"image": "0.jpg", "shard": str(Path("photos").resolve())} | UNUSED | expected
+    )
     assert main(["check", "data/00000.parquet", *judge]) == 2
     assert "--images" in capsys.readouterr().err
 
@@ -277,3 +288,152 @@ def test_what_has_no_file_of_its_own(caption):
         caption("data", sidecars=True)
     with pytest.raises(VaricapError, match="given as paths"):
         caption(picture(0), out="out.parquet")
+
+
+class Echo:
+    """A job whose caption is its sample's key. It notes its work, and fails where it is told to."""
+
+    def __init__(self):
+        self.did, self.errors = [], {}
+
+    def __call__(self, *sources, model="echo", **options):
+        self.did = []
+        work = Work(self.results, lambda: JobFingerprint(model, "", {}), scores=False)
+        options = JobOptions(**{"out": "out.parquet"} | options)
+        return run_job(lambda: work, find_sources(list(sources)), options, task="Echoing")
+
+    def results(self, drafts):
+        for draft in drafts:
+            self.did.append(draft.key)
+            draft.chosen, draft.error = [Caption(draft.key, ())], self.errors.get(draft.key)
+            yield draft
+
+
+@pytest.fixture
+def echo():
+    return Echo()
+
+
+def shard(path, keys, seed=""):
+    write_tar(Path(path), [{"__key__": key, "jpg": picture(seed + key)} for key in keys])
+
+
+def samples():
+    return sorted(f"{Path(r['shard']).parent.name}:{r['image']}" for r in rows("out.parquet"))
+
+
+def test_a_rerun_is_advised_and_made_only_for_what_it_can_mend(echo):
+    shard("data/0.tar", "abc")
+    echo.errors = {"a": ItemError("It is torn."), "b": ServerItemError("It timed out.")}
+    with pytest.warns(match="2 photos failed.*same command again"):
+        echo("data")
+    echo.errors = {}
+    for due in (["b"], []):
+        with pytest.warns(match=r"1 photo failed.*It is torn\.$"):
+            assert echo("data").skipped == 1 and echo.did == due
+    assert echo("data", retry_failed=True).skipped == 0 and echo.did == ["a"]
+
+
+def test_an_empty_shard_is_done_and_a_damaged_one_asks_for_no_rerun(echo, capsys):
+    shard("data/0.tar", "a")
+    shard("data/1.tar", "")
+    assert echo("data")[1:] == (1, 0) and "1 shard holds no samples" in capsys.readouterr().err
+    assert len(datasets.load_dataset("out.parquet", split="train", cache_dir="cache")) == 1
+    Path("data/1.tar").write_bytes(b"<html>")
+    with pytest.warns() as warned:
+        assert echo("data").skipped == 1
+    assert not any("same command" in str(each.message) for each in warned)
+
+
+@pytest.mark.parametrize("shares", [[None], ["1/2", "0/2"]])
+def test_shards_keep_their_parts_as_the_folder_is_rearranged(shares, echo):
+    def did():
+        return sorted(key for share in shares for key in echo("data", shard=share) and echo.did)
+
+    shard("data/deep/0.tar", "ab")
+    assert did() == ["a", "b"]
+    shard("data/0.tar", "c")  # whose usual name is taken
+    assert did() == ["c"] and samples() == ["data:c", "deep:a", "deep:b"]
+    Path("data/old").mkdir()
+    Path("data/0.tar").rename("data/old/renamed.tar")
+    Path("data/deep").rename("data/grown")
+    shard("data/grown/0.tar", "abdefghi")
+    shard("data/deep/1.tar", "z")
+    assert did() == [*"defghiz"]
+    assert samples() == ["deep:z", *(f"grown:{key}" for key in "abdefghi"), "old:c"]
+
+
+def test_a_dataset_that_begins_as_another_replaces_none_of_its_rows(echo):
+    for name in ("cats", "dogs"):
+        same = {"__key__": "0", "jpg": picture("not found")}
+        write_tar(Path(name, "0.tar"), [same, {"__key__": "1", "jpg": picture(name)}])
+        echo(name)
+    assert samples() == ["cats:0", "cats:1", "dogs:0", "dogs:1"]
+    assert echo("cats", "dogs").finished == 4 and not echo.did
+
+
+def test_a_photo_has_one_row_however_its_path_is_spelled(echo, monkeypatch, tmp_path):
+    photos(20)
+    out = {"out": tmp_path / "out.parquet"}
+    echo("photos", **out)
+    before = rows(out["out"])
+    Path("link").symlink_to("photos")
+    echo("link", Path("photos").resolve(), **out)
+    assert not echo.did
+    monkeypatch.chdir("photos")
+    echo(".", **out)
+    assert not echo.did and rows(out["out"]) == before
+    Path("photos").mkdir()
+    Path("photos/0.jpg").write_bytes(picture("another"))
+    echo("photos", **out)
+    assert len(rows(out["out"])) == 21
+
+
+def test_one_changed_byte_in_a_part_is_noticed(echo):
+    shard("data/0.tar", ["first"])
+    shard("more/1.tar", ["second"])
+    echo("data", "more")
+    good, part = rows("out.parquet"), Path("out.parquet/data-0.parquet")
+    part.write_bytes(part.read_bytes().replace(b"first", b"worst"))
+    with pytest.warns(match="data-0.parquet is damaged"):
+        assert echo("more").skipped == 1
+    assert echo("data", "more").skipped == 0 and rows("out.parquet") == good
+
+
+def test_datasets_takes_no_part_for_a_split(echo):
+    names = ["coco_train", "val2017", "x.test", "metadata", "laion"]
+    for name in names:
+        shard(f"data/{name}.tar", "a", seed=name)
+    echo("data")
+    assert len(datasets.load_dataset("out.parquet", split="train", cache_dir="cache")) == len(names)
+
+
+def test_a_job_stops_once_another_has_claimed_its_folder(echo):
+    shard("data/0.tar", "a")
+    honest = echo.results
+    echo.results = lambda drafts: Echo()("data", model="rival") and honest(drafts)
+    with pytest.raises(VaricapError, match="other settings has taken"):
+        echo("data")
+
+
+@pytest.mark.parametrize("out", ["out.parquet", "photos/out.json", None])
+def test_what_a_killed_write_left_is_removed(out, caption):
+    photos(1)
+    options = {"out": out, "sidecars": not out, "overwrite": True}
+    caption("photos", **options)
+    left = Path("out.parquet" if out == "out.parquet" else "photos", ".varicap-0123.partial")
+    left.write_text("half")
+    caption("photos", **options)
+    assert not left.exists()
+
+
+def test_a_photo_is_read_once_for_its_digest_and_its_pixels(echo):
+    def results(drafts):
+        for draft in drafts:
+            Path(draft.key).unlink()
+            draft.chosen = [Caption(str(draft.read_photo().size), ())]
+            yield draft
+
+    photos(1)
+    echo.results = results
+    assert echo("photos", out="out.json").results[0]["captions"] == ["(48, 48)"]

@@ -36,7 +36,11 @@ def test_from_s3_to_s3(s3, command, written):
     for source in ("s3://bucket/data/*.tar", "s3://bucket/data/more.parquet", "s3://bucket/data"):
         assert command(source, *out)[0] == 0
     assert written[:6] == written[6:]
-    assert parquet.read_table(out[1][5:], filesystem=s3).to_pylist() == rows("out.parquet")
+    stored = parquet.read_table(out[1][5:], filesystem=s3).to_pylist()
+    assert stored == [
+        row | {"shard": f"s3://bucket/data/{Path(row['shard']).name}"}
+        for row in rows("out.parquet")
+    ]
     status, said = command("s3://bucket/nothing/*.tar")
     assert status == 2 and "no .tar or .parquet file" in said
     status, said = command("data", "--out", "s3://bukcet/out.parquet")

@@ -67,6 +67,18 @@ def test_checking_goes_on_with_a_new_shard():
     varicap.check("shards", judge=judging.brevity, out="verdicts.parquet")
     found = captions("verdicts.parquet")
     assert (len(found), found["a"], found["z"]) == (7, ["kept"], ["a box"])
+    loaded = datasets.load_dataset("verdicts.parquet", split="train", cache_dir="cache")
+    assert loaded.to_list() == rows("verdicts.parquet")
+
+
+def test_one_share_leaves_all_parts_alike_for_other_readers():
+    before = rows("verdicts.parquet")
+    write_tar(Path("new/a.tar"), [{"__key__": "a", "jpg": picture("z"), "txt": "a box"}])
+    varicap.check("new", judge=judging.brevity, out="verdicts.parquet", shard="0/2")
+    new, *old = datasets.load_dataset("verdicts.parquet", split="train", cache_dir="cache")
+    assert [new, *old] == rows("verdicts.parquet") and len(pd.read_parquet("verdicts.parquet")) == 7
+    shards = [Path(row.pop("shard")).name for row in old]
+    assert old == before and shards == ["more.tgz"] * 3 + ["train-0.tgz"] * 3
 
 
 def test_captioning_goes_on_from_a_journal(capsys):

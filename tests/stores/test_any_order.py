@@ -10,9 +10,11 @@ import albums
 import pytest
 from albums import Person, draw
 
-from varicap.jobs.destinations import CaptionsFile, Sidecars
-from varicap.jobs.fingerprint import JobFingerprint
+from varicap.jobs.job import JobFingerprint, Record, Work
+from varicap.jobs.sinks import CaptionsFile, Sidecars
 from varicap.server.album import ConflictError
+from varicap.shards.options import JobOptions
+from varicap.shards.shard import Sample
 from varicap.text.readers import read_captions
 
 OUTS = [None, "all.json", "all.jsonl", "all.csv"]
@@ -79,17 +81,16 @@ class World:
         """The first call starts `caption --overwrite`, and the next one brings its captions."""
         keys = [f"photos/{each}" for each in NAMES]
         if self.job is None:
-            job = JobFingerprint("model", "", {})
-            target = (Path(self.out), job) if self.out else (job,)
-            self.job = (CaptionsFile if self.out else Sidecars)(*target, overwrite=True)
-            self.due = [key for key in keys if not self.job.existing(key)]
+            work = Work(None, lambda: JobFingerprint("model", "", {}), scores=False)
+            job = work, JobOptions(out=self.out, overwrite=True)
+            self.job = CaptionsFile(*job, spares_reviewed=True) if self.out else Sidecars(*job)
+            self.due = [key for key in keys if not self.job.done(Sample(key, key))]
             return
-        with self.job:
-            for key in self.due:
-                self.job.add(key, {"image": key, "captions": [text := self.text()]})
-                if Path(key).name not in self.reviewed:
-                    self.captions[Path(key).name] = [text]
-            self.job.finish(keys)
+        for key in self.due:
+            self.job.add(Record(key, captions=[text := self.text()]))
+            if Path(key).name not in self.reviewed:
+                self.captions[Path(key).name] = [text]
+        self.job.close()
         self.job = None
 
     def _save(self, side, name, captions):
@@ -118,7 +119,7 @@ def test_random_sequences(out, seed):
         states = {name: world.servers[side].sees(name)["state"] for name in NAMES}
         assert {name for name in NAMES if states[name] == "reviewed"} == world.reviewed
     if world.job:
-        world.job.close()
+        world.job.close(whole=False)
 
 
 @pytest.mark.parametrize("out", OUTS)

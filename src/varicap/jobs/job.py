@@ -1,17 +1,25 @@
-"""A pipeline's run over many items: it writes as it goes, and one bad item doesn't end it."""
+"""The one loop of every job: samples go through a pipeline to a sink, and a bad one fails alone."""
 
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
-from typing import NamedTuple
+import json
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from typing import NamedTuple, Self
 
 from varicap.captioning.draft import Draft, Key
-from varicap.errors import ItemError, VaricapError, counted, warn
-from varicap.jobs.fingerprint import JobFingerprint
-from varicap.progress import pace, progress, say
+from varicap.errors import ItemError, ServerItemError, VaricapError
+from varicap.jobs.photos import item_of
+from varicap.shards.shard import UNREACHED, Sample
 from varicap.stores.caption_file import CaptionResult
 
 Results = Callable[[Iterable[Draft]], Generator[Draft, None, None]]
+
+
+class JobFingerprint(NamedTuple):
+    """All that decides a job's captions, apart from the photos."""
+
+    model: str
+    model_digest: str
+    settings: Mapping[str, object]
 
 
 class Work(NamedTuple):
@@ -22,93 +30,114 @@ class Work(NamedTuple):
     scores: bool  # whether its results are kept whole. Parquet otherwise lacks only `doubts`
 
 
-class Destination(ExitStack):
-    """A destination that writes no files. It is entered for the length of a job."""
-
-    def existing(self, key: Key) -> CaptionResult | None:
-        """The result of a photo that needs no work."""
-        return None
-
-    def add(self, key: Key, result: CaptionResult) -> CaptionResult:
-        """Keep a result, and return the one that now counts."""
-        return result
-
-    def finish(self, keys: Sequence[Key]) -> None:
-        """`keys` are those of all the results, in order."""
-
-
 class JobReport(NamedTuple):
-    results: list[CaptionResult]  # in the items' order, if they were to be kept
+    results: list[CaptionResult]  # in the samples' order, if they were to be kept
     finished: int
     skipped: int
 
 
-def run_items(
+class Record(NamedTuple):
+    """One sample's result."""
+
+    key: Key
+    digest: str = UNREACHED  # the sample's, or its beginning
+    captions: Sequence[str] = ()
+    scores: Sequence[float] | None = None
+    truth: Sequence[float] | None = None
+    doubts: Sequence[Sequence[str]] | None = None
+    error: ItemError | None = None
+    shard: str | None = None
+
+    @classmethod
+    def of(cls, draft: Draft, digest: str) -> Self:
+        if draft.error:
+            return cls(draft.key, digest, error=draft.error)
+        truth = [each.truth for each in draft.verdicts] or None
+        doubts = [each.doubts for each in draft.verdicts] or None
+        return cls(draft.key, digest, draft.captions, draft.scores or None, truth, doubts)
+
+    @property
+    def is_mendable(self) -> bool:
+        """Whether it holds an error that a new try could mend."""
+        return isinstance(self.error, ServerItemError)
+
+    def settles(self, digest: str) -> bool:
+        """Whether a sample is done, given this record of the same recipe."""
+        return digest != UNREACHED and digest.startswith(self.digest) and not self.is_mendable
+
+    def result(self, *, scores: bool) -> CaptionResult:
+        result = CaptionResult(image=str(self.key), captions=list(self.captions))
+        if scores and self.scores:
+            result["scores"] = list(self.scores)
+        if scores and self.truth:
+            result["truth"] = list(self.truth)
+            result["doubts"] = list(map(list, self.doubts or ()))
+        return result
+
+
+class Sink:
+    """Where records go. This one keeps nothing. An `ItemError` of a sink fails one sample."""
+
+    needs_digests = False
+
+    def done(self, sample: Sample) -> Record | None:
+        """Return the record of a sample that needs no work. It is asked of each, in order."""
+        return None
+
+    def add(self, record: Record) -> Record:
+        """Keep a record, and return the one that now counts."""
+        return record
+
+    def close(self, *, whole: bool = True) -> None:
+        """Finish the output, or else leave what the same job needs to go on."""
+
+
+def run(
+    samples: Iterable[Sample],
     pipeline: Results,
-    items: Iterable[Draft],
-    total: int | None,
-    destination: Destination,
-    *,
-    scores: bool,
-    keep: bool = True,
-    task: str = "Captioning",
-) -> JobReport:
-    """Unless told to `keep` the results, it holds no more of an item than its key."""
-    order: dict[Key, bool] = {}  # and whether each is finished
-    kept: dict[Key, CaptionResult] = {}
-    started, made, failed = time.monotonic(), 0, 0
+    sink: Sink,
+    watch: Callable[[Record, float, bool], None] = lambda record, position, is_new: None,
+) -> None:
+    """Give the sink a record of each sample that isn't done. Their keys must differ."""
+    waiting: dict[Key, tuple[str, float]] = {}  # the digest and position of those in the pipeline
 
-    def count() -> None:
-        advance(note=pace(made, failed, time.monotonic() - started))
+    def add(record: Record, position: float) -> None:
+        try:
+            record = sink.add(record)
+        except ItemError as error:
+            record = Record(record.key, record.digest, error=error)
+        watch(record, position, True)
 
-    def finish(key: Key, entry: CaptionResult) -> None:
-        order[key] = True
-        if keep:
-            kept[key] = entry
-        count()
-
-    def skip(error: ItemError) -> None:
-        nonlocal failed
-        if total == 1:
-            raise error
-        warn(f"{error} It is skipped.")
-        failed += 1
-        count()
-
-    def unfinished() -> Iterator[Draft]:
-        for item in (each for each in items if each.key not in order):
-            order[item.key] = False
+    def drafts() -> Iterator[Draft]:
+        for given in samples:
+            sample, record = given.read() if sink.needs_digests else given, None
+            error = ItemError(sample.error) if sample.error else None
             try:
-                if entry := destination.existing(item.key):
-                    finish(item.key, entry)
-                else:
-                    yield item
-            except ItemError as error:
-                skip(error)
+                record = sink.done(sample)
+            except ItemError as refusal:
+                error = refusal
+            if record:
+                watch(record, sample.position, False)
+                continue
+            digest = sample.digest() if sink.needs_digests else UNREACHED
+            if error:
+                add(Record(sample.key, digest, error=error), sample.position)
+            else:
+                waiting[sample.key] = digest, sample.position
+                yield item_of(sample)
 
-    with destination, progress(task, total) as advance:
-        for result in destination.enter_context(closing(pipeline(unfinished()))):
-            made += 1
-            try:
-                if result.error:
-                    raise result.error
-                finish(result.key, destination.add(result.key, _entry(result, scores)))
-            except ItemError as error:
-                skip(error)
-        finished = [key for key, done in order.items() if done]
-        if order and not finished:
-            raise VaricapError(f"{task} failed for all {counted(len(order), 'photo')}.")
-        destination.finish(finished)
-    if skipped := len(order) - len(finished):
-        say(f"Skipped {skipped:,} of {counted(len(order), 'photo')}.")
-    return JobReport([kept[key] for key in finished] if keep else [], len(finished), skipped)
+    try:
+        with closing(pipeline(drafts())) as results:
+            for draft in results:
+                digest, position = waiting.pop(draft.key)
+                add(Record.of(draft, digest), position)
+        sink.close()
+    except BaseException:
+        with suppress(VaricapError):  # the first error is the one to tell
+            sink.close(whole=False)
+        raise
 
 
-def _entry(result: Draft, scores: bool) -> CaptionResult:
-    entry = CaptionResult(image=str(result.key), captions=list(result.captions))
-    if scores and result.scores:
-        entry["scores"] = list(result.scores)
-    if scores and result.verdicts:
-        entry["truth"] = [each.truth for each in result.verdicts]
-        entry["doubts"] = [list(each.doubts) for each in result.verdicts]
-    return entry
+def changed_settings(before: Mapping[str, object], now: Mapping[str, object]) -> str:
+    changed = (name for name in {**before, **now} if before.get(name) != now.get(name))
+    return "; ".join(f"{n} was {json.dumps(before.get(n), ensure_ascii=False)}" for n in changed)

@@ -1,61 +1,54 @@
-"""Photos and the samples of shards, as a pipeline's items."""
+"""Samples as a pipeline's drafts, each under a key of its own."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-
-from PIL import Image
+from typing import TYPE_CHECKING
 
 from varicap.captioning.draft import Draft, Key
-from varicap.data.photos import Photo, load_photo
 from varicap.errors import ItemError, counted, list_ids, warn
-from varicap.shards.shard import DamagedShardError, Sample
-from varicap.shards.sources import Source
-from varicap.shards.storage import StorageError
+from varicap.shards.shard import Sample
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from varicap.data.photos import Photo
 
 
 def item_of(sample: Sample) -> Draft:
-    key, photo = sample.key, sample.photo
-    if sample.error:
-        return Draft(key, partial(_fail, sample.error))
-    if isinstance(photo, Path):  # a message then names the file to replace, and not its id
-        return Draft(key, partial(load_photo, photo), sample.captions)
-    return replace(photo_item(key, photo), given=sample.captions)
-
-
-def photo_item(key: Key, photo: Photo) -> Draft:
-    read = partial(load_photo, photo, key if isinstance(key, str) else f"at place {key}")
+    read = partial(_load, sample)
+    if not hasattr(sample.photo, "read"):
+        return Draft(sample.key, read, sample.captions)
     once = cache(read)  # a stream may be readable only once, and a step may change its pixels
-    return Draft(key, (lambda: once().copy()) if hasattr(photo, "read") else read)
+    return Draft(sample.key, lambda: once().copy(), sample.captions)
 
 
-def _fail(cause: str) -> Image.Image:
-    raise ItemError(cause)
+def photo_item(key: Key, photo: "Photo") -> Draft:
+    return item_of(Sample(key, photo))
 
 
-def told_apart(sample: Sample, seen: Counter[Key]) -> Sample:
-    """The second sample with the id a becomes a#2."""
-    key = sample.key
-    while seen[key]:
-        seen[sample.key] += 1
-        key = f"{sample.key}#{seen[sample.key]}"
-    seen[key] += 1
-    return sample._replace(key=key)
+def _load(sample: Sample) -> "Image":
+    if sample.error:
+        raise ItemError(sample.error)
+    from varicap.data.photos import load_photo  # the lite install has no Pillow
+
+    key, photo = sample.key, sample.photo
+    # A message names the file to replace, and not its id.
+    name = photo if isinstance(photo, Path) else key if isinstance(key, str) else f"at place {key}"
+    return load_photo(sample.content or photo, name)
 
 
-def each_sample(sources: Iterable[Source]) -> Iterator[Sample]:
-    """Each under a key of its own. What can't be read of a shard is one failed sample."""
+def with_unique_keys(samples: Iterable[Sample]) -> Iterator[Sample]:
+    """Rename the second sample with the id a to a#2, and warn of it at the end."""
     seen: Counter[Key] = Counter()
-    for source in sources:
-        if isinstance(source, Sample):
-            yield source
-            continue
-        try:
-            yield from (told_apart(sample, seen) for sample in source.samples())
-        except (DamagedShardError, StorageError) as error:
-            yield Sample(source.source, error=str(error))
+    for sample in samples:
+        key = sample.key
+        while seen[key]:
+            seen[sample.key] += 1
+            key = f"{sample.key}#{seen[sample.key]}"
+        seen[key] += 1
+        yield sample._replace(key=key)
     if repeated := [str(key) for key, count in seen.items() if count > 1]:
         some = counted(len(repeated), "id", "names", "name")
         warn(f"{some} several samples: {list_ids(repeated)}. The later ones end in #2 and so on.")

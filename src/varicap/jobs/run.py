@@ -1,24 +1,25 @@
-"""A command's job: its samples, through its pipeline, to where its results go."""
+"""A command's job: it picks the sink, runs the loop, and counts what happens."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from varicap.errors import VaricapError
-from varicap.jobs.destinations import CaptionsFile, Sidecars, SingleFile
-from varicap.jobs.fingerprint import JobFingerprint
-from varicap.jobs.job import Destination, JobReport, Work
-from varicap.jobs.sharded import run_sharded
-from varicap.jobs.unsharded import run_unsharded
+from varicap.captioning.draft import Key
+from varicap.errors import VaricapError, counted, warn
+from varicap.jobs.job import JobReport, Record, Sink, Work, run
+from varicap.jobs.photos import with_unique_keys
+from varicap.jobs.sinks import CaptionsFile, Sidecars
+from varicap.progress import pace, progress, say
 from varicap.shards.options import JobOptions
-from varicap.shards.shard import Shard
-from varicap.shards.sources import Source
-from varicap.stores.caption_file import check_captions_file
+from varicap.shards.shard import DamagedShardError, Sample, Shard
+from varicap.shards.storage import StorageError
+from varicap.stores.caption_file import CaptionResult, check_captions_file
 
 
 def run_job(
     start: Callable[[], Work],
-    sources: Iterable[Source],
+    sources: Iterable[Sample | Shard],
     options: JobOptions,
     *,
     task: str,
@@ -27,23 +28,76 @@ def run_job(
     sidecars: bool = False,
     checks: bool = False,
 ) -> JobReport:
-    """Run a job. `start` loads the models where they will run, which is on `device`."""
+    """Run a job. `start` loads the models where they will run, which is on `device`.
+
+    A job that `checks` given captions also does the photos that are reviewed in its file. Unless
+    told to `keep` the results, it holds no more of a sample than its key.
+    """
     if options.writes_parts:
-        return run_sharded(start, sources, options, device=device, task=task)
-    destination: Callable[[JobFingerprint], Destination] | None = None
+        from varicap.jobs.sharded import run_sharded  # the lite install has no fsspec
+
+        return run_sharded(start, list(sources), options, device=device, task=task)
     if options.out is not None:
         check_captions_file(Path(options.out), overwrite=options.overwrite)
-        kind = SingleFile if checks else CaptionsFile
-        destination = partial(kind, Path(options.out), overwrite=options.overwrite)
-    elif sidecars:
+    if sidecars:
         sources = list(_files(sources)) if isinstance(sources, list) else _files(sources)
-        destination = partial(Sidecars, overwrite=options.overwrite)
-    return run_unsharded(start(), sources, options, destination, keep=keep, task=task)
+    work, sink = start(), Sink()
+    if options.out is not None:
+        sink = CaptionsFile(work, options, spares_reviewed=not checks)
+    elif sidecars:
+        sink = Sidecars(work, options)
+    total, share = count_photos(sources, options), options.share()
+    results: dict[Key, CaptionResult | None] = {}  # in the samples' order
+    started, made, failed = time.monotonic(), 0, 0
+
+    def samples() -> Iterator[Sample]:
+        for sample in with_unique_keys(_samples(islice(sources, share.start, None, share.step))):
+            results[sample.key] = None
+            yield sample
+
+    def watch(record: Record, position: float, is_new: bool) -> None:
+        nonlocal made, failed
+        made, failed = made + is_new, failed + bool(record.error)
+        if record.error and total == 1:
+            raise record.error
+        if record.error:
+            warn(f"{record.error} It is skipped.")
+        elif keep:
+            results[record.key] = record.result(scores=work.scores)
+        advance(note=pace(made, failed, time.monotonic() - started))
+
+    with progress(task, total) as advance:
+        run(samples(), work.results, sink, watch)
+    if failed and failed == len(results):
+        raise VaricapError(f"{task} failed for all {counted(failed, 'photo')}.")
+    if failed:
+        say(f"Skipped {failed:,} of {counted(len(results), 'photo')}.")
+    return JobReport(list(filter(None, results.values())), len(results) - failed, failed)
 
 
-def _files(sources: Iterable[Source]) -> Iterator[Source]:
+def count_photos(sources: Iterable[Sample | Shard], options: JobOptions) -> int | None:
+    """Count the photos of this share, if that can be done before they are read."""
+    is_known = isinstance(sources, list) and all(isinstance(each, Sample) for each in sources)
+    return len(list(sources)[options.share()]) if is_known else None
+
+
+def _samples(sources: Iterable[Sample | Shard]) -> Iterator[Sample]:
+    """Yield every sample, and a failed one for what can't be read of a shard."""
+    for source in sources:
+        if isinstance(source, Sample):
+            yield source
+            continue
+        try:
+            yield from source.samples()
+        except (DamagedShardError, StorageError) as error:
+            yield Sample(source.source, error=str(error))
+
+
+def _files(sources: Iterable[Sample | Shard]) -> Iterator[Sample]:
     for source in sources:
         if isinstance(source, Shard):
             cause = f"A .txt goes beside a photo's file, and {source.source} is a shard."
             raise VaricapError(cause, "pass {out:captions.parquet} instead")
+        if isinstance(source.key, int):
+            raise VaricapError("A .txt goes beside a photo's file, so sidecars needs paths.")
         yield source

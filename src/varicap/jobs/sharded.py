@@ -1,148 +1,120 @@
-"""A job that writes Parquet: every shard of its share, in this process or on Ray."""
+"""A job that writes Parquet: the loop over each shard of its share, in this process or on Ray."""
 
 import os
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from unittest.mock import patch
 
 from varicap.errors import VaricapError, counted, warn
-from varicap.jobs.fingerprint import JobFingerprint
 from varicap.jobs.job import JobReport, Work
-from varicap.jobs.one_shard import Outcome, Progress, Task, run_shard
-from varicap.jobs.part_plan import Plan, plan_parts
-from varicap.jobs.parts import PartFolder, Summary, part_file
-from varicap.jobs.ray_cluster import connected
-from varicap.jobs.ray_runner import RayRunner
-from varicap.jobs.repeated_ids import warn_of_repeated_ids
+from varicap.jobs.parts import PartFolder, Summary, settings_of
+from varicap.jobs.plan import plan_parts
+from varicap.jobs.ray import RayRunner, connected
+from varicap.jobs.runner import Progress, Runner
 from varicap.progress import Advance, duration, pace, progress, say
 from varicap.shards.options import JobOptions
-from varicap.shards.shard import Sample
-from varicap.shards.sources import Source
+from varicap.shards.parquet import arrow
+from varicap.shards.shard import Sample, Shard
 from varicap.threads import SAME_SUMS_ON_ANY_THREADS
 
-Report = Callable[[Progress], None]
-
-
-class Runner(Protocol):
-    def fingerprint(self) -> JobFingerprint: ...
-    def run(self, tasks: Sequence[Task], report: Report) -> Iterator[Outcome]: ...
-
-
-class _ThisProcess:
-    def __init__(self, work: Work) -> None:
-        self._work = work
-
-    def fingerprint(self) -> JobFingerprint:
-        return self._work.fingerprint()
-
-    def run(self, tasks: Sequence[Task], report: Report) -> Iterator[Outcome]:
-        return (run_shard(self._work, task, report) for task in tasks)
+_AGAIN = "run the same command again to continue"
 
 
 def run_sharded(
     start: Callable[[], Work],
-    sources: Iterable[Source],
+    sources: Sequence[Sample | Shard],
     options: JobOptions,
     *,
     device: str,
     task: str,
 ) -> JobReport:
-    """`start` loads the models where they will run, which is on `device`."""
-    sources, folder = list(sources), PartFolder(str(options.out))
+    arrow()
     if any(isinstance(each, Sample) and isinstance(each.key, int) for each in sources):
         raise VaricapError("A Parquet row names its photo, so photos must be given as paths.")
-    folder.check()
+    folder = PartFolder(str(options.out))
+    files = folder.files()
+    if not folder.manifest() and (other := min((f for f in files if f[0] != "."), default=None)):
+        raise VaricapError(
+            f"{folder.name} holds files that varicap didn't write there, such as {other}.",
+            "choose a new or empty folder for {out}",
+        )
     with _runner(start, options, device) as runner:
-        plan = plan_parts(sources, folder, runner.fingerprint(), options)
-        summaries, total = dict(plan.finished), len(plan.finished) + len(plan.tasks)
+        plan = plan_parts(sources, folder, settings_of(runner.fingerprint()), options)
+        summaries, total = plan.finished, len(plan.finished) + len(plan.tasks)
         if summaries:
             say(f"Resuming: {len(summaries):,} of {counted(total, 'shard')} already done.")
-        for summary in filter(lambda each: each.fault, summaries.values()):
+        for summary in filter(lambda each: each.fault, summaries):
             warn(str(summary.fault))
         with progress(f"{task} shards", total, done=len(summaries)) as advance:
             tally = _Tally(advance)
-            for outcome in runner.run(plan.tasks, tally.update):
-                tally.update(outcome.progress)
-                summaries[outcome.progress.name] = outcome.summary
-                if outcome.summary.fault:
-                    warn(outcome.summary.fault)
-    _check_ids(folder, plan, options)
-    return _conclude(list(summaries.values()), total, tally, folder, options)
+            for summary in runner.run(plan.tasks, tally.add):
+                summaries.append(summary)
+                if summary.fault:
+                    warn(summary.fault)
+    if options.share().step == 1:  # so no other share is writing them
+        folder.remove_partial_files(files)
+    report = _conclude(summaries, tally, folder, options)
+    return report._replace(skipped=report.skipped + plan.damaged)
 
 
 @contextmanager
-def _runner(start: Callable[[], Work], options: JobOptions, device: str) -> Iterator[Runner]:
+def _runner(
+    start: Callable[[], Work], options: JobOptions, device: str
+) -> Iterator[Runner | RayRunner]:
     if options.ray:
-        with connected(options.ray):
-            yield RayRunner(start, options.workers, device)
+        with connected(options.ray), closing(RayRunner(start, options.workers, device)) as runner:
+            yield runner
     else:
         with patch.dict(os.environ, SAME_SUMS_ON_ANY_THREADS):
-            yield _ThisProcess(start())
+            yield Runner(start())
 
 
 class _Tally:
-    """The work of this run. Ray's reports come on a thread of their own, and may come late."""
+    """The work of this run."""
 
     def __init__(self, advance: Advance) -> None:
-        self._advance, self._counting = advance, threading.Lock()
-        self._latest: dict[str, Progress] = {}
-        self._started: float | None = None  # once a model is loaded
+        self._advance, self._started = advance, time.monotonic()
+        self._positions: dict[str, float] = {}
         self.done, self.failed, self.seconds = 0, 0, 0.0
 
-    def update(self, now: Progress) -> None:
-        with self._counting:
-            self._started = self._started or time.monotonic()
-            self.seconds = time.monotonic() - self._started
-            before = self._latest.get(now.name, Progress(now.name, 0, 0, 0))
-            if now < before:  # it is late, or of a second attempt that has yet to catch up
-                return
-            self._latest[now.name] = now
-            self.done += now.done - before.done
-            self.failed += now.failed - before.failed
-            note = f"{counted(self.done, 'photo')}, {pace(self.done, self.failed, self.seconds)}"
-            self._advance(now.position - before.position, note)
-
-
-def _check_ids(folder: PartFolder, plan: Plan, options: JobOptions) -> None:
-    """A share looks at its own parts, and the last one to finish at all of them."""
-    files, names = folder.files(), list(map(part_file, plan.names))
-    if options.shard and not files.keys() >= {*names}:
-        names = names[options.share()]
-    else:
-        names = [name for name in files if name.endswith(".parquet")]
-    warn_of_repeated_ids([files[name] for name in names if name in files])
+    def add(self, news: Progress) -> None:
+        self.done, self.failed = self.done + news.done, self.failed + news.failed
+        self.seconds = time.monotonic() - self._started
+        before = self._positions.get(news.name, 0)
+        now = self._positions[news.name] = max(before, news.position)  # a new worker starts over
+        note = f"{counted(self.done, 'photo')}, {pace(self.done, self.failed, self.seconds)}"
+        self._advance(now - before, note)
 
 
 def _conclude(
-    summaries: Sequence[Summary],
-    shards: int,
-    tally: _Tally,
-    folder: PartFolder,
-    options: JobOptions,
+    summaries: Sequence[Summary], tally: _Tally, folder: PartFolder, options: JobOptions
 ) -> JobReport:
     rows, failed = sum(each.rows for each in summaries), sum(each.failed for each in summaries)
-    lacking = shards - sum(each.rows > 0 for each in summaries)
+    lacking = [each for each in summaries if each.fault and not each.rows]
+    empty = [each.source for each in summaries if not each.fault and not each.rows]
     damaged = sum(bool(each.fault and each.rows) for each in summaries)
     first = next(filter(None, (each.first_error for each in summaries)), None)
-    retry = "to try the failed rows again, add {retry_failed:True}"
-    if shards and rows == failed:
-        cause = f"All {counted(rows, 'photo')} failed. {first}" if rows else "No shard was read."
-        raise VaricapError(cause, *[retry] * bool(rows))
+    retry = [_AGAIN] * any(each.mendable and each.rows for each in summaries)
+    read_again = [_AGAIN] * any(each.mendable for each in lacking)
+    if failed and rows == failed:
+        raise VaricapError(f"All {counted(rows, 'photo')} failed. {first}", *retry)
+    if lacking and not rows:
+        raise VaricapError("No shard was read.", *read_again)
     if failed:
         some = counted(failed, "photo")
-        warn(f"{some} failed, and the column `error` says why. The first: {first}", retry)
+        warn(f"{some} failed, and the column `error` says why. The first: {first}", *retry)
     if lacking:
-        some = counted(lacking, "shard", "has", "have")
-        warn(f"{some} no part yet.", "run the same command again to continue")
+        warn(f"{counted(len(lacking), 'shard', 'has', 'have')} no part.", *read_again)
+    if empty:
+        say(f"{counted(len(empty), 'shard', 'holds', 'hold')} no samples, such as {empty[0]}.")
+    parts = len(summaries) - len(empty)
     whose = f"Share {options.shard} of " if options.shard else ""
     troubles = f", {damaged:,} of them from damaged shards" if damaged else ""
     speed = f" in {duration(tally.seconds)}, {pace(tally.done, 0, tally.seconds)}"
     say(
         f"{whose}{folder.name}: {counted(rows - failed, 'photo')} done and {failed:,} failed, in "
-        f"{shards - lacking:,} of {counted(shards, 'part')}{troubles}. "
+        f"{parts - len(lacking):,} of {counted(parts, 'part')}{troubles}. "
         f"This run did {tally.done:,}{speed if tally.done else ''}."
     )
-    return JobReport([], rows - failed, failed + damaged + lacking)
+    return JobReport([], rows - failed, failed + damaged + len(lacking))

@@ -19,11 +19,11 @@ class JobOptions(Options):
     overwrite: bool = argument(
         False, "Replace captions that weren't reviewed. A file that a person wrote is first copied."
     )
-    retry_failed: bool = argument(False, "Try the failed rows of finished Parquet parts again.")
+    retry_failed: bool = argument(False, "Try all failed Parquet rows again, not only a server's.")
     shard: str | None = argument(None, "I/N, to do share I of N, counted from 0.")
     ray: str | None = argument(None, "Run on the Ray cluster at this address, or on local.")
     workers: int | None = option(
-        None, "Ray's workers. By default one for each card, or else for two cores.", at_least=1
+        None, "Ray's workers. By default one for each GPU, or else for two cores.", at_least=1
     )
 
     def __post_init__(self) -> None:

@@ -2,17 +2,21 @@
 
 import hashlib
 import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from varicap.data.photos import Photo
 from varicap.errors import VaricapError
 from varicap.files import digest_if_readable
 from varicap.shards.storage import StoredFile
 from varicap.text.readers.columns import ColumnNames
+
+if TYPE_CHECKING:  # the lite install has no Pillow
+    from varicap.data.photos import Photo
 
 MAX_PHOTO_BYTES = 64 << 20  # dozens are in memory at once
 UNREACHED = "-" * 16  # in place of the digest of a file that can't be opened
@@ -24,18 +28,29 @@ class DamagedShardError(VaricapError):
 
 class Sample(NamedTuple):
     key: str | int  # an id or a path, or else a place in a list
-    photo: Photo = b""
+    photo: "Photo" = b""
     captions: Sequence[str] = ()  # its own, where they are to be checked
     error: str | None = None  # why there is nothing to work on
     position: float = 0.0  # how far through its shard it lies, from 0 to 1
+    content: bytes | None = None  # of a photo that is a file, once it is read
+
+    def read(self) -> Self:
+        """Return it with its file's content, so that one read serves its digest and its pixels."""
+        if isinstance(self.photo, str | os.PathLike):
+            with suppress(OSError, ValueError):  # whoever decodes it says why
+                if (path := Path(self.photo)).stat().st_size <= MAX_PHOTO_BYTES:
+                    return self._replace(content=path.read_bytes())
+        return self
 
     def digest(self) -> str:
-        """Changes with its captions, and with the bytes of a photo that is a file or was one."""
+        """Return a digest of its captions and of its photo's bytes, if those can be had."""
         photo = self.photo
-        if not isinstance(photo, bytes):
-            if not (of_file := digest_if_readable(Path(str(photo)))):
-                return UNREACHED
+        if self.content is not None:
+            photo = hashlib.sha256(self.content).hexdigest()[:16].encode()
+        elif isinstance(photo, str | os.PathLike) and (of_file := digest_if_readable(Path(photo))):
             photo = of_file.encode()
+        if not isinstance(photo, bytes):
+            return UNREACHED
         return hashlib.sha256(photo + json.dumps(self.captions).encode()).hexdigest()[:16]
 
 
@@ -54,6 +69,10 @@ class Shard(ABC):
     @abstractmethod
     def samples(self) -> Iterator[Sample]:
         """Read as they are needed. It may end in `DamagedShardError` or `StorageError`."""
+
+    def origin(self, sample: Sample) -> str | None:
+        """Return what tells a sample from others with its key."""
+        return self.source
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,17 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
-
-from fsspec import AbstractFileSystem, url_to_fs
-from fsspec.implementations.local import LocalFileSystem
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from varicap.errors import VaricapError
-from varicap.files import StrPath, is_url
+from varicap.files import PARTIAL_FILES, StrPath, atomic, is_url, partial_name
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 # What each kind of storage calls the thing that changes with a file.
 _VERSIONS = ("ETag", "etag", "md5Hash", "blob_id", "mtime", "LastModified", "last_modified")
@@ -38,33 +40,29 @@ def reaching(place: object, verb: str = "read") -> Iterator[None]:
         raise StorageError(without_secrets(cause)) from None
 
 
-def locate(place: StrPath) -> tuple[AbstractFileSystem, str]:
+def locate(place: StrPath) -> tuple["AbstractFileSystem", str]:
+    from fsspec import filesystem, url_to_fs  # the lite install has no fsspec
+
     if not is_url(place):  # fsspec would take a name with :: for a chain of URLs
-        return (system := LocalFileSystem()), system._strip_protocol(place)
+        return (system := filesystem("file")), system._strip_protocol(place)
     with reaching(place, "open"):
         system, path = url_to_fs(place)
     system.invalidate_cache()  # what it listed for an earlier job
     return system, path
 
 
-def make_folder(system: AbstractFileSystem, path: str) -> None:
-    """Make a folder and those above it, but never a bucket, as `makedirs` would after a typo."""
-    is_possible = isinstance(system, LocalFileSystem)
-    with suppress(Exception):  # the right to write below a bucket is no right to see it
-        is_possible = is_possible or system.exists(re.sub("(?<=[^/])/.*", "", path))
-    if is_possible:
-        with reaching(path, "write"):
-            system.makedirs(path, exist_ok=True)
+def _is_local(system: "AbstractFileSystem") -> bool:
+    return "local" in system.protocol
 
 
 class StoredFile(NamedTuple):
-    system: AbstractFileSystem
+    system: "AbstractFileSystem"
     path: str
     size: int
     version: str
 
     @classmethod
-    def listed(cls, system: AbstractFileSystem, info: dict[str, Any]) -> "StoredFile":
+    def listed(cls, system: "AbstractFileSystem", info: dict[str, Any]) -> "StoredFile":
         if info.get("islink") or info["size"] is None:  # a listing doesn't say what they hold
             with reaching(info["name"]):
                 info = system.info(info["name"])
@@ -73,7 +71,7 @@ class StoredFile(NamedTuple):
 
     @property
     def is_local(self) -> bool:
-        return isinstance(self.system, LocalFileSystem)
+        return _is_local(self.system)
 
     @property
     def address(self) -> str:
@@ -88,6 +86,65 @@ class StoredFile(NamedTuple):
             file = self.system.open(self.path, "rb", **settings)
         with file:
             yield Reader(file, self)
+
+
+class StoredFolder:
+    """A folder to write in, which need not exist yet."""
+
+    def __init__(self, place: StrPath) -> None:
+        self.name = without_secrets(place)
+        self._system, self._path = locate(place)
+        with reaching(self.name):
+            if self._system.isfile(self._path):
+                raise VaricapError(f"{self.name} is a file, not a folder.", "choose another {out}")
+
+    def files(self) -> dict[str, StoredFile]:
+        self._system.invalidate_cache()
+        with reaching(self.name), suppress(FileNotFoundError):
+            listing = self._system.ls(self._path, detail=True)
+            files = (StoredFile.listed(self._system, each) for each in listing)
+            return {name: file for file in files if (name := file.path.rpartition("/")[2])}
+        return {}
+
+    def file(self, name: str) -> StoredFile | None:
+        self._system.invalidate_cache()
+        with reaching(f"{self.name}/{name}"), suppress(FileNotFoundError):
+            return StoredFile.listed(self._system, self._system.info(f"{self._path}/{name}"))
+        return None
+
+    def make(self) -> None:
+        """Make it and the folders above it, but no bucket, as `makedirs` would after a typo."""
+        is_possible = _is_local(self._system)
+        with suppress(Exception):  # the right to write below a bucket is no right to see it
+            is_possible = is_possible or self._system.exists(re.sub("(?<=[^/])/.*", "", self._path))
+        if is_possible:
+            with reaching(self.name, "write"):
+                self._system.makedirs(self._path, exist_ok=True)
+
+    def put(self, name: str, content: bytes) -> None:
+        """Write a file, which appears whole or not at all."""
+        if _is_local(self._system):
+            with atomic(Path(self._path, name)) as partial:
+                partial.write_bytes(content)
+            return
+        hidden = f"{self._path}/{partial_name()}"
+        with reaching(f"{self.name}/{name}", "write"):
+            self._system.pipe_file(hidden, content)
+            self._system.mv(hidden, f"{self._path}/{name}")
+
+    def rename(self, old: str, new: str) -> None:
+        with reaching(f"{self.name}/{old}", "rename"), suppress(FileNotFoundError):
+            self._system.mv(f"{self._path}/{old}", f"{self._path}/{new}")
+
+    def remove(self, name: str) -> None:
+        with reaching(f"{self.name}/{name}", "remove"), suppress(FileNotFoundError):
+            self._system.rm_file(f"{self._path}/{name}")
+
+    def remove_partial_files(self, before: Mapping[str, StoredFile]) -> None:
+        """Remove what killed processes left: the partial files that are as a job found them."""
+        for name, file in before.items():
+            if fnmatch(name, PARTIAL_FILES) and (now := self.file(name)) and now.size == file.size:
+                self.remove(name)
 
 
 class Reader(io.BufferedIOBase):

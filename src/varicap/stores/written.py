@@ -13,7 +13,15 @@ from itertools import count
 from pathlib import Path
 
 from varicap.errors import VaricapError
-from varicap.files import atomic, digest_if_readable, digest_of_file, writing_to
+from varicap.files import (
+    PARTIAL_FILES,
+    FileStamp,
+    atomic,
+    digest_if_readable,
+    digest_of_file,
+    stamp_of,
+    writing_to,
+)
 
 COPIES = ".varicap-replaced"  # no reader looks into a hidden folder
 _DIGESTS = ".varicap-written"
@@ -50,6 +58,24 @@ class WrittenFiles:
             with suppress(OSError), listing.open("a") as file:  # a lost note only costs a copy
                 file.write(f"{(digest := digest_of_file(path))}\n")
                 self._digests_in(path.parent).add(digest)
+
+
+class Leftovers:
+    """The partial files of killed processes: those that stay unchanged through a whole job."""
+
+    def __init__(self) -> None:
+        self._found: dict[Path, dict[Path, FileStamp | None]] = {}
+
+    def look_in(self, folder: Path) -> None:
+        if folder not in self._found:
+            paths = (*folder.glob(PARTIAL_FILES), *folder.glob(f"{COPIES}/{PARTIAL_FILES}"))
+            self._found[folder] = {path: stamp_of(path) for path in paths}
+
+    def remove(self) -> None:
+        for path, stamp in (each for found in self._found.values() for each in found.items()):
+            if stamp_of(path) == stamp:
+                with suppress(OSError):
+                    path.unlink()
 
 
 def _read_digests(folder: Path) -> set[str]:

@@ -13,10 +13,8 @@ from varicap.decoding.table import COUNT_HELP, DECODER_HELP
 from varicap.errors import VaricapError
 from varicap.files import StrPath
 from varicap.jobs.cores import FEWEST_PHOTOS, side_by_side
-from varicap.jobs.fingerprint import JobFingerprint
-from varicap.jobs.job import JobReport, Work
-from varicap.jobs.run import run_job
-from varicap.jobs.unsharded import count_photos
+from varicap.jobs.job import JobFingerprint, JobReport, Work
+from varicap.jobs.run import count_photos, run_job
 from varicap.judges.image_text import ImageTextJudge
 from varicap.judges.table import load_judge, needs_no_device
 from varicap.options import argument, documenting, option, takes

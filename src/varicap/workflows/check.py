@@ -8,8 +8,7 @@ from itertools import chain
 from varicap.captioning.draft import Draft
 from varicap.captioning.judge import NOT_ENGLISH, Judge
 from varicap.errors import ItemError
-from varicap.jobs.fingerprint import JobFingerprint
-from varicap.jobs.job import JobReport, Work
+from varicap.jobs.job import JobFingerprint, JobReport, Work
 from varicap.jobs.run import run_job
 from varicap.judges.table import needs_no_device, required_judge
 from varicap.options import takes

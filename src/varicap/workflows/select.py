@@ -12,7 +12,8 @@ from varicap.captioning.pipeline import Pipeline
 from varicap.captioning.presets import NO_JUDGE, Selection
 from varicap.errors import VaricapError, counted, list_ids, warn
 from varicap.files import StrPath
-from varicap.jobs.job import Destination, JobReport, run_items
+from varicap.jobs.drafts import Destination, run_items
+from varicap.jobs.job import JobReport
 from varicap.options import takes
 from varicap.ownership import reserved
 from varicap.progress import say
