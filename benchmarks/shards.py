@@ -109,8 +109,8 @@ def same(folder: Path):
 
 
 @app.command
-def kills(folder: Path, shards: int = 24, spare_driver: bool = False):
-    out, size = folder / "kills.parquet", 500
+def kills(folder: Path, shards: int = 24, size: int = 500, spare_driver: bool = False):
+    out = folder / "kills.parquet"
     with one_core_head() as cluster:
         node = cluster.add_node(num_cpus=1)
         job = [*tiny_shards(folder, shards, size), *tiny_model(folder), "--workers", 2]

@@ -408,6 +408,16 @@ def test_datasets_takes_no_part_for_a_split(echo):
     assert len(datasets.load_dataset("out.parquet", split="train", cache_dir="cache")) == len(names)
 
 
+def test_jobs_on_two_datasets_at_once_keep_their_rows(echo):
+    shard("cats/0.tar", "a", seed="cats")
+    shard("dogs/0.tar", "a", seed="dogs")
+    honest = echo.results
+    echo.results = lambda drafts: Echo()("dogs") and honest(drafts)
+    echo("cats")
+    assert samples() == ["cats:a", "dogs:a"]
+    assert (again := Echo())("cats", "dogs").finished == 2 and not again.did
+
+
 def test_a_job_stops_once_another_has_claimed_its_folder(echo):
     shard("data/0.tar", "a")
     honest = echo.results

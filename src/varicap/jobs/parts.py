@@ -76,6 +76,11 @@ def telling(records: Sequence[Record]) -> Sequence[Record]:
     return [each for each in records if not each.error] or records
 
 
+def other_name(name: str, shard: Shard) -> str:
+    """Return the name for a shard's part, where another shard has the usual one."""
+    return f"{name or 'shard'}-{sha256(storable(shard.source).encode()).hexdigest()[:8]}"
+
+
 def other_settings(what: str, changes: str = "") -> VaricapError:
     return VaricapError(
         f"{what} was made with other settings{changes and ': '}{changes}.",
@@ -204,6 +209,7 @@ class Task(NamedTuple):
 
     name: str  # of the part
     shard: Shard
+    former: str | None  # the source that the part had when the job began
     folder: PartFolder
     settings: str  # the digest of the folder's
     retry_failed: bool
@@ -218,12 +224,14 @@ class PartSink(Sink):
         task.folder.check_claim(task.settings)
         self._task, self._doubts = task, doubts
         self._files = PART.format(task.name), UNFINISHED.format(task.name)
+        self._sources = task.shard.source, task.former  # another job may take the name meanwhile
         # The stamp comes first, so that a change meanwhile is noticed next time.
         self.summary = Summary(task.shard.source, task.shard.stamp(), task.settings)
         self._rows: dict[Key, Record] = {}  # in the shard's order
         self._known: dict[tuple[Key, str], Record] = {}  # by key and digest
         for file in self._files:
-            if (stored := task.folder.summary(file)) and stored.settings == task.settings:
+            stored = task.folder.summary(file)
+            if stored and stored.settings == task.settings and stored.source in self._sources:
                 self._known |= {(each.key, each.digest): each for each in task.folder.records(file)}
         self._saved_at, self._unsaved = time.monotonic(), False
 
@@ -264,6 +272,8 @@ class PartSink(Sink):
             self._save()
             return
         folder, (part, unfinished) = self._task.folder, self._files
+        if (stored := folder.summary(part)) and stored.source not in self._sources:
+            part = PART.format(other_name(self._task.name, self._task.shard))
         if rows := self._with_earlier_rows():
             folder.write(part, rows, self.summary, doubts=self._doubts)
         elif not self.summary.fault:  # `datasets` can't load a part without rows

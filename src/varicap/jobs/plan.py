@@ -5,7 +5,6 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from varicap.jobs.parts import (
     PartFolder,
     Summary,
     Task,
+    other_name,
     other_settings,
     telling,
 )
@@ -78,11 +78,11 @@ def plan_parts(
         return summary if is_done else None
 
     found = dict(zip(share, read_ahead(finished, share, ahead=4), strict=True))
-    tasks = [
-        Task(name, shard, folder, manifest.digest, options.retry_failed)
-        for name, shard in share.items()
-        if not found[name]
-    ]
+    tasks = []
+    for name in (each for each in share if not found[each]):
+        stored = files.get(PART.format(name)) or files.get(UNFINISHED.format(name))
+        former = stored.source if stored else None
+        tasks.append(Task(name, share[name], former, folder, manifest.digest, options.retry_failed))
     own = {PART.format(name) for name in share}
     others = [file for file in files if file not in own and not file.startswith(".")]
     damaged = _check_others(folder, others) if options.share().step == 1 else 0
@@ -144,12 +144,8 @@ def _usual_names(shards: Sequence[Shard]) -> dict[str, Shard]:
         name = storable(name).encode()[-_LONGEST_NAME:].decode(errors="ignore")
         name = _SPECIAL.sub(r"\1set", name.lstrip("-._"))  # readers skip . and _
         is_free = name and name not in named and not name.startswith(f"{PHOTOS}-")
-        named[name if is_free else _other_name(name, shard)] = shard
+        named[name if is_free else other_name(name, shard)] = shard
     return named
-
-
-def _other_name(name: str, shard: Shard) -> str:
-    return f"{name or 'shard'}-{sha256(storable(shard.source).encode()).hexdigest()[:8]}"
 
 
 def _own_parts(
@@ -161,8 +157,9 @@ def _own_parts(
     """Give the shards of these `names` the parts that they had, or else parts of no other shard."""
     stored = {file: each for file, each in files.items() if each and each.source != PHOTOS}
     part_of = {file: file.lstrip(".").rpartition(".")[0] for file in stored}
-    earlier = {each.source: part_of[file] for file, each in stored.items()}
-    taken, named = set(earlier.values()), {each.source for each in shards.values()}
+    taken = {part_of[file]: each.source for file, each in stored.items()}  # finished ones come last
+    earlier = {source: name for name, source in taken.items()}
+    named = {each.source for each in shards.values()}
     orphans = {file: each for file, each in stored.items() if each.source not in named}
     signs = {sign for each in orphans.values() for sign in _signs(each.source, each.stamp)}
 
@@ -179,7 +176,7 @@ def _own_parts(
 
     share: dict[str, Shard] = {}
     for name, found in zip(names, read_ahead(before_moving, names, ahead=4), strict=True):
-        shard, other = shards[name], _other_name(name, shards[name])
+        shard, other = shards[name], other_name(name, shards[name])
         new = other if name in taken or PART.format(other) in files else name
         moved = next((each for each in found if each not in share), None)
         share[earlier.get(shard.source) or moved or new] = shard
