@@ -12,14 +12,15 @@ from pathlib import Path
 from cyclopts import App
 
 import varicap
-from varicap.captioning.judge import Judge
-from varicap.jobs.photos import item_of
+from varicap.captioning.draft import Draft
+from varicap.captioning.models import Judge
+from varicap.captioning.recipe import build_pipeline
+from varicap.data.photos import load_photo
 from varicap.metrics.diversity import self_cider
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.scoring import inputs
 from varicap.selection.calibration import least_diversity
 from varicap.selection.function_words import function_word_frequencies
-from varicap.shards.sources import find_sources
 from varicap.text.tokenizer import tokenize
 
 app = App()
@@ -39,19 +40,17 @@ def people(references: Path, split: str | None = None):
 
 
 class Remembering(Judge):
-    """Asks `judge` about each caption once."""
+    """Asks `judge` about each caption once. Its photos are their names."""
 
     def __init__(self, judge):
         self._judge, self._known = judge, defaultdict(dict)
 
-    def check(self, photo, captions):
-        return self._judge.check(photo, captions)
-
-    def verdicts(self, name, photo, captions):
-        known = self._known[name]
-        if new := [each for each in captions if each not in known]:
-            known.update(zip(new, super().verdicts(name, photo, new), strict=True))
-        return [known[each] for each in captions]
+    def check(self, views, sentences):
+        ((path,), (own,)) = views, sentences
+        known = self._known[path]
+        if new := [each for each in own if each not in known]:
+            known.update(zip(new, self._judge.verdicts(path, load_photo(path), new), strict=True))
+        return [[known[each] for each in own]]
 
 
 @app.command
@@ -63,17 +62,19 @@ def default_model(
     people = words(inputs.load(corpus, "corpus"))
     frequencies = DocumentFrequencies.count(people)
     target = self_cider([each[:5] for each in people], frequencies).mean()
-    pipeline = varicap.load(precision=precision, compare="words").pipeline()
-    items = map(item_of, find_sources([photos / name for name in table.file_names.values()]))
-    written = list(pipeline.writer(items))
-    print(f"{pipeline.selection.settings()}, {len(written)} photos, people {100 * target:.1f}")
+    recipe = varicap.load(precision=precision, compare="words").recipe()
+    paths = [photos / name for name in table.file_names.values()]
+    drafts = (Draft(str(path), partial(load_photo, path)) for path in paths)
+    written = list(build_pipeline(replace(recipe, selection=None, judge=None))(drafts))
+    print(f"{recipe.selection.settings()}, {len(written)} photos, people {100 * target:.1f}")
 
     def reached(judge, diversity):  # the shortlist depends on the diversity, so each is run whole
-        selection = replace(pipeline.selection, diversity=diversity)
-        results = replace(pipeline, writer=iter, selection=selection, judge=judge)(written)
-        return self_cider([[*map(tokenize, each.captions)] for each in results], frequencies).mean()
+        selection = replace(recipe.selection, diversity=diversity)
+        choose = build_pipeline(replace(recipe, writer=None, selection=selection, judge=judge))
+        done = choose(Draft(d.key, lambda d=d: d.key, samples=d.samples) for d in written)
+        return self_cider([[*map(tokenize, each.captions)] for each in done], frequencies).mean()
 
-    judges = {"none": None, pipeline.judge.signature: Remembering(pipeline.judge)}
+    judges = {"none": None, recipe.judge.signature: Remembering(recipe.judge)}
     for name, judge in judges.items():
         diversity, reaches = least_diversity(partial(reached, judge), target)
         print(f"judge {name}: diversity {diversity}, self-CIDEr {100 * reaches:.1f}")

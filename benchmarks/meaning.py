@@ -11,6 +11,7 @@ photo. CAPTIONS has several captions by people for each image.
 import json
 import random
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -22,14 +23,11 @@ from truth import Remembered, lines, with_interval
 import varicap
 from varicap.captioning.comparison import by_meaning
 from varicap.captioning.draft import Draft
-from varicap.captioning.pipeline import Pipeline
 from varicap.captioning.presets import DIVERSITY, Selection
-from varicap.jobs.photos import item_of
+from varicap.captioning.recipe import Recipe, build_pipeline
+from varicap.data.photos import load_photo
 from varicap.scoring import inputs
 from varicap.selection.candidates import usable
-from varicap.selection.function_words import function_word_frequencies
-from varicap.selection.similarity import WordSimilarity
-from varicap.shards.sources import find_sources
 from varicap.text.caption import Caption, Samples
 from varicap.text.style import Wording
 from varicap.text.tokenizer import tokenize
@@ -45,19 +43,16 @@ def pools(references: Path, photos: Path, pools: Path, split: str = "val"):
     """Draw them, or continue."""
     done = {each["image"] for each in lines(pools)} if pools.exists() else set()
     names = inputs.load(references, "references", split=split).file_names.values()
-    pipeline = varicap.load().pipeline()
-    items = map(item_of, find_sources([photos / name for name in names if name not in done]))
-    for item, (captions, voters, *_) in pipeline.writer(items):
-        verdicts = pipeline.judge.verdicts(
-            item.key, item.read_photo(), [*map(WORDING.write, captions)]
-        )
+    recipe = replace(varicap.load().recipe(), shortlist=None)
+    paths = (photos / name for name in names if name not in done)
+    for draft in build_pipeline(recipe)(Draft(p.name, partial(load_photo, p)) for p in paths):
         line = {
-            "image": Path(item.key).name,
+            "image": draft.key,
             "samples": [
                 {"caption": c.text, "log_probability": c.log_probability, "complete": c.complete}
-                for c in voters
+                for c in draft.samples.voters
             ],
-            "verdicts": {c.text: v for c, v in zip(captions, verdicts, strict=True)},
+            "verdicts": {c.text: c.verdict for c in draft.pool.candidates},
         }
         with pools.open("a") as file:
             print(json.dumps(line), file=file)
@@ -89,17 +84,18 @@ def sets(
         for image, pool in drawn.items()
         for text, verdict in pool["verdicts"].items()
     }
-    written = [(Draft(image, lambda i=image: i), samples_of(each)) for image, each in drawn.items()]
-    similarity, judge = WordSimilarity(function_word_frequencies()), Remembered(chances)
-    unset = Pipeline(iter, 5, None, similarity, WORDING, judge if judged else None)
+    written = [Draft(name, lambda i=name: i, samples=samples_of(p)) for name, p in drawn.items()]
+    unset = Recipe(judge=Remembered(chances) if judged else None, wording=WORDING)
     scorer, first = varicap.Scorer(references, metrics=METRICS, corpus=corpus), None
     known = inputs.load(references, "references")
     people = {image: known.captions[known.find(image)][:5] for image in drawn}
     print("people's vendi:", round(varicap.score(people, metrics="vendi")["scores"]["vendi"], 2))
     for way, each in ((way, each) for way in WAYS for each in diversity):
         selection = Selection.of("pretrained", {"diversity": each})
-        pipeline = replace(unset, selection=selection, meaning=by_meaning(way, "auto"))
-        chosen = {result.key: list(result.captions) for result in pipeline(written)}
+        pipeline = build_pipeline(
+            replace(unset, selection=selection, meaning=by_meaning(way, "auto"))
+        )
+        chosen = {draft.key: draft.captions for draft in pipeline(map(replace, written))}
         result = scorer.score(chosen, per_image=True)
         table = np.array(
             [[image[key] for key in METRICS] for image in result["per_image"].values()]

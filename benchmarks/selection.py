@@ -20,15 +20,15 @@ from cyclopts import App
 from measure import run
 
 import varicap
-from varicap.captioning.draft import Draft
 from varicap.captioning.presets import COVERAGE
 from varicap.data.photos import load_photo
 from varicap.judges.image_text import ImageTextJudge
 from varicap.scoring import inputs
+from varicap.selection.candidates import given_samples
 from varicap.selection.pool import Pool
 from varicap.selection.similarity import WordSimilarity
 from varicap.text.readers.folders import PhotoFolder
-from varicap.writers.file import FileWriter
+from varicap.workflows.select import _frequencies
 
 app = App()
 
@@ -72,6 +72,11 @@ def speed(run_folder: Path, other: Path, images: int = 64, repeats: int = 3):
     print(f"ms a photo: {times}, x {theirs / ours:.2f}")
 
 
+def with_bonuses(samples, bonuses):
+    pairs = zip(samples.captions, bonuses, strict=True)
+    return samples._replace(captions=[each._replace(bonus=bonus) for each, bonus in pairs])
+
+
 @app.command
 def photos(
     candidates: Path,
@@ -84,12 +89,9 @@ def photos(
 ):
     """What the image-text score changes, by its weight, at equal self-CIDEr."""
     table, judge = inputs.load(candidates, "candidates"), ImageTextJudge(None, "auto")
-    writer, paths = (
-        FileWriter(table.captions, "ptb", 5),
-        PhotoFolder(folder).find_all(table.named(table.captions)),
-    )
-    similarity = WordSimilarity(writer.frequencies())
-    written = [samples for _, samples in writer(map(Draft, table.captions))]
+    paths = PhotoFolder(folder).find_all(table.named(table.captions))
+    similarity = WordSimilarity(_frequencies(list(table.captions.values()), "ptb"))
+    written = [given_samples(each, "ptb", 5) for each in table.captions.values()]
     verdicts = [
         judge.scores(load_photo(path), [each.text for each in samples.captions])
         for path, samples in zip(paths, written, strict=True)
@@ -103,7 +105,7 @@ def photos(
     without = {}
     for weight in (0, 3, 10, 30):
         judged, curve = zip(written, verdicts, strict=True), []
-        pools = [Pool.weigh(s, similarity, COVERAGE, 0, weight * fits) for s, fits in judged]
+        pools = [Pool(with_bonuses(s, weight * fits), similarity, COVERAGE) for s, fits in judged]
         for diversity in np.linspace(0, 1, 11):
             filled = (
                 [*p.choose(5, diversity), *s.reserves] for p, s in zip(pools, written, strict=True)

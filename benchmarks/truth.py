@@ -23,22 +23,21 @@ from cyclopts import App
 
 import varicap
 from varicap.captioning.draft import Draft
-from varicap.captioning.judge import Judge
-from varicap.captioning.pipeline import Pipeline
-from varicap.captioning.presets import DEFAULT_CALIBRATIONS, DIVERSITY, Selection
+from varicap.captioning.models import Judge
+from varicap.captioning.presets import DEFAULT_MODEL, DIVERSITY, Selection
+from varicap.captioning.recipe import Recipe, build_pipeline
 from varicap.data.photos import load_photo
+from varicap.fitted import FITTED
 from varicap.judges.questions import Evidence
 from varicap.judges.table import load_judge
 from varicap.metrics.content import content_words
 from varicap.selection.candidates import usable
-from varicap.selection.function_words import function_word_frequencies
-from varicap.selection.similarity import WordSimilarity
 from varicap.text.caption import Caption, Samples, Verdict
-from varicap.text.style import Wording
 from varicap.text.tokenizer import tokenize
 
 FOLDS = 8
-UNCHECKED_HUMAN, CHECKED_HUMAN = (each["diversity"] for each in DEFAULT_CALIBRATIONS[:2])
+CALIBRATIONS = FITTED["models"][DEFAULT_MODEL]["calibrations"]
+UNCHECKED_HUMAN, CHECKED_HUMAN = (each["diversity"] for each in CALIBRATIONS[:2])
 app = App()
 default_judge = cache(lambda precision: load_judge(None, "auto", precision=precision))
 
@@ -75,7 +74,8 @@ def evidence_of(pool, photos, folder, precision):
     path = folder / f"{pool['image']}-{precision}.json"
     if not path.exists():
         captions = [each["caption"] for each in pool["labels"]]
-        found = default_judge(precision).evidence(load_photo(photos / pool["image"]), captions)
+        judge = default_judge(precision)
+        found = judge.evidence(*judge.look([load_photo(photos / pool["image"])]), captions)
         folder.mkdir(exist_ok=True)
         path.write_text(json.dumps(dict(zip(captions, found, strict=True))))
     return {caption: Evidence(*each) for caption, each in json.loads(path.read_text()).items()}
@@ -128,23 +128,21 @@ class Remembered(Judge):
     def __init__(self, chances):
         self._chances = chances
 
-    def check(self, photo, captions):
-        return [Verdict(self._chances[photo, each]) for each in captions]
+    def check(self, views, sentences):
+        pairs = zip(views, sentences, strict=True)
+        return [[Verdict(self._chances[photo, each]) for each in own] for photo, own in pairs]
 
 
 def chosen_sets(pools, diversity, judge):
-    def write(items):
-        for item in items:
-            voters = [
-                Caption(s["caption"], tokenize(s["caption"]), s["log_probability"], s["complete"])
-                for s in pools[item.key]["samples"]
-            ]
-            yield item, Samples(usable(voters), voters)
+    def draft(number):
+        voters = [
+            Caption(s["caption"], tokenize(s["caption"]), s["log_probability"], s["complete"])
+            for s in pools[number]["samples"]
+        ]
+        return Draft(number, lambda: number, samples=Samples(usable(voters), voters))
 
-    selection = Selection.of("pretrained", {"diversity": diversity})
-    similarity, wording = WordSimilarity(function_word_frequencies()), Wording("verbatim", "ptb")
-    pipeline = Pipeline(write, 5, selection, similarity, wording, judge)
-    return [each.captions for each in pipeline(Draft(i, lambda i=i: i) for i in range(len(pools)))]
+    recipe = Recipe(judge=judge, selection=Selection.of("pretrained", {"diversity": diversity}))
+    return [each.captions for each in build_pipeline(recipe)(map(draft, range(len(pools))))]
 
 
 @app.command
@@ -198,7 +196,7 @@ def unrounded_truth(rows, fields, photos, judge):
     for row in rows:
         captions[row["image"]] += [row[field] for field in fields]
     for image, own in captions.items():
-        verdicts = loaded.check(load_photo(photos / image), own)
+        (verdicts,) = loaded.check(loaded.look([load_photo(photos / image)]), [own])
         truth |= {(image, text): each.truth for text, each in zip(own, verdicts, strict=True)}
     return np.array([[truth[row["image"], row[field]] for field in fields] for row in rows])
 

@@ -47,7 +47,6 @@ class EvaluationSettings(Options):
     decoder: str | None = option(
         None,
         f"{DECODER_HELP} By default select for a pretrained model, greedy for places, else sample.",
-        was="sample",
     )
     n: int | None = option(None, COUNT_HELP, at_least=1)
     split: Split = option("test", "The images to caption.")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from varicap.captioning.judge import Judge
+from varicap.captioning.models import NOT_ENGLISH, Judge
 from varicap.captioning.presets import JudgeName
 from varicap.clients.replies import without_reasoning
 from varicap.data.photos import load_photo
-from varicap.errors import VaricapError
+from varicap.errors import ItemError, VaricapError, warn
 from varicap.judges.table import required_judge
 from varicap.metrics.cider import LONG_KERNEL, score_groups
 from varicap.metrics.frequencies import END, DocumentFrequencies
@@ -58,17 +58,25 @@ def cider_reward(
 
 def truth_reward(
     completions: Sequence[Completion], *, judge: JudgeName | None = None, **columns: Any
-) -> list[float]:
-    """From 0 to 1, the judge's chance that a sentence is true of the column `image` or `images`."""
+) -> list[float | None]:
+    """From 0 to 1, the judge's chance that a sentence is true of the column `image` or `images`.
+
+    A completion that the judge can't read, or whose photo it fails on, gets None.
+    """
     loaded, texts = _judge(judge), list(map(_text, completions))
-    loaded.must_read(texts)
     photos = [each[0] if isinstance(each, list) else each for each in _column(columns, _PHOTOS)]
-    rewards = np.zeros(len(texts))
-    for rows in _groups(photos):
-        rewards[rows] = truth_earned(
-            loaded, f"row {rows[0]}", load_photo(photos[rows[0]]), [texts[row] for row in rows]
-        )
-    return list(rewards.tolist())
+    rewards: dict[int, float] = {}
+    for group in _groups(photos):
+        if not (rows := [row for row in group if loaded.reads([texts[row]])]):
+            warn(f"{NOT_ENGLISH} They get no reward.", "name a {judge} that reads them")
+            continue
+        try:
+            name, own = f"row {rows[0]}", [texts[row] for row in rows]
+            earned = truth_earned(loaded, name, load_photo(photos[rows[0]], name), own)
+            rewards |= zip(rows, earned, strict=True)
+        except ItemError as error:
+            warn(f"{error} Its completions get no reward.")
+    return list(map(rewards.get, range(len(texts))))
 
 
 def diversity_reward(

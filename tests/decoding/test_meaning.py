@@ -104,7 +104,9 @@ def test_a_model_compares_meanings_unless_it_was_trained_from_scratch(tiny_meani
 
 def test_a_calibration_for_words_does_not_pass_for_meaning(tiny_meaning, trained):
     words, meaning = (
-        varicap.load(trained, compare=each).pipeline(diversity="human").selection.diversity
+        varicap.load(trained, compare=each)
+        .recipe(options={"diversity": "human"})
+        .selection.diversity
         for each in ("words", "meaning")
     )
     assert isinstance(words, float) and meaning == "human"

@@ -11,7 +11,7 @@ import torch
 import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.captioning.draft import Draft
-from varicap.captioning.pipeline import Pipeline
+from varicap.captioning.recipe import Recipe, build_pipeline
 from varicap.decoding.decoder import Request
 from varicap.decoding.prefix_tree import draw_pool
 from varicap.decoding.sampling import Greedy
@@ -26,7 +26,6 @@ from varicap.selection.function_words import function_word_frequencies
 from varicap.selection.pool import Pool
 from varicap.selection.similarity import WordSimilarity
 from varicap.text.caption import BOUNDARY, Caption, Samples, Verdict
-from varicap.text.style import Wording
 from varicap.text.tokenizer import tokenize
 
 
@@ -39,11 +38,8 @@ def selected(model, memory, n, **options):
         written(model, memory, n, **options),
         make_decoding("select", n, options).selection,
     )
-    similarity, wording = WordSimilarity(tiny.FREQUENCIES), Wording("verbatim", "ptb")
-    pipeline = Pipeline(
-        lambda items: zip(items, samples, strict=True), n, selection, similarity, wording
-    )
-    return [each.captions for each in pipeline(map(Draft, range(len(samples))))]
+    pipeline = build_pipeline(Recipe(frequencies=tiny.FREQUENCIES, selection=selection, n=n))
+    return [each.captions for each in pipeline(Draft(0, samples=each) for each in samples)]
 
 
 def random_pool(seed, size):
@@ -69,7 +65,7 @@ def test_no_swap_improves_the_set_by_the_scorers_own_measures(seed, diversity):
         return accuracy(captions).mean() + 8 * diversity**2 * spread
 
     ours, theirs = tiny.captions([candidates, stand_ins])
-    pool = Pool.weigh(Samples(ours, theirs, False), WordSimilarity(frequencies), 0, 0)
+    pool = Pool(Samples(ours, theirs, False), WordSimilarity(frequencies), 0, 0)
     chosen = [each.words for each in pool.choose(4, diversity)]
     assert len(set(chosen)) == 4
     assert (np.diff(accuracy(chosen)) <= 1e-12).all()
@@ -95,7 +91,9 @@ def test_no_swap_improves_a_judged_set_by_the_manuals_sum(seed, diversity):
 
     (ours,) = tiny.captions([candidates])
     judged = [c._replace(verdict=Verdict(p)) for c, p in zip(ours, chances, strict=True)]
-    pool = Pool(ours, estimates, WordSimilarity(frequencies), coverage).judged(judged)
+    pool = Pool(Samples(ours, ours), WordSimilarity(frequencies))
+    pool.estimates, pool._coverage = estimates, coverage
+    pool = pool.judged(judged)
     chosen = [candidates.index(tuple(each.words)) for each in pool.choose(4, diversity)]
     others = set(range(len(candidates))) - set(chosen)
     for kept, other in itertools.product(itertools.combinations(chosen, 3), others):
@@ -195,7 +193,7 @@ def pool_of(*texts, coverage=0.0, fluency=0.0, log_probabilities=None):
         Caption(text, text.split(), (log_probabilities or {}).get(text, -1.0)) for text in texts
     ]
     similarity = WordSimilarity(function_word_frequencies())
-    return Pool.weigh(Samples(usable(drawn), drawn), similarity, coverage, fluency)
+    return Pool(Samples(usable(drawn), drawn), similarity, coverage, fluency)
 
 
 def texts(captions):
@@ -230,7 +228,7 @@ def test_a_set_can_aim_at_a_self_cider_whatever_the_pool(size, target):
         candidates, stand_ins, frequencies = random_pool(seed, size)
         near = [(*candidates[0], word) for word in "abcdefg"]  # rewordings, which agree most
         ours, theirs = tiny.captions([list(dict.fromkeys(near + candidates)), near + stand_ins])
-        pool = Pool.weigh(Samples(ours, theirs, False), WordSimilarity(frequencies), 0, 0)
+        pool = Pool(Samples(ours, theirs, False), WordSimilarity(frequencies), 0, 0)
         chosen = [each.words for each in pool.choose_as_varied_as(5, target)]
         reached.append(self_cider([chosen], frequencies)[0])
     assert np.mean(reached) == pytest.approx(target, abs=0.03)

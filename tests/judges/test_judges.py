@@ -70,6 +70,10 @@ def test_a_chat_models_answers_are_those_of_the_whole_turn(family, tmp_path):
     assert np.ptp(expected) > 0.01 and margins == pytest.approx(expected, abs=1e-3)
 
 
+def unrounded(judge, sentences):
+    return judge.check(judge.look([PHOTO]), [sentences])[0]
+
+
 def test_the_claims_of_a_caption():
     caption = "A man's T-shirt near St. Paul's.  It is RED!"
     assert claimed_words(caption) == ["man", "T-shirt", "St", "Paul", "RED"]
@@ -87,7 +91,7 @@ def test_a_photo_is_read_once_and_the_denied_word_is_doubted(interview):
             )
 
     captions = ["A dog runs.", "A dog and a Cat.", "A dog runs. So does a cat.", "", "a dog runs"]
-    dog, cat, later, _, again = QuestionJudge("", Answers(), interview).check(PHOTO, captions)
+    dog, cat, later, _, again = unrounded(QuestionJudge("", Answers(), interview), captions)
     assert len(asked) == len(set(asked))
     assert dog == again and dog.truth > 0.6 and not dog.doubts
     assert (cat.doubts, later.doubts) == (["Cat"], ["cat"]) and max(cat.truth, later.truth) < 0.1
@@ -109,7 +113,7 @@ def test_siglips_verdict_is_its_own_chance(tmp_path):
     ids = embedder._tokenizer(["a dog"], padding="max_length", max_length=tiny_image_text.LONGEST)
     output = network(torch.tensor(ids["input_ids"]), **embedder._images(PHOTO, return_tensors="pt"))
     expected = float(output.logits_per_image.sigmoid())
-    assert judge.check(PHOTO, ["A dog."])[0].truth == pytest.approx(expected, rel=1e-4)
+    assert unrounded(judge, ["A dog."])[0].truth == pytest.approx(expected, rel=1e-4)
 
 
 def test_what_cannot_judge_is_refused(photos, tmp_path):
@@ -193,4 +197,4 @@ def test_the_default_judge(real_data, monkeypatch):
     assert result["doubts"] == [[], ["elephant"]]
     for precision, diversity in {"auto": 0.906, "float32": 0.895}.items():
         model = varicap.load(precision=precision, device="cpu")
-        assert model.pipeline(diversity="human").selection.diversity == diversity
+        assert model.recipe(options={"diversity": "human"}).selection.diversity == diversity

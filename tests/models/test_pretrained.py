@@ -165,10 +165,10 @@ def test_the_default_model(real_data):
     network = transformers.AutoModelForImageTextToText.from_pretrained(
         DEFAULT_MODEL, dtype="float32"
     )
-    exact = varicap.load(precision="float32").writer._model
+    exact = varicap.load(precision="float32").writer.model
     assert_greedy_equals_generate(exact, network, DEFAULT_MODEL, [Image.open(photo)])
     captions, scores = None, []
-    for model in (exact, loaded.writer._model):
+    for model in (exact, loaded.writer.model):
         memory = model.encode(features(model, [Image.open(photo)]))
         captions = captions or generate(model, memory, 16, draw, torch.Generator().manual_seed(0))
         scores.append(model.score(memory, captions))

@@ -209,7 +209,7 @@ def test_the_judge_stays_close_and_says_that_it_approximates(vqa, precision, has
 def test_a_chat_judge_has_the_precision_too(precision, tmp_path):
     judge = load_judge(tiny_pretrained.save(tmp_path, "idefics3"), "cpu", precision=precision)
     assert judge._answers._network.module.dtype == getattr(torch, precision)
-    assert 0 < judge.check(PHOTOS[0], ["A red box."])[0].truth < 1
+    assert 0 < judge.verdicts("a", PHOTOS[0], ["A red box."])[0].truth < 1
 
 
 def test_float32_switches_every_shortcut_off(blip, vqa, tmp_path, monkeypatch):
@@ -239,7 +239,7 @@ def test_training_and_evaluation_are_exact_and_their_calibration_is_too(
 
     def diversity(precision):
         model = varicap.load(run, judge="none", precision=precision)
-        return model.pipeline(diversity="human").selection.diversity
+        return model.recipe(options={"diversity": "human"}).selection.diversity
 
     assert (diversity("float32"), diversity("auto")) == (stored["diversity"], "human")
     assert stores() == before

@@ -44,6 +44,16 @@ def test_truth_looks_at_each_photo_and_pays_neither_silence_nor_brevity(columns)
     assert rewards == pytest.approx([0.9, 0.2, 0.9, 0])
 
 
+def test_what_the_judge_cannot_read_or_fails_on_gets_none_and_training_goes_on(monkeypatch):
+    judge = load_judge(judging.blind_to_green, "cpu")
+    judge.english_only = True
+    monkeypatch.setattr("varicap.trl._judge", lambda _: judge)
+    texts = ["A red box on the table.", "Eine rote Kiste steht auf dem alten Tisch.", "A box."]
+    with pytest.warns(UserWarning, match="no reward"):
+        rewards = truth_reward(texts, image=[RED, RED, Image.new("RGB", (8, 8), "green")])
+    assert rewards == [0.9, None, None]
+
+
 def test_diversity_compares_only_the_captions_of_one_photo(tiny_meaning):
     texts = ["a red box", "a red box", "two big circles", "a red box", "", "a cross"]
     same, again, other, alone, empty, _ = diversity_reward(

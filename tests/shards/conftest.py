@@ -2,8 +2,8 @@ import datasets
 import pytest
 
 import varicap
+from varicap.captioning.stages import Write
 from varicap.cli.main import main
-from varicap.writers.local import LocalWriter
 
 QUICK = {"n": 2, "pool": 8}
 
@@ -41,12 +41,11 @@ def command(flags, capsys):
 @pytest.fixture
 def written(monkeypatch):
     """The keys that the model has captioned."""
-    keys, write = [], LocalWriter.write
+    keys, write = [], Write.__call__
 
-    def noting(self, settings, items):
-        for item, samples in write(self, settings, items):
-            keys.append(item.key)
-            yield item, samples
+    def noting(self, drafts):
+        write(self, drafts)
+        keys.extend(each.key for each in drafts)
 
-    monkeypatch.setattr(LocalWriter, "write", noting)
+    monkeypatch.setattr(Write, "__call__", noting)
     return keys

@@ -169,5 +169,5 @@ def test_scores_are_estimates_or_log_probabilities(trained, photos):
 def test_photos_in_a_batch_get_the_captions_that_they_get_alone(trained, photos, monkeypatch):
     model = varicap.load(trained)
     alone = model.caption(photos)
-    monkeypatch.setattr(model.writer, "_batch_size", lambda _: 2)
+    model.writer.batch_size = model.writer._fitting = lambda _: 2
     assert model.caption(photos) == alone

@@ -106,8 +106,8 @@ def test_a_stub_is_not_chosen_for_a_description():
 
 
 def test_a_pretrained_model_draws_fewer_descriptions_than_sentences(tmp_path):
-    writer = varicap.load(tiny_pretrained.save(tmp_path, "llava")).writer
-    pools = [writer.decoding("select", 5, {}, limit).selection.pool for limit in (None, 40, 120)]
+    model = varicap.load(tiny_pretrained.save(tmp_path, "llava"))
+    pools = [model.recipe(max_tokens=limit).selection.pool for limit in (None, 40, 120)]
     assert pools == [96, 96, 24]
 
 

@@ -84,7 +84,7 @@ def test_english_stems_and_endings_are_for_english():
 def test_a_servers_replies_agree_and_the_english_judge_stands_aside(texts, monkeypatch):
     judge = load_judge(brevity, "cpu")
     judge.english_only = True
-    monkeypatch.setattr("varicap.workflows.caption.load_judge", lambda *_: judge)
+    monkeypatch.setattr("varicap.writers.loaded.load_judge", lambda *_: judge)
     with serving(Chat(lambda _: list(map(choice, texts)))) as url:
         model = varicap.load("m", server=url)
         with pytest.warns(VaricapWarning, match="reads English.*chosen unchecked"):
@@ -94,7 +94,7 @@ def test_a_servers_replies_agree_and_the_english_judge_stands_aside(texts, monke
 
 def test_a_pretrained_models_words_follow_the_script(tmp_path):
     model = varicap.load(tiny_pretrained.save(tmp_path, "llava"))
-    codec = model.writer._model.vocabulary
+    codec = model.writer.model.vocabulary
     cut_off = codec.decode(codec.encode_text("小狗在跑"))
     assert cut_off.words == [*"小狗在跑"]
     (result,) = model.caption(PHOTO, decoder="greedy", prefix="小狗")

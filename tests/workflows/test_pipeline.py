@@ -10,35 +10,27 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
+from varicap.captioning.models import Writer
 from varicap.cli.main import main
-from varicap.errors import ItemError
-from varicap.text.caption import Caption
-from varicap.writers.model import ModelWriter
-from varicap.writers.table import WRITERS
+from varicap.text.caption import Caption, Samples
+from varicap.writers.loaded import load_writer
 
 
-class ColourWriter(ModelWriter):
+class ColourWriter(Writer):
     """A whole writer. It names every colour, whatever the photo has."""
 
-    @staticmethod
-    def suits(options):
-        return str(options.model) == "colours"
-
-    def write(self, settings, items):
-        for item in items:
-            try:
-                texts = [f"a {colour} box of {item.read_photo().width}" for colour in COLOURS]
-                yield (
-                    item,
-                    settings.decoding.decoder.samples([Caption(t, t.split()) for t in texts]),
-                )
-            except ItemError as error:
-                yield item, error
+    def write(self, requests):
+        sets = ([f"a {c} box of {each.photo.width}" for c in COLOURS] for each in requests)
+        captions = ([Caption(text, text.split()) for text in texts] for texts in sets)
+        return [Samples(each, each) for each in captions]
 
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setattr("varicap.writers.table.WRITERS", [ColourWriter, *WRITERS])
+    def load(options):
+        return ColourWriter("colours") if str(options.model) == "colours" else load_writer(options)
+
+    monkeypatch.setattr("varicap.writers.loaded.load_writer", load)
 
 
 @pytest.fixture
@@ -152,6 +144,7 @@ def test_select_skips_an_image_without_a_photo(photos, tmp_path, capsys):
 def test_a_journal_whose_last_line_was_cut_continues(photos, tmp_path):
     def interrupted():
         yield from sorted(photos.iterdir())
+        yield from [Image.new("RGB", (8, 8))] * 4  # which are read ahead
         raise KeyboardInterrupt
 
     model, journal = varicap.load("colours"), tmp_path / "o.json.unfinished"

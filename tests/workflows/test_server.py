@@ -164,7 +164,7 @@ def test_a_model_that_only_reasons_stops_the_job_early(photos):
     chat = Chat(lambda _: [choice("", "length", reasoning="Let me see")])
     with pytest.raises(VaricapError, match=r"cut off at 128 tokens.*max_tokens"):
         caption(chat, photos, concurrency=1)
-    assert len(chat.answered) == 24
+    assert len(chat.answered) == 1 + 24  # one that shows how it takes n, and one round
 
 
 def test_log_probabilities_are_used_where_they_are_given(photos):
@@ -188,6 +188,25 @@ def test_requests_run_side_by_side_up_to_the_limit(photos):
     assert max(most) == 3
 
 
+def test_a_quota_is_waited_out_and_an_empty_account_is_not(photos, monkeypatch):
+    monkeypatch.setattr("varicap.clients.chat_server._SECONDS_FOR_A_QUOTA", (0.01, 0.01))
+    refusals = iter([refusal(429, "later", **AT_ONCE)] * 15)
+    with pytest.warns(VaricapWarning, match="quota"):
+        assert caption(Chat(lambda _: next(refusals, None)), photos / "10.png")
+    body = json.dumps({"error": {"message": "no credit", "code": "insufficient_quota"}}).encode()
+    asked = []
+    with pytest.raises(VaricapError, match="no credit"):
+        caption(Chat(lambda _: asked.append(1) or (429, JSON | AT_ONCE, body)), photos / "10.png")
+    assert len(asked) == 7
+
+
+def test_a_judge_that_fails_on_any_photo_stops_the_job_before_more_is_paid_for(photos):
+    chat = Chat(lambda request: request["model"] == "blind" and refusal(400, "reads no photos"))
+    with serving(chat) as url, pytest.raises(VaricapError, match=r"no photos.*for any photo"):
+        varicap.load("m", server=url, judge="server:blind", concurrency=1).caption(photos)
+    assert len(chat.answered) == 1
+
+
 def test_photos_are_shrunk(photos):
     caption(chat := Chat(), Image.new("RGB", (4000, 2000)))
     assert picture(chat.answered[0]).size == (768, 384)
@@ -196,6 +215,7 @@ def test_photos_are_shrunk(photos):
 AT_ONCE = {"retry-after-ms": 1}
 TROUBLES = {
     "rejected": refusal(400, "unsafe image"),
+    "moderated": refusal(403, "unsafe image"),
     "too large": refusal(413, "unsafe image"),
     "crash": refusal(500, "unsafe image", **AT_ONCE),
     "error in a 200": refusal(200, "unsafe image"),

@@ -1,13 +1,11 @@
 """From what `--compare` names to the sentence model for a pool, if one is to be used."""
 
-from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from varicap.captioning import presets
 from varicap.errors import NotInstalledError, warn
 from varicap.scoring.meaning import load_sentence_encoder
-from varicap.text.language import looks_english
 
 if TYPE_CHECKING:
     from varicap.clients.sentences import SentenceEncoder
@@ -23,9 +21,6 @@ class ByMeaning:
     def suits(self, diversity: object) -> bool:
         """By default, "human" compares words, since its self-CIDEr is a measure of words."""
         return self._required or diversity != "human"
-
-    def encoder_for(self, captions: Sequence[str]) -> "SentenceEncoder | None":
-        return self.encoder(english=looks_english(captions))
 
     def encoder(self, *, english: bool) -> "SentenceEncoder | None":
         if english in self._missing:
@@ -44,6 +39,6 @@ class ByMeaning:
 
 
 def by_meaning(compare: presets.Compare | None, device: str) -> ByMeaning | None:
-    """None for words."""
+    """Return what compares captions by their meaning, or None to compare their words."""
     usual = presets.DEFAULT_COMPARE if find_spec("torch") else "words"
     return ByMeaning(device, required=bool(compare)) if (compare or usual) == "meaning" else None

@@ -6,7 +6,7 @@ Nearly every long sample says something false, so choosing among whole ones gain
 import re
 from collections.abc import Mapping
 
-from varicap.captioning.judge import joined
+from varicap.captioning.models import joined
 from varicap.text.caption import Caption, Verdict
 from varicap.text.sentences import sentences
 from varicap.text.style import Wording, as_sentence
@@ -14,10 +14,10 @@ from varicap.text.style import Wording, as_sentence
 _REFERS_BACK = re.compile(r"(?i)(it|its|they|their|this|these|he|his|she|her|each|both)\b")
 
 
-def trimmed(
+def without_false_sentences(
     description: Caption, verdicts: Mapping[str, Verdict], least_truth: float, wording: Wording
 ) -> Caption:
-    """With its verdict. The first sentence stays, since it sets the scene and holds any prefix."""
+    """Return what is left, with its verdict. The first sentence sets the scene, and stays."""
     first, *later = sentences(description.text)
     kept, previous = [first], first
     for sentence in later:

@@ -1,122 +1,94 @@
-"""The way from a photo to its set of captions: write, judge, choose."""
+"""Running a list of stages over many photos: batches, threads, and the errors of single photos."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+import threading
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from itertools import groupby, islice
 
-from varicap.captioning.comparison import ByMeaning
-from varicap.captioning.descriptions import trimmed
-from varicap.captioning.draft import Draft
-from varicap.captioning.judge import NOT_ENGLISH, Judge
-from varicap.captioning.presets import IMAGE_TEXT_WEIGHT, SHORTLIST, Selection
-from varicap.errors import ItemError, warn
-from varicap.metrics.ngrams import Floats
-from varicap.selection.candidates import distinct
-from varicap.selection.meaning import MeaningSimilarity
-from varicap.selection.pool import Pool
-from varicap.selection.similarity import Similarity
-from varicap.text.caption import Caption, Samples
-from varicap.text.language import are_long
-from varicap.text.sentences import sentences
-from varicap.text.style import Wording
+from varicap.captioning.draft import Draft, Shrink
+from varicap.captioning.models import PhotoModel
+from varicap.captioning.stages import ModelStage, Stage
+from varicap.errors import ItemError
+from varicap.threads import in_any_order, read_ahead
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-
-Written = Iterator[tuple[Draft, Samples | ItemError]]
-# Yields each item's samples or error, unordered. It raises only what is wrong with the whole job.
-Writer = Callable[[Iterable[Draft]], Written]
-# How well each caption fits the photo, from 0 to 1.
-ImageTextScores = Callable[["Image", Sequence[str]], Floats]
+_READ_AHEAD = 4  # photos, at least
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    writer: Writer
-    n: int
-    selection: Selection | None  # None to give the captions as they were written
-    similarity: Similarity
-    wording: Wording
-    judge: Judge | None = None
-    image_text: ImageTextScores | None = None
-    people_self_cider: float = 0.0  # what each set aims at where "human" has no calibration
-    shortlist: int | None = SHORTLIST  # None to judge the whole pool
-    meaning: ByMeaning | None = None  # blended with the `similarity`
+    stages: Sequence[Stage]
+    batch_size: int = 1
+    local_batches: int = 1  # in the stages that run in this process at once
 
-    def __call__(self, items: Iterable[Draft]) -> Generator[Draft, None, None]:
-        """Yield each item's result, unordered. What is wrong with one item is its result."""
-        for item, samples in self.writer(items):
-            try:
-                if isinstance(samples, ItemError):
-                    raise samples
-                yield self._choose(item, samples)
-            except ItemError as error:
-                item.error = error
-                yield item
+    def __call__(self, drafts: Iterable[Draft]) -> Generator[Draft, None, None]:
+        """Yield each draft once it has passed the stages or has an `error`, in any order.
 
-    def _choose(self, item: Draft, samples: Samples) -> Draft:
-        chosen, pool = samples.captions, None
-        if selection := self.selection:
-            pool, reserves = self._pool(item, samples, selection)
-            if selection.diversity == "human":
-                chosen = pool.choose_as_varied_as(self.n, self.people_self_cider)
-            else:
-                chosen = pool.choose(self.n, selection.diversity)
-            chosen = [*chosen, *reserves][: self.n]
-        item.chosen = [each._replace(text=self.wording.write(each)) for each in chosen]
-        item.pool = pool
-        return item
+        Only what is wrong with the whole job is raised. While a server works on some batches,
+        others go on.
+        """
+        models = list(filter(None, map(_model_of, self.stages)))
+        servers = {each.server for each in models if each.server}
+        if shrinks := {each.shrink for each in models}:
+            ahead = max(_READ_AHEAD, self.batch_size)
+            drafts = read_ahead(partial(_decoded, shrinks), drafts, ahead=ahead)
+        batches, stopped = _batches(iter(drafts), self.batch_size), threading.Event()
+        run = partial(self._run, threading.Semaphore(self.local_batches), stopped)
+        in_flight = max([self.local_batches, *(each.concurrency for each in servers)])
+        try:
+            done = in_any_order(run, batches, in_flight) if in_flight > 1 else map(run, batches)
+            for batch in done:
+                yield from batch
+        finally:
+            stopped.set()
+            for server in servers:
+                server.report_usage()
 
-    def _pool(
-        self, item: Draft, samples: Samples, selection: Selection
-    ) -> tuple[Pool, Sequence[Caption]]:
-        """Weighed and judged, and the reserves for a set that it can't fill."""
-        judge, reserves = self.judge, samples.reserves[: self.n]
-        if judge and not judge.reads([each.text for each in samples.captions]):
-            warn(f"{NOT_ENGLISH} They are chosen unchecked.", "name a {judge} that reads them")
-            judge = None
-        if (
-            judge
-            and self.wording.style != "verbatim"
-            and are_long([c.words for c in samples.captions])
-        ):
-            return self._weigh(item, self._trim(item, samples, judge), selection), ()
-        pool = self._weigh(item, samples, selection)
-        return self._judge(item, pool, reserves, selection, judge) if judge else (pool, reserves)
+    def _run(
+        self, local: threading.Semaphore, stopped: threading.Event, batch: list[Draft]
+    ) -> list[Draft]:
+        for is_remote, stages in groupby(self.stages, _is_remote):
+            with nullcontext() if is_remote else local:
+                for stage in (each for each in stages if not stopped.is_set()):
+                    sound = [each for each in batch if not each.error]
+                    # A failed batch is tried again photo by photo, which a server would charge for.
+                    for part in [[each] for each in sound] if is_remote else [sound]:
+                        _apply(stage, part)
+        for draft in batch:
+            draft.forget_photo()
+        return batch
 
-    def _trim(self, item: Draft, samples: Samples, judge: Judge) -> Samples:
-        parts = (sentence for each in samples.captions for sentence in sentences(each.text))
-        verdicts = judge.of_sentences(item.key, item.read_photo(), parts)
-        kept = (trimmed(c, verdicts, judge.least_truth, self.wording) for c in samples.captions)
-        # What is left of some is a stub, which is true and says nothing.
-        fullest = sorted(distinct(kept), key=lambda each: -len(each.words))
-        return samples._replace(captions=fullest[: max(2 * self.n, len(fullest) // 2)])
 
-    def _weigh(self, item: Draft, samples: Samples, selection: Selection) -> Pool:
-        texts = [each.text for each in samples.captions]
-        bonuses = (
-            IMAGE_TEXT_WEIGHT * self.image_text(item.read_photo(), texts) if self.image_text else 0
-        )
-        similarity = self.similarity
-        if encoder := self.meaning and self.meaning.encoder_for(texts):
-            similarity = MeaningSimilarity(similarity, encoder)
-        return Pool.weigh(samples, similarity, selection.coverage, selection.fluency, bonuses)
+def _decoded(shrinks: Iterable[Shrink], draft: Draft) -> Draft:
+    try:
+        draft.decode(shrinks)
+    except ItemError as error:
+        draft.error = error
+    return draft
 
-    def _judge(
-        self,
-        item: Draft,
-        pool: Pool,
-        reserves: Sequence[Caption],
-        selection: Selection,
-        judge: Judge,
-    ) -> tuple[Pool, Sequence[Caption]]:
-        if self.shortlist:
-            diversity = 1.0 if selection.diversity == "human" else selection.diversity
-            pool = pool.shortlist(max(self.shortlist, 2 * self.n), self.n, diversity)
-        captions, size = [*pool.candidates, *reserves], len(pool.candidates)
-        verdicts = judge.verdicts(
-            item.key, item.read_photo(), [*map(self.wording.styled, captions)]
-        )
-        judged = [c._replace(verdict=v) for c, v in zip(captions, verdicts, strict=True)]
-        return pool.judged(judged[:size]), judged[size:]
+
+def _batches(drafts: Iterator[Draft], size: int) -> Iterator[list[Draft]]:
+    while batch := list(islice(drafts, size)):
+        yield batch
+
+
+def _model_of(stage: object) -> PhotoModel | None:
+    return stage.model if isinstance(stage, ModelStage) else None
+
+
+def _is_remote(stage: Stage) -> bool:
+    model = _model_of(stage)
+    return bool(model and model.server)
+
+
+def _apply(stage: Stage, batch: list[Draft]) -> None:
+    try:
+        if batch:
+            stage(batch)
+    except ItemError as error:
+        if len(batch) == 1:
+            batch[0].error = error
+        else:
+            for draft in batch:
+                _apply(stage, [draft])

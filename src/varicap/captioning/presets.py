@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from varicap.errors import VaricapError
 from varicap.files import StrPath
+from varicap.fitted import FITTED
 from varicap.options import Options, option
 
 DEFAULT_MODEL = "Salesforce/blip-image-captioning-large"
@@ -16,7 +17,8 @@ DEFAULT_JUDGE, NO_JUDGE = "Salesforce/blip-vqa-base", "none"
 DEFAULT_COUNT = 5
 Compare = Literal["words", "meaning"]
 DEFAULT_COMPARE: Compare = "meaning"
-DIVERSITY, COVERAGE, FLUENCY = 0.4, 1.0, 0.3
+DIVERSITY = 0.4
+COVERAGE: float = FITTED["presets"]["pretrained"]["coverage"]
 IMAGE_TEXT_WEIGHT = 3.0  # on a score from 0 to 1, beside estimates from 0 to 10
 SHORTLIST = 50  # the candidates that a judge sees, unless a set needs more
 DESCRIPTION_TOKENS = 64  # above this limit, a pretrained model's pool is of descriptions
@@ -28,20 +30,7 @@ SERVER_MAX_TOKENS = 128
 SERVER_DESCRIPTION_TOKENS = 1024  # under the user's own prompt, which may ask for paragraphs
 SERVER_TOP_K = 50  # for a pool, in which rarer words are mostly mistakes
 
-_COLUMNS = ("pool", "pool_temperature", "coverage", "fluency", "stand_ins")
-# fmt: off
-_PRESETS = {
-    "scratch":                 (224, 1.0,  0.0,      0.0,     0),
-    "pretrained":              (96,  0.8,  COVERAGE, FLUENCY, 0),
-    "description":             (24,  0.8,  COVERAGE, FLUENCY, 0),  # of a pretrained model
-    "server":                  (24,  1.0,  COVERAGE, FLUENCY, 0),  # each sample may be paid for
-    "scratch, second draw":    (256, 0.75, 0.0,      0.0,     320),
-    "pretrained, second draw": (24,  0.75, 0.0,      0.0,     24),
-    "description, second draw": (24, 0.75, 0.0,      0.0,     24),
-}
-# fmt: on
-# Studies that ask for stand-ins leave these values out of their keys, whatever the presets are.
-_UNKEYED = dict(zip(_COLUMNS, (256, 0.75, 0, 0, 320), strict=True), stand_in_temperature=1)
+_PRESETS: dict[str, dict[str, object]] = FITTED["presets"]
 
 DIVERSITY_HELP = (
     "From 0, the most accurate distinct captions, to 1; or human, as varied as people's."
@@ -73,9 +62,9 @@ def default_model(prompt: str | None) -> str:
 
 def preset_option(name: str, help: str, **bounds: float) -> Any:
     kinds = ("pretrained", "server", "scratch")
-    pretrained, server, scratch = (_PRESETS[kind][_COLUMNS.index(name)] for kind in kinds)
+    pretrained, server, scratch = (_PRESETS[kind][name] for kind in kinds)
     usual = f"By default {pretrained} for a pretrained model, {server} for a server, else {scratch}"
-    return option(scratch, f"{help} {usual}.", was=None, **bounds)
+    return option(scratch, f"{help} {usual}.", **bounds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,11 +81,10 @@ class Selection(Options):
     stand_ins: int = option(
         0,
         "Draw so many more samples to stand in for references. With 0, the pool does.",
-        was=None,
         at_least=0,
         at_most=8192,
     )
-    stand_in_temperature: float = option(1.0, "Their temperature.", was=None, at_least=1e-6)
+    stand_in_temperature: float = option(1.0, "Their temperature.", at_least=1e-6)
 
     @classmethod
     def of(cls, preset: str, given: Mapping[str, object]) -> Self:
@@ -105,18 +93,12 @@ class Selection(Options):
             preset += ", second draw"
         if preset not in _PRESETS:
             raise VaricapError("This model has no second draw.", "leave out {stand_ins}")
-        return cls.pick({**dict(zip(_COLUMNS, _PRESETS[preset], strict=True)), **given})
+        return cls.pick({**_PRESETS[preset], **given})
 
     def settings(self) -> dict[str, object]:
         """What a calibration depends on. A term that has no weight is left out."""
         unused = ("diversity",) if self.stand_ins else ("diversity", "stand_in_temperature")
         return {name: each for name, each in asdict(self).items() if each and name not in unused}
-
-    def identity(self) -> dict[str, object]:
-        unkeyed = _UNKEYED if self.stand_ins else {}
-        return {
-            name: each for name, each in super().identity().items() if each != unkeyed.get(name)
-        }
 
 
 class Calibration(TypedDict):
@@ -129,24 +111,7 @@ class Calibration(TypedDict):
     images: int
 
 
-# For the default model and prompt, from benchmarks/calibration.py.
-_CALIBRATED: dict[str, object] = {"pool": 96, "pool_temperature": 0.8, "step": 0, "n": 5}
-_CALIBRATED |= {"coverage": 1.0, "fluency": 0.3}
-_JUDGED = f"{DEFAULT_JUDGE}@787b3d35d57e"
-_APPROXIMATE: dict[str, object] = {"approximate": True}
-_MEASURED: list[tuple[dict[str, object], float, float, float]] = [
-    (_APPROXIMATE, 0.84, 88.3, 88.3),
-    (_APPROXIMATE | {"judge": f"{_JUDGED}, approximate"}, 0.906, 88.6, 88.3),
-    ({}, 0.824, 88.5, 88.4),
-    ({"judge": _JUDGED}, 0.895, 88.3, 88.3),
-]
-DEFAULT_CALIBRATIONS = [
-    Calibration(
-        settings=_CALIBRATED | own,
-        diversity=diversity,
-        self_cider=reached,
-        human_self_cider=people,
-        images=70,
-    )
-    for own, diversity, reached, people in _MEASURED
-]
+def shipped_calibrations(model: str, commit: str | None) -> list[Calibration]:
+    """Return those of a hub model under its usual prompt, if they were measured at this commit."""
+    fitted = FITTED["models"].get(model, {})
+    return fitted.get("calibrations", []) if commit == fitted.get("commit") else []

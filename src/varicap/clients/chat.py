@@ -1,5 +1,6 @@
 """What a chat server is asked, what it accepts of that, and what its answers have cost."""
 
+import io
 import math
 import threading
 from collections.abc import Mapping, Set
@@ -7,9 +8,12 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
 
+from PIL import Image
+
 from varicap.errors import counted
 from varicap.files import jpeg_address
 
+_LONGEST_SIDE = 768
 # Left out, these are up to the model's files, which may all but turn sampling off.
 _WHOLE_DISTRIBUTION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0}
 # Reasoning would use up the reply. Ollama and OpenAI read the first, vLLM and llama.cpp the second.
@@ -22,9 +26,21 @@ OPTIONAL_FIELDS = (
 )
 
 
-def photo_message(jpeg: bytes, text: str) -> list[dict[str, Any]]:
-    address = jpeg_address(jpeg)
-    return [{"type": "image_url", "image_url": {"url": address}}, {"type": "text", "text": text}]
+def shrunk_for_a_server(photo: Image.Image) -> Image.Image:
+    """Return a small copy without the photo's comments, which are no business of the server's."""
+    small = photo.copy()
+    small.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    small.info = {}
+    return small
+
+
+def photo_part(photo: Image.Image) -> dict[str, Any]:
+    photo.save(jpeg := io.BytesIO(), "JPEG", quality=90)
+    return {"type": "image_url", "image_url": {"url": jpeg_address(jpeg.getvalue())}}
+
+
+def text_part(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text}
 
 
 class ChatRequest(NamedTuple):

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,10 +12,13 @@ from urllib.parse import urlsplit
 import openai
 
 from varicap.clients.chat import OPTIONAL_FIELDS, ChatRequest, ServerAbilities, Usage
-from varicap.errors import ItemError, ServerError, ServerItemError, VaricapError
+from varicap.errors import ItemError, ServerError, ServerItemError, VaricapError, warn
+from varicap.progress import say
+from varicap.threads import in_this_context
 
 _RETRIES = 6  # by the client, with growing pauses and the server's own Retry-After
 _SECONDS_FOR_A_REPLY = 600
+_SECONDS_FOR_A_QUOTA = (15, 30, 60, 120, 240, 480)  # the waits, each after those retries
 _NO_KEY = "none"  # the client insists on one
 _BAD_REQUEST = (400, 413, 422)
 # For the servers whose errors have no `param`: the words that name each field.
@@ -26,7 +31,14 @@ _FIELD_NAMES = {name: name for name in chain(*OPTIONAL_FIELDS)} | {
 
 
 class ChatServer:
-    def __init__(self, url: str, model: str, option: str, fields: Mapping[str, Any] = {}) -> None:
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        option: str,
+        concurrency: int = 1,
+        fields: Mapping[str, Any] = {},
+    ) -> None:
         """`option` is the one that named the model. `fields` overrule ours. None removes one."""
         try:
             parts = urlsplit(url)
@@ -56,9 +68,25 @@ class ChatServer:
         )
         self._headers = {} if is_openai else self._without_openais_headers()
         self.abilities, self._has_answered = ServerAbilities(), False
+        self.concurrency, self._threads = concurrency, ThreadPoolExecutor(concurrency)
+        self._usage = Usage()
+        self.remedy = (  # for a request that fails whatever the photo
+            f"check that {{server}} is well, that {{{option}}} reads photos and that the key in "
+            f"{self._variable} may use it, and then run the same job again to continue"
+        )
 
-    def ask(self, request: ChatRequest, usage: Usage) -> list[Any]:
-        """Up to `request.n` choices. A failure that the photo may have caused is an `ItemError`."""
+    def ask_all(self, requests: Sequence[ChatRequest]) -> list[list[Any]]:
+        """Return each request's choices. A failure that the photo may cause is an `ItemError`."""
+        return list(self._threads.map(in_this_context(self._ask), requests))
+
+    def report_usage(self) -> None:
+        """Say what the server has answered since the last report."""
+        usage, self._usage = self._usage, Usage()
+        if usage.requests:
+            say(f"The {'judge' if self._option == 'judge' else 'server'} answered {usage}.")
+
+    def _ask(self, request: ChatRequest) -> list[Any]:
+        waits = iter(_SECONDS_FOR_A_QUOTA)
         abilities = self.abilities
         messages: Any = [{"role": "user", "content": request.content}]
         while True:
@@ -73,7 +101,13 @@ class ChatServer:
                 )
                 break
             except openai.APIStatusError as error:
-                abilities = self._simpler(abilities, ours, error)
+                # OpenAI answers so to an account without credit, which no wait mends.
+                is_quota = error.status_code == 429 and error.code != "insufficient_quota"
+                if is_quota and (seconds := next(waits, 0)):
+                    warn(f"{self.url} says that its quota is used up, so the job waits for it.")
+                    time.sleep(seconds)
+                else:
+                    abilities = self._simpler(abilities, ours, error)
             except openai.APIError as error:
                 raise ServerError(
                     f"Cannot reach {self.url} ({self.redacted_message(error.__cause__ or error)}). "
@@ -86,7 +120,7 @@ class ChatServer:
             told = getattr(reply, "error", None)
             detail = f" ({self.redacted_message(told)})" if told else ""
             raise ServerItemError(f"{self.url} doesn't answer as a chat server does{detail}.")
-        usage.add(reply)
+        self._usage.add(reply)
         n, known = fields.get("n", 1), self.abilities  # which other threads may have lowered
         limits = [abilities.most_choices, known.most_choices]
         limits += [len(choices)] if 0 < len(choices) < n else []
@@ -119,7 +153,9 @@ class ChatServer:
         forbids_logprobs = status == 403 and "logprobs" in named  # as OpenAI's reasoning models do
         if forbids_logprobs and (simpler := abilities.without({"logprobs"}, sent)):
             return simpler
-        if status in (401, 403):
+        if status == 403:  # for a wrong key, but also for a photo that moderation has flagged
+            raise ItemError(cause) from None
+        if status == 401:
             raise ServerError(
                 f"{cause} Check the key in the environment variable {self._variable}."
             ) from None

@@ -14,6 +14,7 @@ from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progre
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from varicap.errors import VaricapError
+from varicap.fitted import FITTED
 from varicap.progress import say
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
@@ -25,8 +26,8 @@ _PYTORCH = ["pytorch_model.bin", "pytorch_model-*.bin"]
 class Repository:
     """A model's files: a folder, or one commit in the hub's cache. Weights come when they are used.
 
-    The commit is `revision`, or else the cached one, or else the newest. What the cache has is
-    loaded without a request.
+    The commit is `revision`, or else a cached one, or else the one that varicap pins or the newest.
+    What the cache has is loaded without a request.
     """
 
     def __init__(self, role: str, name: str, revision: str | None = None) -> None:
@@ -38,8 +39,11 @@ class Repository:
         if self.folder.is_dir():
             return
         with self.loading():
-            with suppress(errors.LocalEntryNotFoundError):
-                revision = revision or self._snapshot([], None, offline=True).name
+            pinned = FITTED["models"].get(name, {}).get("commit")
+            for cached in (pinned, None):
+                with suppress(errors.LocalEntryNotFoundError):
+                    revision = revision or self._snapshot([], cached, offline=True).name
+            revision = revision or pinned
             self._settle_on(revision)
             self.folder = self._snapshot(_SETTINGS, revision, offline=self._has(_SETTINGS))
             self._settle_on(self.folder.name)

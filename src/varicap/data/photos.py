@@ -89,19 +89,9 @@ def thumbnail(source: Photo, side: int, name: object = None) -> bytes:
     with _opened(source, source if name is None else name) as opened:
         opened.draft(None, (side, side))
         photo = as_shown(opened)
-    return _shrink_to_jpeg(photo, side, quality=82)
-
-
-def jpeg_for_a_server(photo: Image.Image) -> bytes:
-    return _shrink_to_jpeg(photo, 768, quality=90)
-
-
-def _shrink_to_jpeg(photo: Image.Image, side: int, *, quality: int) -> bytes:
-    """Shrinks `photo` in place, and drops its comments, since the JPEG may be passed on."""
-    jpeg = io.BytesIO()
     photo.thumbnail((side, side))
-    photo.info = {}
-    photo.save(jpeg, "JPEG", quality=quality)
+    photo.info = {}  # its comments, since the JPEG may be passed on
+    photo.save(jpeg := io.BytesIO(), "JPEG", quality=82)
     return jpeg.getvalue()
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import torch
 
+from varicap.captioning.models import Drawing
 from varicap.captioning.presets import DEFAULT_COUNT
 from varicap.errors import VaricapError
 from varicap.models.captioner import Captioner, Encoded
@@ -66,6 +67,12 @@ class Decoder(Options, ABC):
     def most_images(self, n: int, device: torch.device) -> int:
         rows = rows_at_once() or _ROWS_PER_BATCH.get(device.type, _ROWS_PER_BATCH_ELSEWHERE)
         return min(_IMAGES_PER_BATCH, rows // self.rows(n))
+
+
+def decoder_of(drawing: Drawing) -> Decoder:
+    """Return its decoder, which the pipeline knows only as options, since that needs no torch."""
+    assert isinstance(drawing.decoder, Decoder)
+    return drawing.decoder
 
 
 def rows_at_once() -> int | None:

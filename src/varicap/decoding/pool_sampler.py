@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from varicap.captioning.presets import SERVER_TOP_K, Selection
+from varicap.captioning.presets import SERVER_TOP_K
 from varicap.decoding.decoder import Decoder, Request
 from varicap.decoding.prefix_tree import draw_pool
 from varicap.errors import VaricapError, warn
@@ -24,17 +24,20 @@ _TEMPERATURE_SPREAD = 0.1  # cool samples make good candidates, and warm ones go
 
 @dataclass(frozen=True, kw_only=True)
 class PoolSampler(Decoder):
-    selection: Selection
+    size: int
+    temperature: float
+    stand_ins: int
+    stand_in_temperature: float
     independent: ClassVar = True
 
     def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
         def sample(temperatures: Tensor) -> list[list[Caption]]:
             return draw_pool(model, memory, temperatures, request).decode(model.vocabulary)
 
-        size, stand_ins = self.selection.pool, self.selection.stand_ins
-        temperatures = model.tensor([self.selection.pool_temperature] * size)
+        size, stand_ins = self.size, self.stand_ins
+        temperatures = model.tensor([self.temperature] * size)
         if stand_ins:
-            voters = sample(model.tensor([self.selection.stand_in_temperature] * stand_ins))
+            voters = sample(model.tensor([self.stand_in_temperature] * stand_ins))
             drawn = sample(temperatures)
         else:
             temperatures *= 1 + _TEMPERATURE_SPREAD * model.tensor(np.linspace(-1, 1, size))
@@ -64,13 +67,13 @@ class PoolSampler(Decoder):
         return Samples(usable(drawn), drawn)
 
     def sampling(self) -> dict[str, float]:
-        return {"temperature": self.selection.pool_temperature, "top_k": SERVER_TOP_K}
+        return {"temperature": self.temperature, "top_k": SERVER_TOP_K}
 
     def count(self, n: int | None) -> int:
         n = super().count(n)
-        if n > (size := self.selection.pool):
-            raise VaricapError(f"A pool of {size} cannot give {n} captions.", "raise {pool}")
+        if n > self.size:
+            raise VaricapError(f"A pool of {self.size} cannot give {n} captions.", "raise {pool}")
         return n
 
     def rows(self, n: int) -> int:
-        return max(self.selection.pool, self.selection.stand_ins)
+        return max(self.size, self.stand_ins)

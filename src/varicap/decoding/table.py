@@ -53,6 +53,14 @@ def make_decoding(
         own = ["temperature", "pool_temperature"]
         own += ["stand_in_temperature"] if given.get("stand_ins") else []
         given = dict.fromkeys(own, temperature) | given
-    selection = None if name in _PLAIN else Selection.of(preset, given)
-    decoder = PoolSampler(selection=selection) if selection else _PLAIN[name].pick(given)
-    return Decoding(decoder, decoder.count(n), selection)
+    if name in _PLAIN:
+        decoder = _PLAIN[name].pick(given)
+        return Decoding(decoder, decoder.count(n))
+    selection = Selection.of(preset, given)
+    sampler = PoolSampler(
+        size=selection.pool,
+        temperature=selection.pool_temperature,
+        stand_ins=selection.stand_ins,
+        stand_in_temperature=selection.stand_in_temperature,
+    )
+    return Decoding(sampler, sampler.count(n), selection)

@@ -1,11 +1,13 @@
 """A user's function of a photo and its captions as a judge."""
 
+import hashlib
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from PIL import Image
 
-from varicap.captioning.judge import Judge
+from varicap.captioning.models import Judge
 from varicap.errors import ItemError, VaricapError, counted, excerpt
 from varicap.text.caption import Verdict
 
@@ -14,11 +16,16 @@ class FunctionJudge(Judge):
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise VaricapError(f"The judge {name} must be a function.")
-        self.signature, self._function = name, function
+        self.signature, self._function, self.code = name, function, _digest_of_code(function)
 
-    def check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
+    def check(
+        self, views: Sequence[Image.Image], sentences: Sequence[Sequence[str]]
+    ) -> list[list[Verdict]]:
+        return list(map(self._check, views, sentences))
+
+    def _check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
         try:
-            given = list(self._function(photo, list(captions)))
+            given = list(self._function(photo.copy(), list(captions)))
         except Exception as error:  # whatever the user's function raises
             raise self._failure(f"raised {type(error).__name__}: {error}") from error
         if len(given) != len(captions):
@@ -38,3 +45,12 @@ class FunctionJudge(Judge):
 
     def _failure(self, what: str) -> ItemError:
         return ItemError(f"{self.signature} {what.rstrip('.')}.")
+
+
+def _digest_of_code(function: Callable[..., Any]) -> str | None:
+    """Return a digest of a function's source, or of an object's class, if that can be found."""
+    try:
+        source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+    except (OSError, TypeError):
+        return None
+    return hashlib.sha256(source.encode()).hexdigest()[:16]

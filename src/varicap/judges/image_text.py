@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from PIL import Image
 
-from varicap.captioning.judge import Judge
+from varicap.captioning.models import ImageTextModel
 from varicap.data.image_text import ImageText
 from varicap.errors import warn
 from varicap.files import StrPath
@@ -13,7 +13,7 @@ from varicap.metrics.ngrams import Floats
 from varicap.text.caption import Verdict
 
 
-class ImageTextJudge(Judge):
+class ImageTextJudge(ImageTextModel):
     least_truth = 0.0  # its chances are tiny, also for true sentences
 
     def __init__(self, name: StrPath | None, device: str) -> None:
@@ -21,12 +21,13 @@ class ImageTextJudge(Judge):
         self.signature = self._embedder.signature
         self._lock = threading.Lock()  # threads can share neither its tokenizer nor its vectors
 
-    def check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
-        chances = self._embedder.chances(self._cosines(photo, captions))
-        return [Verdict(each) for each in chances.tolist()]
+    def check(
+        self, views: Sequence[Image.Image], sentences: Sequence[Sequence[str]]
+    ) -> list[list[Verdict]]:
+        chances = map(self._embedder.chances, map(self._cosines, views, sentences))
+        return [list(map(Verdict, each.tolist())) for each in chances]
 
     def scores(self, photo: Image.Image, captions: Sequence[str]) -> Floats:
-        """The image-text score of each."""
         return self._embedder.rescale(self._cosines(photo, captions))
 
     def _cosines(self, photo: Image.Image, captions: Sequence[str]) -> Floats:

@@ -2,7 +2,7 @@
 
 import transformers
 
-from varicap.captioning.judge import Judge
+from varicap.captioning.models import Judge
 from varicap.clients.hub import Repository
 from varicap.devices import choose_device
 from varicap.errors import VaricapError

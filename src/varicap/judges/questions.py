@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from PIL import Image
 
-from varicap.captioning.judge import Judge
+from varicap.captioning.models import Judge
+from varicap.fitted import FITTED
 from varicap.judges.claims import claimed_words
 from varicap.metrics.ngrams import Floats
 from varicap.text.caption import Verdict
@@ -15,9 +16,12 @@ from varicap.text.caption import Verdict
 _SOFTNESS = 2.0  # of the minimum over words, so that each further claim adds some risk
 
 
+# From questions about one photo to the log-odds of "yes" against "no" for each.
+Ask = Callable[[Sequence[str]], Floats]
+
+
 class Answers(Protocol):
-    def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
-        """From questions about this photo to the log-odds of "yes" against "no" for each."""
+    def look(self, photo: Image.Image) -> Ask: ...
 
 
 class Evidence(NamedTuple):
@@ -37,16 +41,10 @@ class Interview(NamedTuple):
 
     about_sentence: str
     about_word: str
-    weights: tuple[float, ...]  # of the signals, in the log-odds of truth
+    weights: Sequence[float]  # of the signals, in the log-odds of truth
 
 
-# Fitted by `benchmarks/truth.py fit`.
-BLIP_VQA = Interview("is there {}?", "is there {}?", (-0.86, 0.44, 0.52))
-CHAT = Interview(
-    'Does this sentence describe the photo correctly? "{}."',
-    'Does the word "{}" fit something in the photo?',
-    (0.0, 1.0, 0.0),
-)
+BLIP_VQA, CHAT = (Interview(**FITTED["judges"][kind]) for kind in ("blip-vqa", "chat"))
 
 
 class QuestionJudge(Judge):
@@ -54,15 +52,20 @@ class QuestionJudge(Judge):
         self._answers, self._interview = answers, interview
         self.signature = model
 
-    def check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
-        return [self.verdict(each) for each in self.evidence(photo, captions)]
+    def look(self, photos: Sequence[Image.Image]) -> list[Ask]:
+        return list(map(self._answers.look, photos))
 
-    def evidence(self, photo: Image.Image, captions: Sequence[str]) -> list[Evidence]:
+    def check(
+        self, views: Sequence[Ask], sentences: Sequence[Sequence[str]]
+    ) -> list[list[Verdict]]:
+        return [list(map(self.verdict, each)) for each in map(self.evidence, views, sentences)]
+
+    def evidence(self, ask: Ask, captions: Sequence[str]) -> list[Evidence]:
         about_sentence, about_word = self._interview.about_sentence, self._interview.about_word
         wholes = [about_sentence.format(each.lower().rstrip(".!? ")) for each in captions]
         words = [{w: about_word.format(w.lower()) for w in claimed_words(c)} for c in captions]
         questions = sorted({*wholes, *chain(*map(dict.values, words))}, key=_by_length)
-        margins = dict(zip(questions, self._answers.look(photo)(questions), strict=True))
+        margins = dict(zip(questions, ask(questions), strict=True))
         return [
             Evidence(margins[whole], {w: margins[q] for w, q in own.items()})
             for whole, own in zip(wholes, words, strict=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from varicap.captioning.judge import Judge
+from varicap.captioning.models import Judge
 from varicap.data.photos import load_photo
 from varicap.scoring.truth import Truth
 from varicap.text.names import ImageName

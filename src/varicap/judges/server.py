@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from varicap.captioning.judge import Judge
+from varicap.captioning.models import Judge
 from varicap.captioning.presets import SERVER_MAX_TOKENS
-from varicap.clients.chat import ChatRequest, Usage, photo_message
+from varicap.clients.chat import ChatRequest, photo_part, shrunk_for_a_server, text_part
 from varicap.clients.replies import answer_in, tokens_in
-from varicap.data.photos import jpeg_for_a_server
 from varicap.errors import ItemError, excerpt
 from varicap.judges.claims import claimed_words
 from varicap.text.caption import Verdict
 from varicap.text.tokenizer import tokenize
-from varicap.threads import in_this_context
+
+if TYPE_CHECKING:
+    from varicap.clients.chat_server import ChatServer
 
 _QUESTION = (
     'Someone wrote this caption for the photo: "{}"\nIs all that it says true of the photo? If so, '
@@ -27,22 +27,32 @@ _MOST_TOKENS = 16 * SERVER_MAX_TOKENS  # the answer is short, but a model may re
 
 
 class ServerJudge(Judge):
+    server: "ChatServer"
+
     def __init__(self, url: str, model: str, concurrency: int) -> None:
         from varicap.clients.chat_server import ChatServer  # openai is slow to import
 
-        self._server, self._concurrency = ChatServer(url, model, "judge"), concurrency
-        self.signature = f"server:{model}"
+        self.server, self.signature = (
+            ChatServer(url, model, "judge", concurrency),
+            f"server:{model}",
+        )
 
-    def check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
-        jpeg = jpeg_for_a_server(photo)
+    def shrink(self, photo: Image.Image) -> Image.Image:
+        return shrunk_for_a_server(photo)
 
-        def ask(caption: str) -> Verdict:
-            content = photo_message(jpeg, _QUESTION.format(caption))
-            request = ChatRequest(content, 1, 0, _MOST_TOKENS, _SAMPLING, do_sample=False)
-            return _verdict(caption, next(iter(self._server.ask(request, Usage())), None))
+    def check(
+        self, views: Sequence[Image.Image], sentences: Sequence[Sequence[str]]
+    ) -> list[list[Verdict]]:
+        return list(map(self._check, views, sentences))
 
-        with ThreadPoolExecutor(self._concurrency) as requests:
-            return list(requests.map(in_this_context(ask), captions))
+    def _check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
+        picture = photo_part(photo)
+        contents = ([picture, text_part(_QUESTION.format(each))] for each in captions)
+        requests = [
+            ChatRequest(c, 1, 0, _MOST_TOKENS, _SAMPLING, do_sample=False) for c in contents
+        ]
+        answers = zip(captions, self.server.ask_all(requests), strict=True)
+        return [_verdict(caption, next(iter(choices), None)) for caption, choices in answers]
 
 
 def _verdict(caption: str, choice: Any) -> Verdict:

@@ -1,7 +1,7 @@
 """From what `--judge` names to a judge."""
 
 from varicap.captioning import presets
-from varicap.captioning.judge import Judge
+from varicap.captioning.models import Judge
 from varicap.errors import VaricapError
 from varicap.judges.function import FunctionJudge
 from varicap.judges.server import ServerJudge

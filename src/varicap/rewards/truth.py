@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL.Image import Image
 
-from varicap.captioning.judge import Judge
+from varicap.captioning.models import Judge
 from varicap.data.dataset import Example
 from varicap.data.photos import load_photo
 from varicap.judges.claims import claimed_words

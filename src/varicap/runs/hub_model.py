@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from varicap.captioning.presets import DEFAULT_CALIBRATIONS, DEFAULT_MODEL, Calibration
+from varicap.captioning.presets import Calibration, shipped_calibrations
 from varicap.data.dataset import Dataset
 from varicap.devices import placing
 from varicap.errors import VaricapError
@@ -29,7 +29,7 @@ class HubModel:
         self.path = Path(name)
         self.blueprint = untuned_blueprint(name, prompt, dataset.tokenizer if dataset else AUTO)
         self._dataset = dataset
-        self._is_default = name == DEFAULT_MODEL and prompt is None
+        self._has_usual_prompt = prompt is None
 
     @cached_property
     def frequencies(self) -> DocumentFrequencies:
@@ -49,7 +49,9 @@ class HubModel:
         return self._dataset
 
     def calibrations(self) -> list[Calibration]:
-        return DEFAULT_CALIBRATIONS if self._is_default and not self._dataset else []
+        if self._dataset or not (self._has_usual_prompt and (encoder := self.blueprint.encoder)):
+            return []
+        return shipped_calibrations(encoder.name, encoder.revision)
 
     def people_self_cider(self, n: int) -> float:
         return usual_self_cider(n)

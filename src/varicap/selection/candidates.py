@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from varicap.metrics.diversity import BAD_ENDINGS
-from varicap.text.caption import Caption
+from varicap.text.caption import Caption, Samples
 from varicap.text.language import looks_english
 from varicap.text.style import ends_in_a_stop
+from varicap.text.tokenizer import tokenize
 
 _DANGLING = BAD_ENDINGS | {*("and", "or", "but", "as", "while", "from", "into", "onto")}
 _DANGLING |= {"his", "its", "their"}
@@ -25,6 +26,18 @@ def usable(captions: Sequence[Caption]) -> list[Caption]:
     """Those that are whole sentences, with the first of any that have the same words."""
     english = looks_english([each.text for each in captions])
     return distinct(each for each in captions if _is_whole(each, english))
+
+
+def given_samples(texts: Sequence[str], tokenizer: str, n: int) -> Samples:
+    """Return captions that were written elsewhere as the candidates, and also as their voters."""
+    english = looks_english(texts)
+    captions = [
+        Caption(text, tokenize(text, tokenizer), complete=seems_complete(text, english=english))
+        for text in texts
+    ]
+    whole = usable(captions) or distinct(captions) or captions[:1]
+    reserves = distinct([*whole, *captions])[len(whole) :][:n] if len(whole) < n else []
+    return Samples(whole, captions, reserves=reserves)
 
 
 def seems_complete(text: str, *, english: bool) -> bool:

@@ -1,12 +1,14 @@
 """Choosing a set of captions as a set: accurate on average, and unlike one another."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from varicap.metrics.diversity import spread
 from varicap.metrics.ngrams import Floats
+from varicap.selection.candidates import distinct
 from varicap.selection.estimates import Coverage, expected_content, fluencies, truths
 from varicap.selection.meaning import variety_with_each
 from varicap.selection.similarity import Similarity
@@ -30,34 +32,47 @@ class Pool:
     """One image's distinct candidates, each with an estimate of how good it is."""
 
     def __init__(
-        self,
-        candidates: Sequence[Caption],
-        estimates: Floats,
-        similarity: Similarity,
-        coverage: Coverage | None = None,
+        self, samples: Samples, similarity: Similarity, coverage: float = 0, fluency: float = 0
     ) -> None:
-        self.candidates = candidates
-        self.estimates = estimates
-        self._merits = estimates + truths(candidates)
-        self._coverage, self._similarity = coverage, similarity
-        self._self_similarities, self._column, self._meanings = similarity.cosines(candidates)
-
-    @classmethod
-    def weigh(
-        cls,
-        samples: Samples,
-        similarity: Similarity,
-        coverage: float,
-        fluency: float,
-        bonuses: Floats | float = 0.0,
-    ) -> Self:
-        """`coverage` and `fluency` are the weights of those terms."""
-        estimates = similarity.agreement(samples) + fluency * fluencies(samples.captions) + bonuses
-        covered = None
+        """Weigh the samples. `coverage` and `fluency` are the weights of those terms."""
+        self._samples, self._similarity, self._terms = samples, similarity, (coverage, fluency)
+        self.candidates: Sequence[Caption] = samples.captions
+        self.estimates: Floats = (
+            similarity.agreement(samples)
+            + fluency * fluencies(self.candidates)
+            + [each.bonus for each in self.candidates]
+        )
+        self._merits = self.estimates + truths(self.candidates)
+        self._cosines = similarity.cosines(self.candidates)
+        self._coverage: Coverage | None = None
         if coverage:
-            covered = expected_content(samples.captions, samples.voters)
-            covered = covered._replace(weights=coverage * covered.weights)
-        return cls(samples.captions, estimates, similarity, covered)
+            covered = expected_content(self.candidates, samples.voters)
+            self._coverage = covered._replace(weights=coverage * covered.weights)
+
+    def take(self, indices: list[int]) -> Self:
+        """Return the pool of these candidates alone, with the estimates that they have."""
+        part = copy.copy(self)
+        part.candidates = [self.candidates[i] for i in indices]
+        part.estimates, part._merits = self.estimates[indices], self._merits[indices]
+        part._cosines = self._cosines.take(indices)
+        if self._coverage:
+            part._coverage = self._coverage._replace(names=self._coverage.names[indices])
+        return part
+
+    def extended(self, captions: Iterable[Caption]) -> "Pool":
+        """Return the pool with those of these captions that are new, weighed and not yet judged."""
+        old, samples = self.candidates, self._samples
+        new = [each._replace(verdict=None) for each in distinct([*old, *captions])[len(old) :]]
+        # A candidate's own vote is taken off its agreement, so it must have one.
+        voters = [*samples.voters, *new] if samples.exclude_own_vote else samples.voters
+        samples = samples._replace(captions=[*old, *new], voters=voters)
+        return Pool(samples, self._similarity, *self._terms)
+
+    def judged(self, candidates: Sequence[Caption]) -> Self:
+        """Return the pool with its own `candidates` again, which now have verdicts."""
+        pool = copy.copy(self)
+        pool.candidates, pool._merits = candidates, self.estimates + truths(candidates)
+        return pool
 
     def shortlist(self, size: int, n: int, diversity: float) -> "Pool":
         """The candidates that could be chosen: the best set, the best of the rest, and so on."""
@@ -69,14 +84,7 @@ class Pool:
                 min(max(n, _ROUND), size - len(listed)), diversity, refused=listed
             )
         words = {tuple(each.words) for each in listed}
-        kept = [i for i, each in enumerate(self.candidates) if tuple(each.words) in words]
-        coverage = self._coverage and self._coverage._replace(names=self._coverage.names[kept])
-        candidates = [self.candidates[i] for i in kept]
-        return Pool(candidates, self.estimates[kept], self._similarity, coverage)
-
-    def judged(self, candidates: Sequence[Caption]) -> "Pool":
-        """With its own `candidates`, which now have verdicts."""
-        return Pool(candidates, self.estimates, self._similarity, self._coverage)
+        return self.take([i for i, c in enumerate(self.candidates) if tuple(c.words) in words])
 
     def choose(
         self,
@@ -98,12 +106,15 @@ class Pool:
         free = [i for i, each in enumerate(self.candidates) if tuple(each.words) not in taken]
         if not free or len(pinned) >= n:
             return []
-        captions = [*(self.candidates[i] for i in free), *pinned]
-        estimates = np.append(self.estimates[free], np.zeros(len(pinned)))
-        coverage = self._coverage and self._coverage.of(captions)
-        pool = Pool(captions, estimates, self._similarity, coverage)
-        first = np.argsort(-self._merits[free], kind="stable")[: n - len(pinned)].tolist()
-        return pool._captions(pool._improve(first, weights, range(len(free), len(captions))))
+        pool = self.take(free)
+        first = pool._most_accurate(n - len(pinned))
+        if pinned:
+            pool.candidates = captions = [*pool.candidates, *pinned]
+            pool._merits = np.append(pool._merits, np.zeros(len(pinned)))
+            pool._cosines = self._similarity.cosines(captions)
+            pool._coverage = self._coverage and self._coverage.of(captions)
+        fixed = range(len(free), len(pool.candidates))
+        return pool._captions(pool._improve(first, weights, fixed))
 
     def choose_as_varied_as(self, n: int, self_cider: float) -> list[Caption]:
         """The set whose own self-CIDEr is nearest to the given one, among those of any weight."""
@@ -125,7 +136,7 @@ class Pool:
         return 100 * float(self.estimates.mean())
 
     def _weights(self, diversity: float) -> _Weights:
-        if self._meanings is not None:  # self-CIDEr would pay for a paraphrase
+        if self._cosines.meanings is not None:  # self-CIDEr would pay for a paraphrase
             return _Weights(0.0, meaning=diversity)
         # Squared, since self-CIDEr climbs quickly at small weights and slowly at large ones.
         weight = _WEIGHT_AT_FULL_DIVERSITY * diversity**2
@@ -145,7 +156,7 @@ class Pool:
         return list(np.argsort(-self._merits, kind="stable")[:n].tolist())
 
     def _self_cider(self, members: list[int]) -> float:
-        matrix = np.column_stack([self._column(member)[members] for member in members])
+        matrix = np.column_stack([self._cosines.column(member)[members] for member in members])
         return float(spread(np.asarray(np.linalg.eigvalsh(matrix), float)[None])[0])
 
     def _improve(
@@ -168,16 +179,16 @@ class Pool:
         if self._coverage:
             names, worth, *_ = self._coverage
             gains = gains + names @ (weights.coverage * worth * ~names[members].any(0))
-        if self._meanings is not None:
-            gains = gains + weights.meaning * variety_with_each(self._meanings, members)
+        if self._cosines.meanings is not None:
+            gains = gains + weights.meaning * variety_with_each(self._cosines.meanings, members)
             return _best_outside(members, gains, incumbent)
-        columns = np.column_stack([self._column(member) for member in members])
+        columns = np.column_stack([self._cosines.column(member) for member in members])
 
         def values(candidates: Sequence[int]) -> Floats:
             matrices = np.empty((len(candidates), n, n))  # only the lower triangle is read
             matrices[:, :-1, :-1] = columns[members]
             matrices[:, -1, :-1] = columns[candidates]
-            matrices[:, -1, -1] = self._self_similarities[candidates]
+            matrices[:, -1, -1] = self._cosines.diagonal[candidates]
             diversities = spread(np.asarray(np.linalg.eigvalsh(matrices), float))
             return np.asarray(gains[candidates] + weight * diversities)
 
@@ -198,7 +209,7 @@ class Pool:
         eigenvalue is at least that in the plane of the candidate and the members' first axis.
         """
         spectrum, axes = np.linalg.eigh(columns[members])
-        own, coupling = self._self_similarities, columns @ axes[:, -1]
+        own, coupling = self._cosines.diagonal, columns @ axes[:, -1]
         largest = (spectrum[-1] + own) / 2 + np.hypot((spectrum[-1] - own) / 2, coupling)
         roots = np.sqrt(spectrum.clip(0)).sum() + np.sqrt(own)
         ratios = np.maximum(roots / np.sqrt(largest.clip(1e-12)), 1)

@@ -22,6 +22,12 @@ class Cosines(NamedTuple):
     column: Callable[[int], Floats]
     meanings: Floats | None = None  # the whole matrix of their embeddings, if they have any
 
+    def take(self, indices: list[int]) -> "Cosines":
+        """Return the matrix of these captions alone."""
+        meanings = None if self.meanings is None else self.meanings[np.ix_(indices, indices)]
+        column = cache(lambda member: self.column(indices[member])[indices])
+        return Cosines(self.diagonal[indices], column, meanings)
+
 
 class Similarity(Protocol):
     def agreement(self, samples: Samples) -> Floats:

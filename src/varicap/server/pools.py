@@ -27,16 +27,19 @@ class PhotoPool(NamedTuple):
         model: "LoadedModel",
     ) -> Self:
         """For one `setting` of the number of captions and their diversity, or else for any."""
-        from varicap.jobs.photos import photo_item  # the page needn't wait for Numba
+        from varicap.captioning.recipe import build_pipeline  # the page needn't wait for Numba
+        from varicap.jobs.photos import photo_item
 
-        pipeline = replace(model.pipeline(seed), shortlist=None)
-        if setting and pipeline.judge:  # which then needs to see only a shortlist
-            pipeline = replace(model.pipeline(seed, diversity=setting[1]), n=setting[0])
-        (result,) = pipeline([photo_item(name, photo)])
-        if result.error:
-            raise result.error
-        assert result.pool
-        return cls(result.pool, pipeline.wording)
+        recipe = replace(model.recipe(seed=seed), shortlist=None)
+        if setting and recipe.judge:  # which then needs to see only a shortlist
+            recipe = replace(
+                model.recipe(seed=seed, options={"diversity": setting[1]}), n=setting[0]
+            )
+        (draft,) = build_pipeline(recipe)([photo_item(name, photo)])
+        if draft.error:
+            raise draft.error
+        assert draft.pool
+        return cls(draft.pool, recipe.wording)
 
     @property
     def verdicts(self) -> dict[str, Verdict]:

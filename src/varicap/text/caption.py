@@ -29,6 +29,7 @@ class Caption(NamedTuple):
     complete: bool = True  # False if it was cut off at the longest length
     estimate: float | None = None  # what selection expects it to score, if it was selected
     verdict: Verdict | None = None
+    bonus: float = 0.0  # what an image-text model adds to its estimate
 
     @property
     def score(self) -> float:

@@ -1,13 +1,11 @@
 """`varicap check`."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from varicap.captioning.draft import Draft
-from varicap.captioning.judge import NOT_ENGLISH, Judge
-from varicap.errors import ItemError
+from varicap.captioning.recipe import Recipe, build_pipeline
 from varicap.jobs.job import JobFingerprint, JobReport, Work
 from varicap.jobs.run import run_job
 from varicap.judges.table import needs_no_device, required_judge
@@ -15,7 +13,6 @@ from varicap.options import takes
 from varicap.shards.captioned import captioned_sources
 from varicap.shards.shard import Sample
 from varicap.stores.caption_file import CaptionResult
-from varicap.text.caption import Caption
 from varicap.text.language import spread_sample
 from varicap.text.readers.columns import ColumnNames
 from varicap.writers.options import CheckOptions
@@ -43,24 +40,10 @@ def run_check(options: CheckOptions, *, keep: bool = True) -> JobReport:
 
 
 def _work(options: CheckOptions, examples: Sequence[str]) -> Work:
-    """`examples` are of the captions that are known beforehand, which a shard's are not."""
+    """Load the judge. `examples` are captions that are known beforehand, as a shard's are not."""
     judge = required_judge(options.judge, options.device, options.server)
     judge.must_read(examples)
+    recipe = Recipe(judge=judge, language_is_checked=bool(examples))
     columns = {"image_column": options.image_column, "caption_column": options.caption_column}
-    job = JobFingerprint(judge.signature, "", columns)
-    return Work(partial(_judged, judge, bool(examples)), lambda: job, scores=True)
-
-
-def _judged(
-    judge: Judge, all_readable: bool, drafts: Iterable[Draft]
-) -> Generator[Draft, None, None]:
-    for draft in drafts:
-        try:
-            if not (all_readable or judge.reads(draft.given)):
-                raise ItemError(f"Cannot judge {draft.key}: {NOT_ENGLISH}")
-            verdicts = judge.verdicts(draft.key, draft.read_photo(), draft.given)
-            judged = zip(draft.given, verdicts, strict=True)
-            draft.chosen = [Caption(text, (), verdict=verdict) for text, verdict in judged]
-        except ItemError as error:
-            draft.error = error
-        yield draft
+    job = JobFingerprint(judge.signature, "", columns | recipe.settings())
+    return Work(build_pipeline(recipe), lambda: job, scores=True)

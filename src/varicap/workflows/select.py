@@ -7,13 +7,13 @@ from pathlib import Path
 
 from varicap.captioning.comparison import by_meaning
 from varicap.captioning.draft import Draft
-from varicap.captioning.judge import NOT_ENGLISH
-from varicap.captioning.pipeline import Pipeline
+from varicap.captioning.models import NOT_ENGLISH
 from varicap.captioning.presets import NO_JUDGE, Selection
+from varicap.captioning.recipe import Recipe, build_pipeline
 from varicap.errors import VaricapError, counted, list_ids, warn
-from varicap.files import StrPath
 from varicap.jobs.drafts import Destination, run_items
 from varicap.jobs.job import JobReport
+from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.options import takes
 from varicap.ownership import reserved
 from varicap.progress import say
@@ -21,14 +21,15 @@ from varicap.scoring import inputs
 from varicap.scoring.sides import read_sides
 from varicap.selection.calibration import calibrate
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
-from varicap.selection.similarity import WordSimilarity
 from varicap.stores.caption_file import CaptionResult, check_captions_file
 from varicap.stores.file_store import save_results
 from varicap.text.readers.columns import ColumnNames
 from varicap.text.style import Wording
-from varicap.text.tokenizer import AUTO, check_tokenizer, choose_tokenizer
-from varicap.writers.file import ENOUGH_IMAGES, FileWriter
+from varicap.text.tokenizer import AUTO, check_tokenizer, choose_tokenizer, tokenize
 from varicap.writers.options import SelectOptions
+
+_ENOUGH_IMAGES = 100  # to count document frequencies in, and to calibrate "human" on
+_MOST_COUNTED_IMAGES = 20_000
 
 
 @takes(SelectOptions)
@@ -46,9 +47,14 @@ def run_select(options: SelectOptions) -> JobReport:
     if out:
         check_captions_file(out, overwrite=options.overwrite)
     with reserved(out, overwrite=options.overwrite) if out else nullcontext():
-        pipeline, items = _plan(options)
+        recipe, drafts = _plan(options)
         report = run_items(
-            pipeline, items, len(items), Destination(), scores=options.scores, task="Selecting"
+            build_pipeline(recipe),
+            drafts,
+            len(drafts),
+            Destination(),
+            scores=options.scores,
+            task="Selecting",
         )
         if out:
             save_results(out, lambda: report.results)
@@ -58,7 +64,7 @@ def run_select(options: SelectOptions) -> JobReport:
     return report
 
 
-def _plan(options: SelectOptions) -> tuple[Pipeline, list[Draft]]:
+def _plan(options: SelectOptions) -> tuple[Recipe, list[Draft]]:
     columns = ColumnNames(image=options.image_column, caption=options.caption_column)
     candidates, _, _ = read_sides(options.candidates, None, None, columns, ColumnNames())
     if candidates is None:
@@ -68,46 +74,56 @@ def _plan(options: SelectOptions) -> tuple[Pipeline, list[Draft]]:
     tokenizer = (
         AUTO if options.tokenizer == AUTO else choose_tokenizer(options.tokenizer, table.texts)
     )
-    writer = FileWriter(table.captions, tokenizer, n)
     selection = Selection(diversity=options.diversity, coverage=options.coverage)
-    similarity, wording = WordSimilarity(writer.frequencies()), Wording("verbatim", tokenizer)
-    people = usual_self_cider(n)
-    pipeline = Pipeline(writer, n, selection, similarity, wording, people_self_cider=people)
     meaning = by_meaning(options.compare, options.device)
-    if meaning and meaning.suits(options.diversity):
-        pipeline = replace(pipeline, meaning=meaning)
+    recipe = Recipe(
+        meaning=meaning if meaning and meaning.suits(options.diversity) else None,
+        frequencies=_frequencies(list(table.captions.values()), tokenizer),
+        selection=selection,
+        n=n,
+        people_self_cider=usual_self_cider(n),
+        wording=Wording("verbatim", tokenizer),
+    )
     if options.images is not None:
-        pipeline, items = _with_photos(pipeline, table, options.images, options)
+        from varicap.jobs.photos import item_of  # only photos need Pillow and torch
+        from varicap.shards.captioned import named_photos
+
+        drafts = list(map(item_of, named_photos(table.named(table.captions), options.images)))
+        recipe = _with_judges(recipe, list(chain.from_iterable(table.captions.values())), options)
     elif options.image_text_model or options.server or str(options.judge or NO_JUDGE) != NO_JUDGE:
         raise VaricapError("A judge or an image-text model looks at photos.", "pass {images}")
     else:
-        items = list(map(Draft, table.captions))
-    if options.diversity == "human" and n > 1 and len(items) >= ENOUGH_IMAGES:
+        drafts = list(map(Draft, table.captions))
+    drafts = [replace(each, given=table.captions[str(each.key)]) for each in drafts]
+    if options.diversity == "human" and n > 1 and len(drafts) >= _ENOUGH_IMAGES:
         # The widest shortlists serve every diversity.
-        widest = replace(selection, diversity=1 if pipeline.judge else 0)
-        first = replace(pipeline, selection=widest)(items[:ENOUGH_IMAGES])
+        widest = replace(recipe, selection=replace(selection, diversity=1 if recipe.judge else 0))
+        first = build_pipeline(widest)(map(replace, drafts[:_ENOUGH_IMAGES]))
         full = [each.pool for each in first if each.pool and len(each.pool.candidates) >= n]
-        diversity = calibrate(full, n, people, function_word_frequencies())[0] if full else 0
-        pipeline = replace(pipeline, selection=replace(selection, diversity=diversity))
-    return pipeline, items
+        target = recipe.people_self_cider
+        diversity = calibrate(full, n, target, function_word_frequencies())[0] if full else 0
+        recipe = replace(recipe, selection=replace(selection, diversity=diversity))
+    return recipe, drafts
 
 
-def _with_photos(
-    pipeline: Pipeline, table: inputs.CaptionTable, folder: StrPath, options: SelectOptions
-) -> tuple[Pipeline, list[Draft]]:
-    from varicap.jobs.photos import item_of  # only photos need Pillow and torch
+def _frequencies(sets: list[list[str]], tokenizer: str) -> DocumentFrequencies:
+    if len(sets) < _ENOUGH_IMAGES:
+        return function_word_frequencies()
+    spread = sets[:: -(-len(sets) // _MOST_COUNTED_IMAGES)]
+    return DocumentFrequencies.count([tokenize(t, tokenizer) for t in texts] for texts in spread)
+
+
+def _with_judges(recipe: Recipe, captions: list[str], options: SelectOptions) -> Recipe:
     from varicap.judges.table import load_judge, refuse_idle_server
-    from varicap.shards.captioned import named_photos
 
-    items = list(map(item_of, named_photos(table.named(table.captions), folder)))
     refuse_idle_server(options.judge, options.server)
     judge = load_judge(options.judge, options.device, options.server, precision=options.precision)
-    if judge and not judge.reads(list(chain.from_iterable(table.captions.values()))):
+    if judge and not judge.reads(captions):
         warn(f"{NOT_ENGLISH} The image-text score counts in its place.")
         judge = None
     if judge and options.image_text_model is None:
-        return replace(pipeline, judge=judge), items
+        return replace(recipe, judge=judge)
     from varicap.judges.image_text import ImageTextJudge
 
-    image_text = ImageTextJudge(options.image_text_model, options.device).scores
-    return replace(pipeline, judge=judge, image_text=image_text), items
+    image_text = ImageTextJudge(options.image_text_model, options.device)
+    return replace(recipe, judge=judge, image_text=image_text)

@@ -1,6 +1,6 @@
 """Running a model over many images of a dataset."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TypeVar
@@ -8,7 +8,7 @@ from typing import TypeVar
 import torch
 
 from varicap.captioning.draft import Draft
-from varicap.captioning.pipeline import Pipeline, Written
+from varicap.captioning.recipe import Recipe, build_pipeline
 from varicap.data.batches import Images, chunks
 from varicap.data.dataset import Dataset
 from varicap.decoding.decoder import Request
@@ -19,7 +19,6 @@ from varicap.models.captioner import Captioner, Encoded
 from varicap.processes import ProcessGroup
 from varicap.progress import progress
 from varicap.scoring.inputs import CaptionTable
-from varicap.selection.similarity import WordSimilarity
 from varicap.text.style import Wording
 from varicap.threads import read_ahead
 
@@ -68,17 +67,14 @@ class Subset:
     ) -> list[T]:
         """What `keep` takes from each image's result, since pools are too large to keep all."""
         decoder, n, selection = decoding
-        similarity, wording = (
-            WordSimilarity(frequencies),
-            Wording(model.style, self.dataset.tokenizer),
+        wording = Wording(model.style, self.dataset.tokenizer)
+        pipeline = build_pipeline(
+            Recipe(frequencies=frequencies, selection=selection, n=n, wording=wording)
         )
 
         def work(memory: Encoded, indices: Sequence[int], generator: torch.Generator) -> list[T]:
-            def write(items: Iterable[Draft]) -> Written:
-                return zip(items, decoder(model, memory, Request(n, generator)), strict=True)
-
-            pipeline = Pipeline(write, n, selection, similarity, wording)
-            return list(map(keep, pipeline(map(Draft, indices))))
+            written = zip(indices, decoder(model, memory, Request(n, generator)), strict=True)
+            return list(map(keep, pipeline(Draft(i, samples=each) for i, each in written)))
 
         return list(chain(*self.map(work, model, decoder.batch_size(n, model), seed, task)))
 

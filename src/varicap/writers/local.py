@@ -2,152 +2,118 @@
 
 import hashlib
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import groupby
 
 import torch
 from PIL import Image
 
-from varicap.captioning.draft import Draft
-from varicap.captioning.pipeline import Written
+from varicap.captioning.models import Drawing, Writer, WriteRequest
 from varicap.captioning.presets import default_model
 from varicap.data.extraction import job_name
-from varicap.decoding.decoder import Request
+from varicap.decoding.decoder import Request, decoder_of
 from varicap.decoding.prefix import Prefixed
-from varicap.decoding.table import Decoding
 from varicap.devices import choose_device, seeded_generator
-from varicap.errors import ItemError, VaricapError
+from varicap.errors import VaricapError
 from varicap.models.captioner import Captioner
 from varicap.models.photo_reader import PhotoReader
 from varicap.plugins import allowing
 from varicap.runs.hub_model import open_model
 from varicap.text.caption import Samples
 from varicap.text.style import after_prefix
-from varicap.threads import read_ahead
-from varicap.writers.calibration import with_calibration
-from varicap.writers.model import ModelWriter, WriteSettings
 from varicap.writers.options import LoadOptions
 
-_READ_AHEAD, _READ_AHEAD_FOR_BATCHES = 4, 48  # photos
 
-
-class LocalWriter(ModelWriter):
+class LocalWriter(Writer):
     def __init__(self, options: LoadOptions) -> None:
-        super().__init__(options)
         if options.request_fields:
             raise VaricapError("Only a model on a server gets requests.", "drop {request_fields}")
         name = default_model(options.prompt) if options.model is None else options.model
         with allowing(options.allow_class):
-            self._source = source = open_model(name, options.prompt)
+            self.source = source = open_model(name, options.prompt)
             if source.blueprint.encoder is None:
                 raise VaricapError(
                     f"{source.path} was trained on ready-made features of an unnamed encoder, so "
                     "it can't read photos. Use `varicap evaluate`, or prepare the dataset with its "
                     "encoder and grid and train on that."
                 )
-            self._model, self._step = source.load_model(
+            self._encoder_spec = source.blueprint.encoder
+            self.model, self.step = source.load_model(
                 options.checkpoint, choose_device(options.device), options.precision
             )
         if options.precision == "auto":
-            self._model.approximate()
-        self.same_on_any_threads = self._model.same_on_any_threads
-        self.name, self._encoder_spec = str(source.path), source.blueprint.encoder
-        self.style, self.tokenizer = self._model.style, source.blueprint.tokenizer
-        self.preset, self.frequencies = self._model.preset, source.frequencies
-        self.people_self_cider, self.temperature = source.people_self_cider, source.temperature
+            self.model.approximate()
+        super().__init__(str(source.path), options.prompt)
+        self.same_on_any_threads = self.model.same_on_any_threads
+        self.style, self.tokenizer = self.model.style, source.blueprint.tokenizer
+        self.preset, self.max_tokens = self.model.preset, self.model.max_length
+        self.frequencies, self.temperature = source.frequencies, source.temperature
+        self.people_self_cider = source.people_self_cider
         # One photo keeps a CPU busy, and alone its sums are rounded in the same way each time.
-        self._takes_batches = self._model.device.type != "cpu"
+        self._takes_batches = self.model.device.type != "cpu"
         self._most_rows = 0  # until a first photo has shown how much memory a caption takes
         self._most_photos = sys.maxsize  # until the memory has run out
 
-    @staticmethod
-    def suits(options: LoadOptions) -> bool:
-        return True
+    def shrink(self, photo: Image.Image) -> Image.Image:
+        return self._reader.shrink(photo)
 
-    def write(self, settings: WriteSettings, items: Iterable[Draft]) -> Written:
-        model, encoder = self._model_for(settings), self._encoder
+    def write(self, requests: Sequence[WriteRequest]) -> list[Samples]:
+        written: list[Samples] = []
+        for drawing, alike in groupby(requests, lambda each: each.drawing._replace(seed=0)):
+            waiting, model = list(alike), self._model_for(drawing)
+            while batch := waiting[: self._fitting(drawing)]:
+                try:
+                    written += self._write(batch, model)
+                    del waiting[: len(batch)]
+                except torch.OutOfMemoryError:
+                    if len(batch) == 1:
+                        raise
+                    self._most_photos = len(batch) // 2
+        return written
 
-        def read(item: Draft) -> tuple[Draft, Image.Image | ItemError]:
-            try:
-                return item, encoder.shrink(item.read_photo())
-            except ItemError as error:
-                return item, error
+    def check(self, drawing: Drawing) -> None:
+        decoder_of(drawing).check_model(self.model, drawing.n)
+        self._model_for(drawing)
+        _ = self._reader  # loaded now, before several threads ask for it
 
-        ahead = _READ_AHEAD_FOR_BATCHES if self._takes_batches else _READ_AHEAD
-        loaded = read_ahead(read, items, ahead=ahead)
-        while batch := list(islice(loaded, self._batch_size(settings))):
-            readable = [photo for _, photo in batch if not isinstance(photo, ItemError)]
-            written = iter(self._write_what_fits(readable, model, settings))
-            for item, photo in batch:
-                yield item, photo if isinstance(photo, ItemError) else next(written)
-
-    def decoding(
-        self, name: str, n: int | None, options: Mapping[str, object], max_tokens: int | None
-    ) -> Decoding:
-        decoding = super().decoding(name, n, options, max_tokens or self._model.max_length)
-        decoding.decoder.check_model(self._model, decoding.n)
-        return decoding
-
-    def check(self, settings: WriteSettings) -> None:
-        self._model_for(settings)
-
-    def calibrated(self, settings: WriteSettings, helpers: Mapping[str, str]) -> Decoding:
-        if settings.opening or settings.max_tokens:  # it holds only for the model as it was trained
-            return settings.decoding
-        return with_calibration(
-            settings.decoding, self._source, self._model, self._step, helpers=helpers
-        )
+    def batch_size(self, drawing: Drawing) -> int:
+        decoder = decoder_of(drawing)
+        if not (self._takes_batches and decoder.independent):
+            return 1
+        return max(1, decoder.most_images(drawing.n, self.model.device))
 
     @cached_property
     def digest(self) -> str:
-        """Changes with the weights, with a hub model's commit and with a model folder's files."""
-        digest = hashlib.sha256(repr(self._source.blueprint).encode(errors="backslashreplace"))
+        """A digest of the weights, of a hub model's commit and of a model folder's files."""
+        digest = hashlib.sha256(repr(self.source.blueprint).encode(errors="backslashreplace"))
         digest.update(job_name([], self._encoder_spec).encode())
-        for weight in self._model.state_dict().values():
+        for weight in self.model.state_dict().values():
             digest.update(weight.cpu().float().numpy().tobytes())
         return digest.hexdigest()[:16]
 
     @cached_property
-    def _encoder(self) -> PhotoReader:
-        return self._model.photo_reader(self._source.blueprint)
+    def _reader(self) -> PhotoReader:
+        return self.model.photo_reader(self.source.blueprint)
 
-    def _model_for(self, settings: WriteSettings) -> Captioner:
-        longest = settings.max_tokens
-        model = self._model.with_max_tokens(longest) if longest else self._model
+    def _model_for(self, drawing: Drawing) -> Captioner:
+        longest, opening = drawing.max_tokens, drawing.opening
+        model = self.model.with_max_tokens(longest) if longest else self.model
         # Words that it can't spell are put in front afterwards.
-        opening, codec = settings.opening, model.vocabulary
+        codec = model.vocabulary
         spells = after_prefix(codec.decode(codec.encode_text(opening)).text, opening) is not None
         return Prefixed(model, opening) if spells else model
 
-    def _batch_size(self, settings: WriteSettings) -> int:
-        decoder, n, _ = settings.decoding
-        if not (self._takes_batches and decoder.independent):
-            return 1
-        fitting = self._most_rows // decoder.rows(n)
-        return max(1, min(decoder.most_images(n, self._model.device), fitting, self._most_photos))
-
-    def _write_what_fits(
-        self, photos: Sequence[Image.Image], model: Captioner, settings: WriteSettings
-    ) -> list[Samples]:
-        written: list[Samples] = []
-        while batch := photos[len(written) : len(written) + self._most_photos]:
-            try:
-                written += self._write(batch, model, settings)
-            except torch.OutOfMemoryError:
-                if len(batch) == 1:
-                    raise
-                self._most_photos = len(batch) // 2
-        return written
+    def _fitting(self, drawing: Drawing) -> int:
+        """Return how many photos the memory holds at once."""
+        by_rows = self._most_rows // decoder_of(drawing).rows(drawing.n)
+        return max(1, min(self.batch_size(drawing), by_rows, self._most_photos))
 
     @torch.no_grad()
-    def _write(
-        self, photos: Sequence[Image.Image], model: Captioner, settings: WriteSettings
-    ) -> list[Samples]:
-        streams = [seeded_generator(model.device, settings.seed) for _ in photos]
-        memory = self._encoder.read(photos, [None] * len(photos))
+    def _write(self, requests: Sequence[WriteRequest], model: Captioner) -> list[Samples]:
+        photos, prompts, drawings = zip(*requests, strict=True)
+        memory = self._reader.read(photos, prompts)
         if self._takes_batches:
             self._most_rows = model.most_rows(memory)
-        return settings.decoding.decoder(
-            model, memory, Request(settings.decoding.n, streams[0], streams)
-        )
+        streams = [seeded_generator(model.device, each.seed) for each in drawings]
+        return decoder_of(drawings[0])(model, memory, Request(drawings[0].n, streams[0], streams))

@@ -46,6 +46,11 @@ class LoadOptions(Options):
     device: str = argument("auto", "auto, cpu, cuda or another of PyTorch's devices.")
     precision: Precision = option("auto", presets.APPROXIMATE_HELP)
 
+    @property
+    def writes_on_a_server(self) -> bool:
+        for_the_judge_alone = self.model is None and presets.judge_on_server(self.judge)
+        return self.server is not None and not for_the_judge_alone
+
 
 @dataclass(frozen=True)
 class SelectOptions(Options):

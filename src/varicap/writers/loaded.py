@@ -1,0 +1,110 @@
+"""The models that `varicap.load` opens, and the recipe that a call's options make of them."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
+
+from varicap.captioning.comparison import by_meaning
+from varicap.captioning.models import Drawing, Judge, Writer
+from varicap.captioning.presets import DESCRIPTION_TOKENS
+from varicap.captioning.recipe import Recipe
+from varicap.decoding.table import Decoding, make_decoding
+from varicap.errors import VaricapError
+from varicap.judges.image_text import ImageTextJudge
+from varicap.judges.table import load_judge
+from varicap.options import lookup, refuse_unused
+from varicap.text.style import Style, Wording, opening_in
+from varicap.writers.calibration import with_calibration
+from varicap.writers.local import LocalWriter
+from varicap.writers.options import LoadOptions
+from varicap.writers.server import ServerWriter
+
+_SERVER_DECODERS = {
+    "select": ("diversity", "pool", "pool_temperature", "coverage", "fluency"),
+    "sample": ("temperature", "top_p"),
+    "greedy": (),
+}
+
+
+def load_writer(options: LoadOptions) -> Writer:
+    return ServerWriter(options) if options.writes_on_a_server else LocalWriter(options)
+
+
+class Models:
+    def __init__(self, options: LoadOptions) -> None:
+        if options.image_text_model is not None and not options.image_text:
+            cause = "The image-text model would not be used."
+            raise VaricapError(cause, "pass {image_text:True} too")
+        self.options, self.writer = options, load_writer(options)
+        model, device = options.image_text_model, options.device
+        self._image_text = ImageTextJudge(model, device) if options.image_text else None
+        how = options.server, options.concurrency, options.precision
+        self._judge = cache(partial(load_judge, options.judge, device, *how))
+        self._loading = threading.Lock()
+        # Such a run's defaults and calibrations are for words, and it needs no download.
+        compare = options.compare or ("words" if self.writer.preset == "scratch" else None)
+        self._meaning = by_meaning(compare, device)
+        # The default judge waits until `select` needs it, since the other decoders don't.
+        self._needs_select = bool(self._image_text or (options.judge is not None and self.judge))
+
+    @property
+    def judge(self) -> Judge | None:
+        with self._loading:
+            return self._judge()
+
+    def recipe(
+        self,
+        decoder: str = "select",
+        n: int | None = None,
+        *,
+        style: Style | None = None,
+        prefix: str | None = None,
+        max_tokens: int | None = None,
+        seed: int = 0,
+        options: Mapping[str, object] = {},
+    ) -> Recipe:
+        """Settle all that a call leaves open, before its job. `options` are the decoder's."""
+        writer, prefix = self.writer, " ".join((prefix or "").split())
+        wording = Wording(style or writer.style, writer.tokenizer, prefix)
+        decoding = self._decoding(decoder, n, options, max_tokens)
+        n, selection, verbatim = decoding.n, decoding.selection, wording.style == "verbatim"
+        drawing = Drawing(decoding.decoder, n, seed, opening_in(prefix), max_tokens, verbatim)
+        writer.check(drawing)
+        recipe = Recipe(writer=writer, drawing=drawing, n=n, wording=wording)
+        if not selection:
+            if self._needs_select:
+                raise VaricapError("Only select chooses by the photo.", "leave out {decoder}")
+            return recipe
+        judge, meaning = self.judge, self._meaning
+        meaning = meaning if meaning and meaning.suits(selection.diversity) else None
+        helpers = {"judge": judge.signature} if judge else {}
+        if encoder := meaning and meaning.encoder(english=True):  # before any reply is paid for
+            helpers["meaning"] = encoder.signature
+        # A calibration holds only for the model as it was trained, and counts no image-text score.
+        if isinstance(writer, LocalWriter) and not (
+            drawing.opening or max_tokens or self._image_text
+        ):
+            decoding = with_calibration(
+                decoding, writer.source, writer.model, writer.step, helpers=helpers
+            )
+        return replace(
+            recipe,
+            judge=judge,
+            image_text=self._image_text,
+            meaning=meaning,
+            frequencies=writer.frequencies,
+            selection=decoding.selection,
+            people_self_cider=writer.people_self_cider(n),
+        )
+
+    def _decoding(
+        self, name: str, n: int | None, options: Mapping[str, object], max_tokens: int | None
+    ) -> Decoding:
+        writer, preset = self.writer, self.writer.preset
+        if writer.server:
+            given = (key for key, value in options.items() if value is not None)
+            refuse_unused(given, lookup("decoder for a server", name, _SERVER_DECODERS), {})
+        if preset == "pretrained" and (max_tokens or writer.max_tokens or 0) > DESCRIPTION_TOKENS:
+            preset = "description"
+        return make_decoding(name, n, options, preset, writer.temperature)
