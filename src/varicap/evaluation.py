@@ -29,6 +29,8 @@ from varicap.scoring import keys
 from varicap.scoring.photos import Photos
 from varicap.scoring.results import TRADEOFF_KEYS, ScoreResult, Tradeoff, rates_against_people
 from varicap.scoring.scorer import Scorer, check_resampling, with_photos, with_truth
+from varicap.stores.caption_file import CaptionResult
+from varicap.stores.file_store import replacing_file, save_results
 from varicap.text.names import ImageName, coco_id
 from varicap.writers.calibration import with_calibration
 from varicap.writers.dataset import Subset
@@ -221,12 +223,13 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
 
 def _save(captions: Mapping[str, list[str]], path: Path, layout: str) -> None:
     if layout != "coco":
-        results = [{"image": image, "captions": each} for image, each in captions.items()]
-        write_json(path, results, way=rewriting)
+        save_results(
+            path, lambda: (CaptionResult(image=i, captions=c) for i, c in captions.items())
+        )
         return
     rows = [{"image_id": coco_id(i), "caption": texts[0]} for i, texts in captions.items()]
-    # pycocotools reads it in the locale's encoding.
-    write_json(path, rows, ascii_only=True, way=rewriting)
+    with replacing_file(path):  # in ASCII, since pycocotools reads it in the locale's encoding
+        write_json(path, rows, ascii_only=True, way=rewriting)
 
 
 def _merge(result: ScoreResult, further: ScoreResult, prefix: str) -> None:

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 
+import albums
 import pytest
 
 import varicap
@@ -89,3 +90,13 @@ def test_flags_of_every_type_reach_the_run(scenes, tmp_path, capsys):
         0,
     )
     assert stored["training"]["schedule"] == "step"
+
+
+@pytest.mark.parametrize("layout", ["varicap", "coco"])
+def test_saving_captions_loses_none_that_a_person_wrote(layout, trained, tmp_path):
+    photos, out = albums.draw(tmp_path / "photos", "a.png"), tmp_path / "out.json"
+    albums.Person(photos, out).saves("a.png", "My own words.")
+    quick = {"metrics": "cider", "protocol": "same-captions"}
+    varicap.evaluate(trained, captions_out=out, captions_format=layout, overwrite=True, **quick)
+    kept = out if layout == "varicap" else tmp_path / ".varicap-replaced/out.json.1.bak"
+    assert "My own words." in kept.read_text() and len(json.loads(out.read_text())) >= 12
