@@ -1,7 +1,7 @@
 """Captioning a dataset's split, and scoring it under both papers' protocols."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, asdict, dataclass, replace
 from functools import partial
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, NotRequired, Self, TypeVar, cast
 
 from varicap.data.image_text import ImageText
 from varicap.decoding.beam import Beam, DiverseBeam
+from varicap.decoding.decoder import decoder_of
 from varicap.decoding.sampling import Sample
 from varicap.decoding.table import COUNT_HELP, DECODER_HELP, DECODERS, Decoding, make_decoding
 from varicap.devices import DEVICE_HELP, PRECISION_HELP, choose_device
@@ -26,6 +27,7 @@ from varicap.processes import join_group
 from varicap.runs.hub_model import open_model
 from varicap.runs.run import Checkpoint
 from varicap.scoring import keys
+from varicap.scoring.inputs import CaptionTable
 from varicap.scoring.photos import Photos
 from varicap.scoring.results import TRADEOFF_KEYS, ScoreResult, Tradeoff, rates_against_people
 from varicap.scoring.scorer import Scorer, check_resampling, with_photos, with_truth
@@ -34,6 +36,9 @@ from varicap.stores.file_store import replacing_file, save_results
 from varicap.text.names import ImageName, coco_id
 from varicap.writers.calibration import with_calibration
 from varicap.writers.dataset import Subset
+from varicap.writers.loaded import Models
+from varicap.writers.local import LocalWriter
+from varicap.writers.options import LoadOptions
 
 T = TypeVar("T")
 ProtocolChoice = Literal["both", "same-captions"]
@@ -84,6 +89,9 @@ class EvaluateOptions(EvaluationSettings):
     precision: Precision = option("auto", PRECISION_HELP)
     dataset: StrPath | None = argument(None, "By default, the one that the run trained on.")
     prompt: str | None = argument(None, "Another instruction for a pretrained model.")
+    as_caption: bool = argument(
+        False, "Caption the split's photos exactly as `varicap caption` does, with its judge."
+    )
     objects: StrPath | None = argument(None, "Each image's objects, for chair_s and chair_i.")
     synonyms: StrPath | None = argument(None, "The words for each kind of object.")
     image_text_model: StrPath | None = argument(None, "For image_text. By default SigLIP 2.")
@@ -138,6 +146,8 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
     source = open_model(options.model, options.prompt, options.dataset)
     kind = find_model(source.blueprint.name)
     named = [name for name, value in decoder_options.items() if value is not None]
+    if options.as_caption:
+        options = replace(options, decoder=options.decoder or "select")
     options = options.suited(kind, source.blueprint.options, named)
     chosen = make_decoding(
         str(options.decoder), options.n, decoder_options, kind.preset, source.temperature
@@ -149,14 +159,18 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
     if doubt := source.training_overlap_warning(data, options.split, indices):
         warn(doubt)
 
-    model, step = source.load_model(
-        options.checkpoint, choose_device(options.device), options.precision
-    )
+    if options.as_caption:
+        models = Models(LoadOptions.pick(asdict(options) | {"image_text_model": None}))
+        assert isinstance(models.writer, LocalWriter)
+        model, step = models.writer.model, models.writer.step
+    else:
+        device = choose_device(options.device)
+        model, step = source.load_model(options.checkpoint, device, options.precision)
+        data = model.with_features(data, {options.split: options.max_images}, group)
     chosen.decoder.check_model(model, chosen.n)
     if options.tradeoff and chosen.n == 1:
         raise VaricapError("The trade-off needs several captions per image.", "raise {n}")
-    readable = model.with_features(data, {options.split: options.max_images}, group)
-    subset = Subset(readable, indices, group)
+    subset = Subset(data, indices, group)
     references = subset.references()
     references_or_none = references if any(references.values()) else None
     scorer_of = partial(Scorer, references_or_none, tokenizer=data.tokenizer)
@@ -179,9 +193,18 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
             with_photos(scorer, Photos(ImageText(options.image_text_model, model.device), find))
         if "truth" in seeing:
             with_truth(scorer, truth_by(required_judge(None, str(model.device)), find, {}))
-    chosen = group.on_main(lambda: with_calibration(chosen, source, model, step, options.dataset))
-
-    decode = partial(subset.caption, model, source.frequencies, seed=options.seed)
+    decode: Callable[[Decoding], CaptionTable]
+    if options.as_caption:
+        recipe = models.recipe(
+            str(options.decoder), options.n, seed=options.seed, options=decoder_options
+        )
+        assert recipe.drawing
+        chosen = Decoding(decoder_of(recipe.drawing), recipe.n, recipe.selection)
+        decode = partial(subset.caption_photos, recipe)
+    else:
+        calibrate = partial(with_calibration, chosen, source, model, step, options.dataset)
+        chosen = group.on_main(calibrate)
+        decode = partial(subset.caption, model, source.frequencies, seed=options.seed)
     started = time.perf_counter()
     captions = decode(chosen)
     seconds = time.perf_counter() - started

@@ -114,7 +114,7 @@ def test_batches_grow_to_the_memory_and_are_halved_when_it_runs_out(tmp_path, mo
     monkeypatch.setattr(Pretrained, "most_rows", lambda *_: 4 * 13)
     model.writer._takes_batches, room = True, 4
     found = model.caption(photos, 2, pool=4)
-    assert sizes == [1, 13, 6, 3, 3, 3, 3, 1, 3, 1] and found == expected
+    assert sizes == [1, 13, 6, 3, 3, 3, 3, 3, 2] and found == expected
     room = 0
     with pytest.raises(torch.OutOfMemoryError):
         model.caption(photos, 2, pool=4)

@@ -100,3 +100,16 @@ def test_saving_captions_loses_none_that_a_person_wrote(layout, trained, tmp_pat
     varicap.evaluate(trained, captions_out=out, captions_format=layout, overwrite=True, **quick)
     kept = out if layout == "varicap" else tmp_path / ".varicap-replaced/out.json.1.bak"
     assert "My own words." in kept.read_text() and len(json.loads(out.read_text())) >= 12
+
+
+def test_the_pipeline_that_ships_can_be_measured(scenes, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("varicap.captioning.presets.DEFAULT_JUDGE", "judging:brevity")
+
+    def saved(**options):
+        out, quick = tmp_path / "out.json", {"metrics": "cider", "max_images": 3, "overwrite": True}
+        varicap.evaluate(trained, decoder="select", captions_out=out, **quick, **options)
+        return [each["captions"] for each in json.loads(out.read_text())]
+
+    photos = [scenes.parent / f"scenes/test-000{number}.png" for number in range(3)]
+    shipped = [each["captions"] for each in varicap.load(trained).caption(photos)]
+    assert saved(as_caption=True) == shipped != saved()

@@ -1,7 +1,8 @@
 """Running a model over many images of a dataset."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from varicap.captioning.draft import Draft
 from varicap.captioning.recipe import Recipe, build_pipeline
 from varicap.data.batches import Images, chunks
 from varicap.data.dataset import Dataset
+from varicap.data.photos import load_photo
 from varicap.decoding.decoder import Request
 from varicap.decoding.table import Decoding
 from varicap.devices import seeded_generator
@@ -82,12 +84,32 @@ class Subset:
         self, model: Captioner, frequencies: DocumentFrequencies, decoding: Decoding, seed: int
     ) -> CaptionTable:
         """Each image's captions as text, by its id."""
-        sets = self.results(
-            model, frequencies, decoding, seed, "Captioning", lambda each: list(each.captions)
+        return self._table(
+            self.results(model, frequencies, decoding, seed, "Captioning", lambda d: d.captions)
         )
+
+    def caption_photos(self, recipe: Recipe, decoding: Decoding) -> CaptionTable:
+        """Return each image's captions by its id, from its photo and not from stored features."""
+        assert recipe.drawing
+        drawing = recipe.drawing._replace(decoder=decoding.decoder, n=decoding.n)
+        recipe = replace(recipe, drawing=drawing, n=decoding.n, selection=decoding.selection)
+        photos = self.group.share(self.dataset.photos_of(self.indices, "as_caption"))
+        sets = []
+        with progress("Captioning", len(photos)) as advance:
+            for draft in build_pipeline(recipe)(
+                Draft(str(p), partial(load_photo, p)) for p in photos
+            ):
+                if draft.error:
+                    raise draft.error
+                sets.append(draft.captions)
+                advance()
+        return self._table(self.group.merge(sets))
+
+    def _table(self, sets: Sequence[list[str]]) -> CaptionTable:
         ids = (self.dataset.ids[index] for index in self.indices)
-        captions = dict(zip(ids, sets, strict=True))
-        return CaptionTable("the model's captions", captions, from_model=True)
+        return CaptionTable(
+            "the model's captions", dict(zip(ids, sets, strict=True)), from_model=True
+        )
 
     def references(self) -> dict[str, list[str]]:
         return {self.dataset.ids[index]: self.dataset.captions(index) for index in self.indices}
