@@ -33,11 +33,8 @@ _BOUNDS = {"at_least": "ge", "above": "gt", "at_most": "le", "below": "lt"}
 _KINDS = {int: "a whole number", float: "a finite number", str: "text", bool: "true or false"}
 
 
-def option(default: T, help: str, *, was: object = None, **bounds: float) -> T:
-    """A field that is checked against its type, and `at_least`, `above`, `at_most` or `below`.
-
-    `was` is ignored: earlier defaults are in migrate.py.
-    """
+def option(default: T, help: str, **bounds: float) -> T:
+    """A field that is checked against its type, and `at_least`, `above`, `at_most` or `below`."""
     return field(default=default, metadata={"help": help, "bounds": bounds})
 
 
@@ -62,10 +59,6 @@ class Options:
     @classmethod
     def names(cls) -> list[str]:
         return [spec.name for spec in fields(cls)]
-
-    def identity(self) -> dict[str, object]:
-        """Unused. It goes with its last override."""
-        return {}
 
     @classmethod
     def pick(cls, given: Mapping[str, Any]) -> Self:

@@ -48,7 +48,9 @@ class PhotoModel:
                 if self.server:
                     raise ServerError(cause, self.server.remedy) from failure
                 raise VaricapError(cause) from failure
-        return attempt()  # the model may have been unwell until just now
+            if not self.server:
+                raise
+        return attempt()  # the server may have been unwell until just now
 
 
 class Drawing(NamedTuple):

@@ -47,23 +47,18 @@ class PretrainedOptions(Options):
         0,
         f"Longest caption, in word pieces. 0 is {ONE_SENTENCE} for short English captions, and "
         "otherwise fits 99% of them. Above that number, a caption may have several sentences.",
-        was=ONE_SENTENCE,
         at_least=0,
         at_most=_MOST_TOKENS,
     )
     # None is a run from before this option: plain, and one sentence at any length.
     style: Literal["sentence", "plain"] | None = option(
-        "sentence", "sentence learns captions as written. plain learns their words.", was=None
+        "sentence", "sentence learns captions as written. plain learns their words."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.max_tokens:
             check("max_tokens", self.max_tokens, int, at_least=2)
-
-    def identity(self) -> dict[str, object]:
-        """A limit that follows the data is the earlier one wherever captions are short."""
-        return {k: each for k, each in super().identity().items() if (k, each) != ("max_tokens", 0)}
 
 
 class Pretrained(Captioner["Prompts", "Rows"]):
