@@ -2,8 +2,6 @@ import struct
 import zlib
 
 import numpy as np
-import pi_heif
-import pillow_heif
 import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
@@ -11,9 +9,6 @@ from varicap import VaricapError, VaricapWarning
 from varicap.data.photos import check_photo, load_photo, photos_at
 
 ORANGE = (230, 120, 20)
-
-pillow_heif.register_heif_opener()  # for its encoder
-pi_heif.register_heif_opener()  # the decoder that users get
 
 
 def colour(photo, point=(4, 4)):

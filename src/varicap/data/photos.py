@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
-import pi_heif
+import pillow_heif
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
@@ -29,7 +29,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 _FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC"
 
 if "HEIF" not in Image.OPEN:  # a program may have chosen its own decoder
-    pi_heif.register_heif_opener()
+    pillow_heif.register_heif_opener()
 
 
 class _RaisedLimits:
