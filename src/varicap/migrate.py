@@ -74,6 +74,11 @@ def upgrade_study(manifest: Manifest) -> Manifest:
     return {"dataset_fingerprint": None, "people_name": "People"} | manifest
 
 
+def upgrade_job(stored: Manifest, now: Manifest) -> Manifest:
+    """Return a job's stored settings. Those of 0.2 know a judging function by its name alone."""
+    return {name: now[name] for name in ("judge_code",) if name in now} | stored
+
+
 def first_defaults(owner: str, kind: type[Options]) -> dict[str, object]:
     """Return every option's first default. `owner` is a model, an objective or a decoder."""
     today = {each.name: each.default for each in fields(kind) if each.default is not MISSING}

@@ -21,7 +21,6 @@ from varicap.models.pretrained import int8, network
 from varicap.models.pretrained.blip import attention, vision
 from varicap.models.pretrained.blip.vision import Tokens
 from varicap.models.pretrained.captioner import Pretrained
-from varicap.workflows.caption import CaptionOptions, run_caption
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::varicap.VaricapWarning"),
@@ -274,9 +273,9 @@ def test_photos_side_by_side_get_what_each_gets_alone(
         lambda *given: threads.append(torch.get_num_threads()) or read(*given),
     )
     alone = [model.caption(photo, 2, pool=8)[0]["captions"] for photo in PHOTOS]
-    with pytest.warns(varicap.VaricapWarning, match="lost.png"):  # as the command line does it
-        photos, options = [*PHOTOS * 3, tmp_path / "lost.png"], CaptionOptions(n=2)
-        together = run_caption(model.options, photos, options, {"pool": 8}).results
+    monkeypatch.setattr("varicap.host._is_ours", True)  # as on the command line
+    with pytest.warns(varicap.VaricapWarning, match="lost.png"):
+        together = model.caption([*PHOTOS * 3, tmp_path / "lost.png"], 2, pool=8)
     assert [each["captions"] for each in together] == alone * 3
     assert threads == [2] * 3 + [1] * 9
     with ThreadPoolExecutor(1) as pool:

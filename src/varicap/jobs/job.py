@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 
 from varicap.captioning.draft import Draft, Key
 from varicap.errors import ItemError, ServerItemError, VaricapError
-from varicap.jobs.photos import item_of
+from varicap.jobs.photos import draft_of
+from varicap.migrate import upgrade_job
 from varicap.shards.shard import UNREACHED, Sample
 from varicap.stores.caption_file import CaptionResult
 
@@ -25,7 +26,7 @@ class JobFingerprint(NamedTuple):
 class Work(NamedTuple):
     """What a job does, with its models loaded."""
 
-    results: Results
+    pipeline: Results
     fingerprint: Callable[[], JobFingerprint]  # which may have to read all the weights
     scores: bool  # whether its results are kept whole. Parquet otherwise lacks only `doubts`
 
@@ -124,7 +125,7 @@ def run(
                 add(Record(sample.key, digest, error=error), sample.position)
             else:
                 waiting[sample.key] = digest, sample.position
-                yield item_of(sample)
+                yield draft_of(sample)
 
     try:
         with closing(pipeline(drafts())) as results:
@@ -139,5 +140,7 @@ def run(
 
 
 def changed_settings(before: Mapping[str, object], now: Mapping[str, object]) -> str:
+    """Say which stored settings differ from those of `now`, or return "" if none does."""
+    before = upgrade_job({**before}, {**now})
     changed = (name for name in {**before, **now} if before.get(name) != now.get(name))
     return "; ".join(f"{n} was {json.dumps(before.get(n), ensure_ascii=False)}" for n in changed)

@@ -106,7 +106,7 @@ class PartFolder(StoredFolder):
     def claim(self, wanted: Manifest, *, overwrite: bool) -> Manifest:
         """Make the folder this job's. Shares that start together write the same manifest."""
         stored = self.manifest()
-        if stored and stored.settings == wanted.settings:
+        if stored and not changed_settings(stored.settings, wanted.settings):
             wanted = stored._replace(format_version=FORMAT_VERSION)
         elif stored and not overwrite and self.part_files():
             raise other_settings(self.name, changed_settings(stored.settings, wanted.settings))

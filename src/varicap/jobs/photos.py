@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,19 +13,9 @@ from varicap.shards.shard import Sample
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from varicap.data.photos import Photo
 
-
-def item_of(sample: Sample) -> Draft:
-    read = partial(_load, sample)
-    if not hasattr(sample.photo, "read"):
-        return Draft(sample.key, read, sample.captions)
-    once = cache(read)  # a stream may be readable only once, and a step may change its pixels
-    return Draft(sample.key, lambda: once().copy(), sample.captions)
-
-
-def photo_item(key: Key, photo: "Photo") -> Draft:
-    return item_of(Sample(key, photo))
+def draft_of(sample: Sample) -> Draft:
+    return Draft(sample.key, partial(_load, sample), sample.captions)
 
 
 def _load(sample: Sample) -> "Image":

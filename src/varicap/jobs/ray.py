@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
+from varicap import host
 from varicap.errors import (
     NotInstalledError,
     Spelling,
@@ -108,6 +109,7 @@ class _Worker:
     def __init__(
         self, start: Callable[[], Work], folder: Path, ways: tuple[Spelling, ...], events: Any
     ) -> None:
+        host.take_over()
         self._start, self._ways, self._post = start, ways, events.put
         with suppress(OSError):  # a job at URLs needs no such folder
             os.chdir(folder)

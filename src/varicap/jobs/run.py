@@ -40,7 +40,7 @@ def run_job(
     if options.out is not None:
         check_captions_file(Path(options.out), overwrite=options.overwrite)
     if sidecars:
-        sources = list(_files(sources)) if isinstance(sources, list) else _files(sources)
+        sources = _photo_files(sources)
     work, sink = start(), Sink()
     if options.out is not None:
         sink = CaptionsFile(work, options, spares_reviewed=not checks)
@@ -67,7 +67,7 @@ def run_job(
         advance(note=pace(made, failed, time.monotonic() - started))
 
     with progress(task, total) as advance:
-        run(samples(), work.results, sink, watch)
+        run(samples(), work.pipeline, sink, watch)
     if failed and failed == len(results):
         raise VaricapError(f"{task} failed for all {counted(failed, 'photo')}.")
     if failed:
@@ -93,11 +93,21 @@ def _samples(sources: Iterable[Sample | Shard]) -> Iterator[Sample]:
             yield Sample(source.source, error=str(error))
 
 
-def _files(sources: Iterable[Sample | Shard]) -> Iterator[Sample]:
-    for source in sources:
-        if isinstance(source, Shard):
-            cause = f"A .txt goes beside a photo's file, and {source.source} is a shard."
-            raise VaricapError(cause, "pass {out:captions.parquet} instead")
-        if isinstance(source.key, int):
-            raise VaricapError("A .txt goes beside a photo's file, so sidecars needs paths.")
-        yield source
+def _photo_files(sources: Iterable[Sample | Shard]) -> Iterable[Sample]:
+    """Return the photos that a .txt can go beside. An archive among them is counted."""
+    if not isinstance(sources, list):
+        return map(_photo_file, sources)
+    shards = [each.source for each in sources if isinstance(each, Shard)]
+    if shards and (photos := [each for each in sources if isinstance(each, Sample)]):
+        warn(f"Passed over {counted(len(shards), 'shard')}, such as {shards[0]}, for sidecars.")
+        sources = photos
+    return list(map(_photo_file, sources))
+
+
+def _photo_file(source: Sample | Shard) -> Sample:
+    if isinstance(source, Shard):
+        cause = f"A .txt goes beside a photo's file, and {source.source} is a shard."
+        raise VaricapError(cause, "pass {out:captions.parquet} instead")
+    if isinstance(source.key, int):
+        raise VaricapError("A .txt goes beside a photo's file, so sidecars needs paths.")
+    return source

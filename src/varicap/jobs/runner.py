@@ -35,6 +35,6 @@ class Runner:
                 done, failed, reported_at = 0, 0, time.monotonic()
 
         sink = PartSink(task, doubts=self._work.scores)
-        run(sink.samples(), self._work.results, sink, watch)
+        run(sink.samples(), self._work.pipeline, sink, watch)
         report(Progress(task.name, 1, done, failed))
         return sink.summary

@@ -21,6 +21,7 @@ Ask = Callable[[Sequence[str]], Floats]
 
 
 class Answers(Protocol):
+    def shrink(self, photo: Image.Image) -> Image.Image: ...
     def look(self, photo: Image.Image) -> Ask: ...
 
 
@@ -51,6 +52,9 @@ class QuestionJudge(Judge):
     def __init__(self, model: str, answers: Answers, interview: Interview) -> None:
         self._answers, self._interview = answers, interview
         self.signature = model
+
+    def shrink(self, photo: Image.Image) -> Image.Image:
+        return self._answers.shrink(photo)
 
     def look(self, photos: Sequence[Image.Image]) -> list[Ask]:
         return list(map(self._answers.look, photos))

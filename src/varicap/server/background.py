@@ -132,7 +132,13 @@ class Background:
 
 
 def _check(path: Path, captions: list[str], model: "LoadedModel") -> dict[str, Verdict]:
-    judge = model.judge
-    if not judge or not judge.reads(captions):
+    from varicap.captioning.draft import Draft  # the page needn't wait for Numba
+    from varicap.captioning.recipe import Recipe, build_pipeline
+
+    if not model.judge or not model.judge.reads(captions):
         return {}
-    return dict(zip(captions, judge.verdicts(path, load_photo(path), captions), strict=True))
+    pipeline = build_pipeline(Recipe(judge=model.judge))
+    (draft,) = pipeline([Draft(str(path), partial(load_photo, path), captions)])
+    if draft.error:
+        raise draft.error
+    return dict(zip(captions, draft.verdicts, strict=True))

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from varicap.data.photos import Photo
+from varicap.data.photos import Photo, load_photo
 from varicap.text.caption import Verdict
 from varicap.text.style import Wording
 
@@ -27,15 +28,15 @@ class PhotoPool(NamedTuple):
         model: "LoadedModel",
     ) -> Self:
         """For one `setting` of the number of captions and their diversity, or else for any."""
+        from varicap.captioning.draft import Draft
         from varicap.captioning.recipe import build_pipeline  # the page needn't wait for Numba
-        from varicap.jobs.photos import photo_item
 
         recipe = replace(model.recipe(seed=seed), shortlist=None)
         if setting and recipe.judge:  # which then needs to see only a shortlist
             recipe = replace(
                 model.recipe(seed=seed, options={"diversity": setting[1]}), n=setting[0]
             )
-        (draft,) = build_pipeline(recipe)([photo_item(name, photo)])
+        (draft,) = build_pipeline(recipe)([Draft(name, partial(load_photo, photo, name))])
         if draft.error:
             raise draft.error
         assert draft.pool

@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from varicap import host
 from varicap.captioning.draft import Draft
 from varicap.captioning.pipeline import Pipeline
 from varicap.captioning.recipe import build_pipeline
@@ -146,8 +147,7 @@ def _work(
     def fingerprint() -> JobFingerprint:
         return JobFingerprint(writer.name, writer.digest, settings | recipe.settings())
 
-    # The number of threads is the whole process's, so a program that calls varicap keeps its own.
-    divides = not loaded and (photos is None or photos >= _FEWEST_PHOTOS_TO_DIVIDE)
+    divides = host.is_ours() and (photos is None or photos >= _FEWEST_PHOTOS_TO_DIVIDE)
     divides &= all(m.same_on_any_threads for m in (writer, recipe.judge, recipe.image_text) if m)
     return Work(
         partial(_two_at_once, pipeline) if divides else pipeline, fingerprint, options.scores

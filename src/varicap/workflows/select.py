@@ -1,28 +1,28 @@
 """`varicap select`."""
 
-from contextlib import nullcontext
 from dataclasses import replace
+from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 
 from varicap.captioning.comparison import by_meaning
-from varicap.captioning.draft import Draft
 from varicap.captioning.models import NOT_ENGLISH
 from varicap.captioning.presets import NO_JUDGE, Selection
 from varicap.captioning.recipe import Recipe, build_pipeline
 from varicap.errors import VaricapError, counted, list_ids, warn
-from varicap.jobs.drafts import Destination, run_items
-from varicap.jobs.job import JobReport
+from varicap.jobs.job import JobFingerprint, JobReport, Work
+from varicap.jobs.photos import draft_of
+from varicap.jobs.run import run_job
 from varicap.metrics.frequencies import DocumentFrequencies
 from varicap.options import takes
-from varicap.ownership import reserved
 from varicap.progress import say
 from varicap.scoring import inputs
 from varicap.scoring.sides import read_sides
 from varicap.selection.calibration import calibrate
 from varicap.selection.function_words import function_word_frequencies, usual_self_cider
+from varicap.shards.options import JobOptions
+from varicap.shards.shard import Sample
 from varicap.stores.caption_file import CaptionResult, check_captions_file
-from varicap.stores.file_store import save_results
 from varicap.text.readers.columns import ColumnNames
 from varicap.text.style import Wording
 from varicap.text.tokenizer import AUTO, check_tokenizer, choose_tokenizer, tokenize
@@ -43,28 +43,25 @@ def select(options: SelectOptions) -> list[CaptionResult]:
 
 def run_select(options: SelectOptions) -> JobReport:
     check_tokenizer(options.tokenizer)
-    out = None if options.out is None else Path(options.out)
-    if out:
-        check_captions_file(out, overwrite=options.overwrite)
-    with reserved(out, overwrite=options.overwrite) if out else nullcontext():
-        recipe, drafts = _plan(options)
-        report = run_items(
-            build_pipeline(recipe),
-            drafts,
-            len(drafts),
-            Destination(),
-            scores=options.scores,
-            task="Selecting",
-        )
-        if out:
-            save_results(out, lambda: report.results)
+    if options.out is not None:
+        check_captions_file(Path(options.out), overwrite=options.overwrite)
+    recipe, samples = _plan(options)
+
+    def fingerprint() -> JobFingerprint:
+        # Every image's captions have a say in the document frequencies, and so in each set.
+        digest = sha256(ascii([each.captions for each in samples]).encode()).hexdigest()[:16]
+        return JobFingerprint("select", digest, recipe.settings() | {"scores": options.scores})
+
+    work = Work(build_pipeline(recipe), fingerprint, options.scores)
+    job = JobOptions(out=options.out, overwrite=options.overwrite)
+    report = run_job(lambda: work, samples, job, task="Selecting", checks=True)
     if short := [each["image"] for each in report.results if len(each["captions"]) < options.n]:
         some = counted(len(short), "image", "has", "have")
         say(f"{some} fewer than {options.n} distinct captions to give: {list_ids(short)}.")
     return report
 
 
-def _plan(options: SelectOptions) -> tuple[Recipe, list[Draft]]:
+def _plan(options: SelectOptions) -> tuple[Recipe, list[Sample]]:
     columns = ColumnNames(image=options.image_column, caption=options.caption_column)
     candidates, _, _ = read_sides(options.candidates, None, None, columns, ColumnNames())
     if candidates is None:
@@ -85,25 +82,24 @@ def _plan(options: SelectOptions) -> tuple[Recipe, list[Draft]]:
         wording=Wording("verbatim", tokenizer),
     )
     if options.images is not None:
-        from varicap.jobs.photos import item_of  # only photos need Pillow and torch
-        from varicap.shards.captioned import named_photos
+        from varicap.shards.captioned import named_photos  # only photos need Pillow and fsspec
 
-        drafts = list(map(item_of, named_photos(table.named(table.captions), options.images)))
+        samples = named_photos(table.named(table.captions), options.images)
         recipe = _with_judges(recipe, list(chain.from_iterable(table.captions.values())), options)
     elif options.image_text_model or options.server or str(options.judge or NO_JUDGE) != NO_JUDGE:
         raise VaricapError("A judge or an image-text model looks at photos.", "pass {images}")
     else:
-        drafts = list(map(Draft, table.captions))
-    drafts = [replace(each, given=table.captions[str(each.key)]) for each in drafts]
-    if options.diversity == "human" and n > 1 and len(drafts) >= _ENOUGH_IMAGES:
+        samples = list(map(Sample, table.captions))
+    samples = [each._replace(captions=table.captions[str(each.key)]) for each in samples]
+    if options.diversity == "human" and n > 1 and len(samples) >= _ENOUGH_IMAGES:
         # The widest shortlists serve every diversity.
         widest = replace(recipe, selection=replace(selection, diversity=1 if recipe.judge else 0))
-        first = build_pipeline(widest)(map(replace, drafts[:_ENOUGH_IMAGES]))
+        first = build_pipeline(widest)(map(draft_of, samples[:_ENOUGH_IMAGES]))
         full = [each.pool for each in first if each.pool and len(each.pool.candidates) >= n]
         target = recipe.people_self_cider
         diversity = calibrate(full, n, target, function_word_frequencies())[0] if full else 0
         recipe = replace(recipe, selection=replace(selection, diversity=diversity))
-    return recipe, drafts
+    return recipe, samples
 
 
 def _frequencies(sets: list[list[str]], tokenizer: str) -> DocumentFrequencies:

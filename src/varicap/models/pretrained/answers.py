@@ -37,6 +37,9 @@ class ChatAnswers:
         yes, no = ({self._encode(each)[0] for each in word} for word in _SPELLINGS)
         self._yes, self._no = sorted(yes - no), sorted(no - yes)  # a lone space starts both
 
+    def shrink(self, photo: Image.Image) -> Image.Image:
+        return self._network.shrink(photo)
+
     @torch.no_grad()
     def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
         return partial(self._ask, self._network.read([photo], [None]))

@@ -69,6 +69,9 @@ class BlipVqa:
         if self.is_approximate:
             int8.quantise(network, repository.revision)
 
+    def shrink(self, photo: Image.Image) -> Image.Image:
+        return photo.resize((_SIZE["width"], _SIZE["height"]), self._images.resample)
+
     @torch.no_grad()
     def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
         pixels = self._images([photo], size=_SIZE, return_tensors="pt")["pixel_values"]
