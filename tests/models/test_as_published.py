@@ -79,6 +79,12 @@ def test_a_photos_own_bad_prompt_is_its_own_error(llava):
         load(llava, tuned=False).read(PHOTOS[:2], [None, "<image>"])
 
 
+def test_a_prompt_that_is_too_long_is_its_photos_error(tmp_path):
+    model = load(tiny_pretrained.save(tmp_path, "blip"), tuned=False)
+    with pytest.raises(ItemError, match=r"takes 601 tokens, and .* has room for 512"):
+        model.read(PHOTOS[:1], ["a " * 600])
+
+
 def test_a_decoder_that_takes_no_positions_refuses_unequal_prompts(tmp_path, monkeypatch):
     def with_bart():
         config, (images, tokenizer) = tiny_pretrained.vision_encoder_decoder()

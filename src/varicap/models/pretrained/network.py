@@ -160,14 +160,19 @@ class Network:
         return logits
 
     def _prepare(self, photo: Image.Image, prompt: str | None = None) -> Inputs:
-        text = self.prompt if prompt is None else prompt
+        text, kind = (self.prompt, VaricapError) if prompt is None else (prompt, ItemError)
         try:
-            return self.preprocessor(photo, text)
+            inputs = self.preprocessor(photo, text)
         except (ValueError, TypeError, IndexError, StopIteration, TemplateError) as error:
-            raise (VaricapError if prompt is None else ItemError)(
+            raise kind(
                 f"Cannot put the prompt {text!r} to {self.name} ({hub.first_line(error)}). "
                 "A chat model needs a chat template, and the prompt must be plain text."
             ) from error
+        length = inputs.get("input_ids", decoder_tokens(inputs)).shape[1]
+        most = getattr(self.module.config.get_text_config(), "max_position_embeddings", None)
+        if most and length >= most:
+            raise kind(f"The prompt takes {length} tokens, and {self.name} has room for {most}.")
+        return inputs
 
     def _read(self, requests: Sequence[_Request]) -> Prompts:
         """Run neighbours of one shape together, and pad the caches only afterwards.
