@@ -27,7 +27,7 @@ from varicap.data.batches import chunks
 from varicap.data.photos import load_photo
 from varicap.models.pretrained.captioner import ONE_SENTENCE
 from varicap.models.pretrained.int8 import Int8Linear, round_layer
-from varicap.models.pretrained.loading import default_prompt
+from varicap.models.pretrained.loading import find_family
 from varicap.scoring import inputs
 
 LOADING = {
@@ -41,7 +41,7 @@ app = App()
 
 
 def generating():
-    prompt = default_prompt(DEFAULT_MODEL)
+    prompt = find_family(DEFAULT_MODEL).prompt
     processor = transformers.AutoProcessor.from_pretrained(DEFAULT_MODEL)
     network = transformers.AutoModelForImageTextToText.from_pretrained(DEFAULT_MODEL)
 

@@ -46,8 +46,7 @@ def usual_inputs(folder, config, prompt, photo):
     processor = transformers.AutoProcessor.from_pretrained(folder)
     processor.image_processor = AutoImageProcessor.from_pretrained(folder, backend="pil")
     if config.model_type in ("idefics3", "smolvlm"):
-        tile = processor.image_processor.max_image_size["longest_edge"]
-        processor.image_processor.size = {"longest_edge": 2 * tile}
+        processor.image_processor.do_image_splitting = False
     if processor.chat_template:
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
         prompt = processor.apply_chat_template([turn], add_generation_prompt=True)
@@ -68,7 +67,7 @@ def assert_greedy_equals_generate(model, network, folder, photos=PHOTOS, prompts
     banned = [each - FIRST_WORD for each in codec.special if each - FIRST_WORD not in ends]
     forced = network.generation_config.forced_bos_token_id
 
-    if model._network.family.prompt_form != "chat":
+    if not model._network.family.keeps_shape:
         photos = map(model.shrink, photos)
     for photo, prompt, ids in zip(photos, prompts, ours.tolist(), strict=True):
         theirs, calls = [], []

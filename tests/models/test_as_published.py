@@ -47,12 +47,12 @@ def test_a_stored_run_keeps_its_square_whether_cropped_or_squashed(llava):
     assert [each.getpixel((0, 0)) for each in squares] == [(0, 0, 255), (255, 0, 0)]
 
 
-def test_writer_and_judge_see_a_photos_shape_in_few_tiles(tmp_path):
-    folder = tiny_pretrained.save(tmp_path, "idefics3")
+def test_writer_and_judge_see_a_photos_shape_and_a_stored_run_does_not(tmp_path):
+    folder = tiny_pretrained.save(tmp_path, "llava_next")
     judge = ChatAnswers(str(folder), None, torch.device("cpu"), "float32")
     models = load(folder), judge, as_stored(folder, PROCESSOR_VECTORS)
-    tiles = [[len(each.features) // 4 for each in model._network(SHAPES)] for model in models]
-    assert tiles == [[5, 3, 3], [5, 3, 3], [1, 1, 1]]
+    new, judged, old = ([len(each.features) for each in m._network(SHAPES)] for m in models)
+    assert new == judged and len(set(new)) > 1 and len(set(old)) == 1
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ def pretrained_judge(name: str, device: str, precision: Precision) -> Judge:
         return judge
     if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         answers = load_chat_answers(name, repository.revision, place, precision)
-        return QuestionJudge(repository.signature, answers, CHAT)
+        way = ", own shape" if answers.keeps_shape else ""
+        return QuestionJudge(repository.signature + way, answers, CHAT)
     if type(config) in transformers.MODEL_FOR_ZERO_SHOT_IMAGE_CLASSIFICATION_MAPPING:
         return ImageTextJudge(name, device)
     raise VaricapError(

@@ -32,7 +32,7 @@ class ChatAnswers:
         if self._network.family.prompt_form != "chat":
             raise VaricapError(f"{name} writes captions, but answers no questions about a photo.")
         self._network.module.to(device)
-        self._device = device
+        self._device, self.keeps_shape = device, self._network.preprocessor.keeps_shape
         self._closing = self._encode(self._network.preprocessor.closing)
         yes, no = ({self._encode(each)[0] for each in word} for word in _SPELLINGS)
         self._yes, self._no = sorted(yes - no), sorted(no - yes)  # a lone space starts both

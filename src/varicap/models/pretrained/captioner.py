@@ -124,7 +124,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         if options.prompt is None:  # a run keeps its prompt, even if its family's changes
             options = replace(options, prompt=family.prompt)
         options = replace(options, max_tokens=options.max_tokens or ONE_SENTENCE)
-        preprocessing = OWN_SHAPE_VECTORS if family.prompt_form == "chat" else PROCESSOR_VECTORS
+        preprocessing = OWN_SHAPE_VECTORS if family.keeps_shape else PROCESSOR_VECTORS
         encoder = EncoderSpec(name, 1, preprocessing, revision)
         return Blueprint(name, options, tokenizer, None, encoder)
 

@@ -25,20 +25,24 @@ class Family:
     first_position: int = 0
     ends_with_separator: bool = False  # BERT's [SEP], whatever the configuration says
     unseen_marks: str = ""  # punctuation that was stripped from all its training captions
-    # These bound the tokens of a photo in its own shape. Runs and feature stores rely on them.
-    most_pixels: int = 1024 * 1024
-    most_tiles_a_side: int | None = None  # for Idefics3's kind, which enlarges any photo to them
-    # For runs whose photos were squares: whether the processor crops, pads or squashes as the
+    # Bounds the tokens of a chat model's photo, in its own shape. None is one square. Runs and
+    # feature stores rely on it.
+    most_pixels: int | None = 1024 * 1024
+    # Where photos are squares: whether the processor crops, pads or squashes as the
     # checkpoint says, and the settings with which it then leaves the square alone.
     processor_squares: bool = False
     square_settings: Mapping[str, object] = field(default_factory=dict)
     # What it was measured to bear on a CPU. int8 comes with the approximations of `blip`.
     cpu_dtype: Literal["int8", "bfloat16"] | None = None
 
+    @property
+    def keeps_shape(self) -> bool:
+        return self.prompt_form == "chat" and self.most_pixels is not None
+
 
 _HIDDEN = ("last_hidden_state",)
 _SMOLVLM = Family(
-    most_tiles_a_side=2,  # 5 tiles with that of the whole photo, where its checkpoints allow 17
+    most_pixels=None,  # its processor would stretch the photo to square tiles, each as slow as one
     square_settings={"do_image_splitting": False, "do_resize": False},
     cpu_dtype="bfloat16",
 )

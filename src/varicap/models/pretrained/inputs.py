@@ -31,15 +31,11 @@ class Preprocessor:
     def __init__(self, parts: Parts, family: Family, preprocessing: str) -> None:
         self._parts, self._family = parts, family
         self._as_published = preprocessing != PROMPT_VECTORS
-        self.keeps_shape = preprocessing == OWN_SHAPE_VECTORS and family.prompt_form == "chat"
+        self.keeps_shape = preprocessing == OWN_SHAPE_VECTORS and family.keeps_shape
 
         images, config = parts.image_processor, parts.network.config
         self._squaring = None
-        if self.keeps_shape:
-            if family.most_tiles_a_side:
-                side = family.most_tiles_a_side * images.max_image_size["longest_edge"]
-                images.size = {"longest_edge": side}
-        else:
+        if not self.keeps_shape:
             if family.processor_squares and self._as_published:
                 self._squaring = copy.copy(images)
             for setting, value in family.square_settings.items():
@@ -56,7 +52,8 @@ class Preprocessor:
             photo = Image.fromarray(
                 np.asarray(levels[0]).round().astype(np.uint8).transpose(1, 2, 0)
             )
-        size = _bounded(photo.size, self._family.most_pixels) if self.keeps_shape else self.square
+        most = self.keeps_shape and self._family.most_pixels
+        size = _bounded(photo.size, most) if most else self.square
         return photo.resize(size, self._parts.image_processor.resample)
 
     def __call__(self, photo: Image.Image, prompt: str) -> Inputs:

@@ -24,10 +24,6 @@ def find_family(name: str, revision: str | None = None) -> Family:
     return FAMILIES.get(config.model_type, Family())
 
 
-def default_prompt(name: str) -> str:
-    return find_family(name).prompt
-
-
 def token_counts(name: str, texts: list[str]) -> list[int]:
     tokenizer = Repository("model", name).load(transformers.AutoTokenizer)
     return list(map(len, tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]))
