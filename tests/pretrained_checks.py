@@ -46,7 +46,7 @@ def usual_inputs(folder, config, prompt, photo):
     processor = transformers.AutoProcessor.from_pretrained(folder)
     processor.image_processor = AutoImageProcessor.from_pretrained(folder, backend="pil")
     if config.model_type in ("idefics3", "smolvlm"):
-        processor.image_processor.do_image_splitting = False
+        processor.image_processor.do_image_splitting = processor.image_processor.do_resize = False
     if processor.chat_template:
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
         prompt = processor.apply_chat_template([turn], add_generation_prompt=True)
