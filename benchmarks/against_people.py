@@ -13,8 +13,8 @@ import numpy as np
 from cyclopts import App
 
 import varicap
-from varicap.metrics.content import content_words
-from varicap.scoring import inputs
+from varicap.captions import inputs
+from varicap.scoring.metrics.content import content_words
 from varicap.text.tokenizer import tokenize
 
 METRICS = ["cider", "self_cider", "meteor", "spice_approx_precision"]

@@ -16,7 +16,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from varicap import compat
-from varicap.scoring import inputs
+from varicap.captions import inputs
 from varicap.text import ptb
 
 app = App()

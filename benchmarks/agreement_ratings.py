@@ -10,10 +10,10 @@ from cyclopts import App
 from scipy.stats import kendalltau
 
 import varicap
-from varicap.data.image_text import ImageText
-from varicap.devices import choose_device
+from varicap.captions.readers import read_captions
+from varicap.core.devices import choose_device
+from varicap.judges.embedder import ImageText
 from varicap.scoring.photos import caption_scores
-from varicap.text.readers import read_captions
 
 
 def main(folder: Path):

@@ -11,7 +11,7 @@ import numpy as np
 from cyclopts import App
 
 import varicap
-from varicap.scoring import inputs
+from varicap.captions import inputs
 
 app = App()
 

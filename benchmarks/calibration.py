@@ -12,15 +12,15 @@ from pathlib import Path
 from cyclopts import App
 
 import varicap
-from varicap.captioning.draft import Draft
-from varicap.captioning.models import Judge
-from varicap.captioning.recipe import build_pipeline
-from varicap.data.photos import load_photo
-from varicap.metrics.diversity import self_cider
-from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.scoring import inputs
-from varicap.selection.calibration import least_diversity
-from varicap.selection.function_words import function_word_frequencies
+from varicap.captions import inputs
+from varicap.photos.decoding import load_photo
+from varicap.pipeline.draft import Draft
+from varicap.pipeline.models import Judge
+from varicap.pipeline.recipe import build_pipeline
+from varicap.pipeline.selection.calibration import least_diversity
+from varicap.pipeline.selection.function_words import function_word_frequencies
+from varicap.scoring.metrics.diversity import self_cider
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.tokenizer import tokenize
 
 app = App()

@@ -21,13 +21,13 @@ from cyclopts import App
 from truth import Remembered, lines, with_interval
 
 import varicap
-from varicap.captioning.comparison import by_meaning
-from varicap.captioning.draft import Draft
-from varicap.captioning.presets import DIVERSITY, Selection
-from varicap.captioning.recipe import Recipe, build_pipeline
-from varicap.data.photos import load_photo
-from varicap.scoring import inputs
-from varicap.selection.candidates import usable
+from varicap.captions import inputs
+from varicap.photos.decoding import load_photo
+from varicap.pipeline.comparison import by_meaning
+from varicap.pipeline.draft import Draft
+from varicap.pipeline.presets import DIVERSITY, Selection
+from varicap.pipeline.recipe import Recipe, build_pipeline
+from varicap.pipeline.selection.candidates import usable
 from varicap.text.caption import Caption, Samples
 from varicap.text.style import Wording
 from varicap.text.tokenizer import tokenize

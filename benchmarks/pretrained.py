@@ -22,13 +22,13 @@ from measure import median_seconds, run
 from torch.utils.flop_counter import FlopCounterMode
 
 import varicap
-from varicap.captioning.presets import DEFAULT_COUNT, DEFAULT_MODEL
-from varicap.data.batches import chunks
-from varicap.data.photos import load_photo
+from varicap.captions import inputs
+from varicap.datasets.batches import chunks
 from varicap.models.pretrained.captioner import ONE_SENTENCE
 from varicap.models.pretrained.int8 import Int8Linear, round_layer
 from varicap.models.pretrained.loading import find_family
-from varicap.scoring import inputs
+from varicap.photos.decoding import load_photo
+from varicap.pipeline.presets import DEFAULT_COUNT, DEFAULT_MODEL
 
 LOADING = {
     "unchecked": {"judge": "none"},

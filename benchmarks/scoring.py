@@ -64,7 +64,7 @@ def reward(references: Path, *, repeats: int = 200):
     from sacreeos.metric.cider_d import CiderD
     from steps import Workload
 
-    from varicap.metrics.cider import score_groups
+    from varicap.scoring.metrics.cider import score_groups
 
     workload = Workload(references)
     truths = workload.references[:10]

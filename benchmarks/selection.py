@@ -20,15 +20,15 @@ from cyclopts import App
 from measure import run
 
 import varicap
-from varicap.captioning.presets import COVERAGE
-from varicap.data.photos import load_photo
+from varicap.captions import inputs
+from varicap.captions.readers.folders import PhotoFolder
+from varicap.commands.select import _frequencies
 from varicap.judges.image_text import ImageTextJudge
-from varicap.scoring import inputs
-from varicap.selection.candidates import given_samples
-from varicap.selection.pool import Pool
-from varicap.selection.similarity import WordSimilarity
-from varicap.text.readers.folders import PhotoFolder
-from varicap.workflows.select import _frequencies
+from varicap.photos.decoding import load_photo
+from varicap.pipeline.presets import COVERAGE
+from varicap.pipeline.selection.candidates import given_samples
+from varicap.pipeline.selection.pool import Pool
+from varicap.pipeline.selection.similarity import WordSimilarity
 
 app = App()
 

@@ -27,7 +27,7 @@ from measure import median_seconds
 from selenium import webdriver
 
 import varicap
-from varicap.data.photos import photos_at
+from varicap.photos.decoding import photos_at
 
 app = App()
 SLIDE = """

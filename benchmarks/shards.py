@@ -31,9 +31,9 @@ from PIL import Image
 from pyarrow import parquet
 
 import varicap
-from varicap.data.photos import photos_at
-from varicap.data.scenes import GRID, draw_scenes
+from varicap.datasets.scenes import GRID, draw_scenes
 from varicap.jobs.ray_guard import guarded
+from varicap.photos.decoding import photos_at
 
 app = App()
 

@@ -14,24 +14,24 @@ import torch
 from cyclopts import App
 from measure import median_seconds
 
-from varicap.data.batches import Batch, Images, TokenBatch
-from varicap.data.dataset import Example
-from varicap.decoding.beam import Beam
-from varicap.decoding.decoder import Request
-from varicap.decoding.sampling import Sample
-from varicap.devices import choose_device
-from varicap.errors import VaricapError
-from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.captions import inputs
+from varicap.core.devices import choose_device
+from varicap.core.errors import VaricapError
+from varicap.core.processes import ProcessGroup
+from varicap.datasets.batches import Batch, Images, TokenBatch
+from varicap.datasets.dataset import Example
 from varicap.models.blueprint import FeatureShape
+from varicap.models.decoding.beam import Beam
+from varicap.models.decoding.decoder import Request
+from varicap.models.decoding.sampling import Sample
 from varicap.models.table import MODELS
-from varicap.objectives.table import OBJECTIVES
-from varicap.processes import ProcessGroup
-from varicap.scoring import inputs
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.caption import Caption
 from varicap.text.tokenizer import tokenize
 from varicap.text.vocabulary import Vocabulary
 from varicap.training.learner import Learner
 from varicap.training.microbatches import Microbatch
+from varicap.training.objectives.table import OBJECTIVES
 from varicap.training.options import TrainingOptions
 
 IMAGES, CAPTIONS, LONGEST, WORDS, REGIONS, FEATURES = 10, 5, 16, 9487, 36, 2048

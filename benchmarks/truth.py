@@ -22,16 +22,16 @@ import numpy as np
 from cyclopts import App
 
 import varicap
-from varicap.captioning.draft import Draft
-from varicap.captioning.models import Judge
-from varicap.captioning.presets import DEFAULT_MODEL, DIVERSITY, Selection
-from varicap.captioning.recipe import Recipe, build_pipeline
-from varicap.data.photos import load_photo
-from varicap.fitted import FITTED
+from varicap.core.fitted import FITTED
 from varicap.judges.questions import Evidence
 from varicap.judges.table import load_judge
-from varicap.metrics.content import content_words
-from varicap.selection.candidates import usable
+from varicap.photos.decoding import load_photo
+from varicap.pipeline.draft import Draft
+from varicap.pipeline.models import Judge
+from varicap.pipeline.presets import DEFAULT_MODEL, DIVERSITY, Selection
+from varicap.pipeline.recipe import Recipe, build_pipeline
+from varicap.pipeline.selection.candidates import usable
+from varicap.scoring.metrics.content import content_words
 from varicap.text.caption import Caption, Samples, Verdict
 from varicap.text.tokenizer import tokenize
 

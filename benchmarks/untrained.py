@@ -19,9 +19,9 @@ from measure import median_seconds
 from PIL import Image
 
 import varicap
-from varicap.clients import sentences
-from varicap.data.scenes import draw_scenes
-from varicap.scoring import inputs
+from varicap.captions import inputs
+from varicap.datasets.scenes import draw_scenes
+from varicap.scoring import sentences
 from varicap.text.tokenizer import tokenize
 
 IDS, LONGEST, PHOTO = 30524, 20, (640, 480)

@@ -12,8 +12,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core
 def no_default_downloads():
     """The judge and the sentence model are downloads. Their own tests use tiny ones."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("varicap.captioning.presets.DEFAULT_JUDGE", "none")
-        patch.setattr("varicap.captioning.presets.DEFAULT_COMPARE", "words")
+        patch.setattr("varicap.pipeline.presets.DEFAULT_JUDGE", "none")
+        patch.setattr("varicap.pipeline.presets.DEFAULT_COMPARE", "words")
         yield
 
 
@@ -36,7 +36,7 @@ def real_data():
 def scenes(tmp_path_factory):
     """A small dataset of generated scenes, with its pictures in the folder `scenes` beside it."""
     import varicap
-    from varicap.data.scenes import GRID, draw_scenes
+    from varicap.datasets.scenes import GRID, draw_scenes
 
     folder = tmp_path_factory.mktemp("scenes")
     captions = draw_scenes(folder / "scenes", {"train": 96, "val": 12, "test": 12})
@@ -90,6 +90,6 @@ def sentence_models(tmp_path_factory):
 @pytest.fixture
 def tiny_meaning(sentence_models, monkeypatch):
     """Meaning is the default, as it is for users, but its models are tiny."""
-    monkeypatch.setattr("varicap.captioning.presets.DEFAULT_COMPARE", "meaning")
+    monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_COMPARE", "meaning")
     for name, folder in zip(("ENGLISH", "MULTILINGUAL"), sentence_models, strict=True):
-        monkeypatch.setattr(f"varicap.clients.sentences.{name}_MODEL", str(folder))
+        monkeypatch.setattr(f"varicap.core.sentence_model.{name}_MODEL", str(folder))

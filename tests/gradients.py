@@ -6,11 +6,11 @@ import tiny
 import torch
 from safetensors.torch import save_file
 
+from varicap.core.processes import join_group
 from varicap.models.table import MODELS
-from varicap.objectives.table import OBJECTIVES
-from varicap.processes import join_group
 from varicap.training.learner import Learner
 from varicap.training.microbatches import Microbatch
+from varicap.training.objectives.table import OBJECTIVES
 from varicap.training.options import TrainingOptions
 
 

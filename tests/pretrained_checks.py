@@ -6,8 +6,8 @@ import transformers
 from PIL import Image
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-from varicap.data.batches import Images
-from varicap.decoding.sampling import generate, likeliest
+from varicap.datasets.batches import Images
+from varicap.models.decoding.sampling import generate, likeliest
 from varicap.models.pretrained.captioner import Pretrained, PretrainedOptions
 from varicap.text.caption import FIRST_WORD
 

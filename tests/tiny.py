@@ -4,12 +4,12 @@ import itertools
 
 import torch
 
-from varicap.data.batches import Batch, Images, TokenBatch
-from varicap.data.dataset import Example
-from varicap.decoding.decoder import Request
-from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.datasets.batches import Batch, Images, TokenBatch
+from varicap.datasets.dataset import Example
 from varicap.models.blueprint import FeatureShape
+from varicap.models.decoding.decoder import Request
 from varicap.models.table import MODELS
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.caption import Caption
 from varicap.text.vocabulary import Vocabulary
 

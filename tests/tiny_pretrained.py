@@ -7,7 +7,7 @@ import torch
 import transformers as tf
 from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
-from varicap.data import scenes
+from varicap.datasets import scenes
 
 SPECIAL = ["<pad>", "<end_of_utterance>", "<image>", "<fake_token_around_image>", "<global-img>"]
 SPECIAL += ["<bos>", "<start>", "<stop>", "<video>"]

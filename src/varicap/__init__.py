@@ -7,26 +7,26 @@ scoring never imports torch.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from varicap.errors import VaricapError, VaricapWarning, not_installed
+from varicap.core.errors import VaricapError, VaricapWarning, not_installed
 from varicap.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from varicap.data.prepare.job import prepare
-    from varicap.evaluation import evaluate
+    from varicap.commands.caption import LoadedModel, load
+    from varicap.commands.check import check
+    from varicap.commands.evaluate import evaluate
+    from varicap.commands.prepare import prepare
+    from varicap.commands.score import score
+    from varicap.commands.select import select
+    from varicap.commands.train import train
     from varicap.scoring.scorer import Scorer
     from varicap.scoring.tradeoff import (
         complex_pearson,
         tradeoff_conversion_rate,
         tradeoff_profit_rate,
     )
-    from varicap.training.job import train
-    from varicap.workflows.caption import LoadedModel, load
-    from varicap.workflows.check import check
-    from varicap.workflows.demo import demo
-    from varicap.workflows.report import report
-    from varicap.workflows.score import score
-    from varicap.workflows.select import select
-    from varicap.workflows.study import study
+    from varicap.studies.demo import demo
+    from varicap.studies.report import report
+    from varicap.studies.study import study
 
 
 __all__ = [
@@ -50,14 +50,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "data.prepare.job": ["prepare"],
-    "evaluation": ["evaluate"],
+    "commands.caption": ["LoadedModel", "load"],
     "scoring.scorer": ["Scorer"],
     "scoring.tradeoff": ["complex_pearson", "tradeoff_conversion_rate", "tradeoff_profit_rate"],
-    "training.job": ["train"],
-    "workflows.caption": ["LoadedModel", "load"],
-} | {
-    f"workflows.{name}": [name] for name in ("check", "demo", "report", "score", "select", "study")
+    **{f"commands.{n}": [n] for n in ("check", "evaluate", "prepare", "score", "select", "train")},
+    **{f"studies.{n}": [n] for n in ("demo", "report", "study")},
 }
 
 

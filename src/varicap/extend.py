@@ -1,10 +1,10 @@
 """What a model or an objective of your own is built from. docs/extending.md has examples."""
 
+from varicap.core.options import Options, option
 from varicap.models.captioner import Captioner, DecodeState, Loss
 from varicap.models.latents import Latents
-from varicap.objectives.objective import Objective
-from varicap.objectives.policy_gradient import PolicyGradient, reinforce
-from varicap.options import Options, option
+from varicap.training.objectives.objective import Objective
+from varicap.training.objectives.policy_gradient import PolicyGradient, reinforce
 
 __all__ = [
     "Captioner",

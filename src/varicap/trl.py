@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from varicap.captioning.models import NOT_ENGLISH, Judge
-from varicap.captioning.presets import JudgeName
-from varicap.clients.replies import without_reasoning
-from varicap.data.photos import load_photo
-from varicap.errors import ItemError, VaricapError, warn
+from varicap.chat.replies import without_reasoning
+from varicap.core.errors import ItemError, VaricapError, warn
 from varicap.judges.table import required_judge
-from varicap.metrics.cider import LONG_KERNEL, score_groups
-from varicap.metrics.frequencies import END, DocumentFrequencies
-from varicap.rewards.truth import truth_earned
+from varicap.photos.decoding import load_photo
+from varicap.pipeline.models import NOT_ENGLISH, Judge
+from varicap.pipeline.presets import JudgeName
+from varicap.pipeline.selection.function_words import function_word_frequencies
 from varicap.scoring.meaning import load_sentence_encoder
-from varicap.selection.function_words import function_word_frequencies
+from varicap.scoring.metrics.cider import LONG_KERNEL, score_groups
+from varicap.scoring.metrics.frequencies import END, DocumentFrequencies
 from varicap.text.language import are_long, looks_english
 from varicap.text.tokenizer import AUTO, tokenize
+from varicap.training.rewards.truth import truth_earned
 
 __all__ = ["cider_reward", "diversity_reward", "truth_reward"]
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import varicap
-from varicap.data.dataset import Dataset
+from varicap.datasets.dataset import Dataset
 
 
 class Album:

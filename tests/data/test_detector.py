@@ -8,10 +8,10 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError
-from varicap.data import store
-from varicap.data.encoders.detector import Detector
-from varicap.data.encoders.encoder import DETECTIONS, EncoderSpec
-from varicap.data.photos import load_photo
+from varicap.datasets import store
+from varicap.datasets.encoders.detector import Detector
+from varicap.datasets.encoders.encoder import DETECTIONS, EncoderSpec
+from varicap.photos.decoding import load_photo
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 

@@ -12,9 +12,9 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError
-from varicap.data.encoders.encoder import EncoderSpec
-from varicap.data.encoders.loading import load_encoder
-from varicap.data.photos import load_photo
+from varicap.datasets.encoders.encoder import EncoderSpec
+from varicap.datasets.encoders.loading import load_encoder
+from varicap.photos.decoding import load_photo
 
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 VISION = {**SIZES, "image_size": 16, "patch_size": 4}

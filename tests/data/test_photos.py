@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
 from varicap import VaricapError, VaricapWarning
-from varicap.data.photos import check_photo, load_photo, photos_at
+from varicap.photos.decoding import check_photo, load_photo, photos_at
 
 ORANGE = (230, 120, 20)
 
@@ -150,7 +150,7 @@ def test_a_colour_profile_is_applied(tmp_path):
 
 
 def test_a_jpeg_past_the_limit_is_read_at_half_its_width(tmp_path, monkeypatch):
-    monkeypatch.setattr("varicap.data.photos.MAX_PIXELS", 1500)
+    monkeypatch.setattr("varicap.photos.decoding.MAX_PIXELS", 1500)
     Image.new("RGB", (64, 32), ORANGE).save(tmp_path / "a.jpg")
     assert load_photo(tmp_path / "a.jpg").size == (32, 16)
     assert check_photo(tmp_path / "a.jpg").size == (64, 32)  # which boxes are measured against

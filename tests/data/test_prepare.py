@@ -9,10 +9,10 @@ import pytest
 import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.cli.main import main
-from varicap.data.dataset import Dataset
-from varicap.data.encoders.encoder import EncoderSpec
-from varicap.data.encoders.loading import load_encoder
-from varicap.data.photos import load_photo
+from varicap.datasets.dataset import Dataset
+from varicap.datasets.encoders.encoder import EncoderSpec
+from varicap.datasets.encoders.loading import load_encoder
+from varicap.photos.decoding import load_photo
 
 
 def members(dataset, split):

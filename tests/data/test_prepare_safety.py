@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from varicap import VaricapError
-from varicap.data.dataset import Dataset
-from varicap.ownership import locked
+from varicap.core.ownership import locked
+from varicap.datasets.dataset import Dataset
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and resource limits")
 
@@ -17,8 +17,8 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and re
 COMMAND = """
 import itertools, os, resource, signal, sys
 from varicap.cli.main import main
-from varicap.data import store
-from varicap.data.prepare import writing
+from varicap.datasets import store
+from varicap.datasets.prepare import writing
 
 def signal_at(owner, name, call, number):
     original, calls = getattr(owner, name), itertools.count(1)

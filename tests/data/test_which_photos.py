@@ -10,10 +10,10 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
-from varicap.data.dataset import Dataset
-from varicap.data.encoders.encoder import EncoderSpec
-from varicap.data.encoders.pixels import PixelEncoder
-from varicap.data.photos import photos_under
+from varicap.datasets.dataset import Dataset
+from varicap.datasets.encoders.encoder import EncoderSpec
+from varicap.datasets.encoders.pixels import PixelEncoder
+from varicap.photos.decoding import photos_under
 
 
 def draw(folder, *names, text=None):
@@ -105,8 +105,8 @@ def encoders(monkeypatch):
         loaded.append(spec.name)
         return PixelEncoder(EncoderSpec("pixels", spec.grid))
 
-    monkeypatch.setattr("varicap.data.extraction.pinned", lambda spec: spec)
-    monkeypatch.setattr("varicap.data.extraction.load_encoder", load)
+    monkeypatch.setattr("varicap.datasets.extraction.pinned", lambda spec: spec)
+    monkeypatch.setattr("varicap.datasets.extraction.load_encoder", load)
     return loaded
 
 

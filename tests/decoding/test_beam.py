@@ -4,9 +4,9 @@ import torch
 from torch.testing import assert_close
 
 from varicap import VaricapError
-from varicap.decoding.beam import Beam, DiverseBeam, beam_search
-from varicap.decoding.prefix import Prefixed
-from varicap.decoding.sampling import generate, likeliest
+from varicap.models.decoding.beam import Beam, DiverseBeam, beam_search
+from varicap.models.decoding.prefix import Prefixed
+from varicap.models.decoding.sampling import generate, likeliest
 from varicap.models.table import MODELS
 
 without_latents = pytest.mark.parametrize("name", ["transformer", "updown"])

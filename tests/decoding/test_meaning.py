@@ -10,8 +10,8 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
-from varicap.clients.sentences import sentence_encoder
-from varicap.metrics.diversity import vendi
+from varicap.core.sentence_model import sentence_encoder
+from varicap.scoring.metrics.diversity import vendi
 
 TEXT = "A man rides a red bike down the street."
 SAME = "Some guy cycles along one road on his crimson bicycle."
@@ -26,7 +26,7 @@ def known_meanings(monkeypatch):
     def encoder(texts):
         return np.array([MEANINGS[each] for each in texts], float)
 
-    monkeypatch.setattr("varicap.captioning.comparison.load_sentence_encoder", lambda **_: encoder)
+    monkeypatch.setattr("varicap.pipeline.comparison.load_sentence_encoder", lambda **_: encoder)
 
 
 def chosen(pool, n, **options):
@@ -81,7 +81,7 @@ def test_vendi_is_scored_with_its_model_in_the_signature(tiny_meaning, sentence_
 
 
 def test_without_its_model_the_default_gives_way_to_words(tiny_meaning, tmp_path, monkeypatch):
-    monkeypatch.setattr("varicap.clients.sentences.MULTILINGUAL_MODEL", str(tmp_path))
+    monkeypatch.setattr("varicap.core.sentence_model.MULTILINGUAL_MODEL", str(tmp_path))
     assert chosen([TEXT, CAT], 2)  # which needs only the English one
     with pytest.warns(VaricapWarning, match="compared by their words alone"):
         assert chosen(GERMAN, 2, diversity=0) == chosen(GERMAN, 2, diversity=0, compare="words")
@@ -123,7 +123,7 @@ def test_peoples_diversity_is_sought_in_words_unless_meaning_is_named(known_mean
 
 @pytest.mark.hub
 def test_the_real_models(real_data, monkeypatch):
-    monkeypatch.setattr("varicap.captioning.presets.DEFAULT_COMPARE", "meaning")
+    monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_COMPARE", "meaning")
     assert chosen([TEXT] * 4 + [SAME, MORE] * 2, 2) == [TEXT, MORE]
     sets = {
         "same": ["一只狗在草地上奔跑。", "草地上有一只狗在跑。"],

@@ -3,8 +3,8 @@ import tiny_pretrained
 import torch
 from pretrained_checks import PHOTOS, features, load
 
-from varicap.decoding.prefix import Prefixed
-from varicap.decoding.sampling import draw, generate
+from varicap.models.decoding.prefix import Prefixed
+from varicap.models.decoding.sampling import draw, generate
 
 
 @pytest.mark.parametrize("family", ["blip", "idefics3"])

@@ -5,9 +5,9 @@ import tiny
 import torch
 from torch.testing import assert_close
 
-from varicap.decoding.decoder import Request
-from varicap.decoding.prefix_tree import _choose, draw_pool
-from varicap.decoding.sampling import generate, likeliest
+from varicap.models.decoding.decoder import Request
+from varicap.models.decoding.prefix_tree import _choose, draw_pool
+from varicap.models.decoding.sampling import generate, likeliest
 from varicap.models.table import MODELS
 
 

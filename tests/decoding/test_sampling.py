@@ -4,9 +4,9 @@ import torch
 from torch.testing import assert_close
 
 from varicap import VaricapError
-from varicap.decoding import beam, sampling
-from varicap.decoding.sampling import Greedy, Sample, draw, generate, likeliest
-from varicap.decoding.table import make_decoding
+from varicap.models.decoding import beam, sampling
+from varicap.models.decoding.sampling import Greedy, Sample, draw, generate, likeliest
+from varicap.models.decoding.table import make_decoding
 
 
 @pytest.mark.parametrize(

@@ -10,21 +10,21 @@ import torch
 
 import varicap
 from varicap import VaricapError, VaricapWarning
-from varicap.captioning.draft import Draft
-from varicap.captioning.recipe import Recipe, build_pipeline
-from varicap.decoding.decoder import Request
-from varicap.decoding.prefix_tree import draw_pool
-from varicap.decoding.sampling import Greedy
-from varicap.decoding.table import make_decoding
-from varicap.metrics.cider import score_groups
-from varicap.metrics.diversity import BAD_ENDINGS, self_cider
-from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.models.decoding.decoder import Request
+from varicap.models.decoding.prefix_tree import draw_pool
+from varicap.models.decoding.sampling import Greedy
+from varicap.models.decoding.table import make_decoding
 from varicap.models.table import MODELS
-from varicap.selection.candidates import usable
-from varicap.selection.estimates import Coverage
-from varicap.selection.function_words import function_word_frequencies
-from varicap.selection.pool import Pool
-from varicap.selection.similarity import WordSimilarity
+from varicap.pipeline.draft import Draft
+from varicap.pipeline.recipe import Recipe, build_pipeline
+from varicap.pipeline.selection.candidates import usable
+from varicap.pipeline.selection.estimates import Coverage
+from varicap.pipeline.selection.function_words import function_word_frequencies
+from varicap.pipeline.selection.pool import Pool
+from varicap.pipeline.selection.similarity import WordSimilarity
+from varicap.scoring.metrics.cider import score_groups
+from varicap.scoring.metrics.diversity import BAD_ENDINGS, self_cider
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.caption import BOUNDARY, Caption, Samples, Verdict
 from varicap.text.tokenizer import tokenize
 
@@ -248,7 +248,7 @@ def test_stand_ins_ask_for_a_separate_draw(monkeypatch):
         sizes.append((len(temperatures), float(temperatures.mean().round(decimals=1))))
         return draw_pool(model, memory, temperatures, request)
 
-    monkeypatch.setattr("varicap.decoding.pool_sampler.draw_pool", counted)
+    monkeypatch.setattr("varicap.models.decoding.pool_sampler.draw_pool", counted)
     memory = model.encode(tiny.images([3]))
     (one,) = written(model, memory, 2, pool=60, pool_temperature=2)
     (two,) = written(
@@ -273,7 +273,7 @@ def test_the_greedy_caption_is_in_the_pool(monkeypatch):
     model, drawn = tiny.model(), []
     memory = model.encode(tiny.images([3]))
     monkeypatch.setattr(
-        "varicap.decoding.pool_sampler.usable", lambda each: drawn.extend(each) or each
+        "varicap.models.decoding.pool_sampler.usable", lambda each: drawn.extend(each) or each
     )
     written(model, memory, 1, pool=4, pool_temperature=50)
     assert drawn[0].words == tiny.decode(Greedy(), model, memory, 1)[0][0].words

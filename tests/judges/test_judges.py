@@ -36,7 +36,7 @@ def photos(tmp_path):
 
 @torch.no_grad()
 def test_blips_answers_are_those_of_transformers(vqa, monkeypatch):
-    monkeypatch.setattr("varicap.models.pretrained.blip.vqa._AT_ONCE", 2)
+    monkeypatch.setattr("varicap.judges.blip_vqa._AT_ONCE", 2)
     network = transformers.BlipForQuestionAnswering.from_pretrained(vqa)
     processor = transformers.AutoProcessor.from_pretrained(vqa, backend="pil")
     yes, no = processor.tokenizer.convert_tokens_to_ids(["yes", "no"])
@@ -190,7 +190,7 @@ def test_a_server_fails_one_photo_alone(trouble, photos):
 
 @pytest.mark.hub
 def test_the_default_judge(real_data, monkeypatch):
-    monkeypatch.setattr("varicap.captioning.presets.DEFAULT_JUDGE", "Salesforce/blip-vqa-base")
+    monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_JUDGE", "Salesforce/blip-vqa-base")
     captions = {"1001773457_577c3a7d70": ["Two dogs on a road.", "An elephant on a road."]}
     (result,) = varicap.check(captions, images=real_data / "flickr8k/images")
     assert result["truth"][0] > 0.6 > 0.2 > result["truth"][1]

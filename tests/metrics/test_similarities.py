@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from varicap.metrics.cider import KERNELS, compare, similarities, vectorize
-from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.scoring.metrics.cider import KERNELS, compare, similarities, vectorize
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

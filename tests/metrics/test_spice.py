@@ -6,7 +6,7 @@ from spacy.tokens import Doc
 
 import varicap
 from varicap import VaricapError
-from varicap.metrics.spice.rules import tuples_of
+from varicap.scoring.metrics.spice.rules import tuples_of
 
 TUPLES = {
     "red car on road": [["car", "road", "on"], ["car", "red"], ["car"], ["road"]],

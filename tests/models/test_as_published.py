@@ -13,11 +13,11 @@ from tokenizers.processors import TemplateProcessing
 
 import varicap
 from varicap import VaricapError
-from varicap.data.encoders.encoder import PROCESSOR_VECTORS, PROMPT_VECTORS
-from varicap.decoding.decoder import Request
-from varicap.decoding.prefix_tree import draw_pool
-from varicap.errors import ItemError
-from varicap.models.pretrained.answers import ChatAnswers
+from varicap.core.errors import ItemError
+from varicap.datasets.encoders.encoder import PROCESSOR_VECTORS, PROMPT_VECTORS
+from varicap.judges.chat_answers import ChatAnswers
+from varicap.models.decoding.decoder import Request
+from varicap.models.decoding.prefix_tree import draw_pool
 from varicap.models.pretrained.captioner import Pretrained, PretrainedOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")

@@ -13,15 +13,15 @@ from torch.testing import assert_close
 
 import varicap
 from varicap import VaricapError
-from varicap.data.batches import Images
-from varicap.data.dataset import Dataset
-from varicap.decoding.sampling import Greedy, generate, likeliest
+from varicap.datasets.batches import Images
+from varicap.datasets.dataset import Dataset
 from varicap.models.blueprint import FeatureShape
+from varicap.models.decoding.sampling import Greedy, generate, likeliest
+from varicap.models.runs.run import Run
 from varicap.models.scratch.cvae import _pick
 from varicap.models.scratch.layout import Packing, Step
 from varicap.models.scratch.object_relation import displacements
 from varicap.models.table import MODELS
-from varicap.runs.run import Run
 from varicap.text.vocabulary import Vocabulary
 
 

@@ -5,8 +5,8 @@ import tiny
 import torch
 from torch.testing import assert_close
 
-from varicap.data.batches import Images, TokenBatch
-from varicap.decoding.sampling import draw, generate
+from varicap.datasets.batches import Images, TokenBatch
+from varicap.models.decoding.sampling import draw, generate
 from varicap.models.scratch.layers import Dropout
 from varicap.models.scratch.layout import Step
 from varicap.models.scratch.recurrent import RecurrentCaptioner

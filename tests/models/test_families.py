@@ -10,18 +10,18 @@ from pretrained_checks import PHOTOS, SHAPES, assert_greedy_equals_generate, fea
 from torch.testing import assert_close
 
 import varicap
-from varicap.data.batches import TokenBatch
-from varicap.decoding.beam import beam_search
-from varicap.decoding.decoder import Request
-from varicap.decoding.prefix_tree import draw_pool
-from varicap.decoding.sampling import draw, generate
-from varicap.decoding.table import DECODERS
+from varicap.core.processes import ProcessGroup
+from varicap.datasets.batches import TokenBatch
+from varicap.models.decoding.beam import beam_search
+from varicap.models.decoding.decoder import Request
+from varicap.models.decoding.prefix_tree import draw_pool
+from varicap.models.decoding.sampling import draw, generate
+from varicap.models.decoding.table import DECODERS
 from varicap.models.pretrained.families import FAMILIES
-from varicap.objectives.table import OBJECTIVES
-from varicap.processes import ProcessGroup
 from varicap.text.caption import BOUNDARY
 from varicap.training.learner import Learner
 from varicap.training.microbatches import Microbatch
+from varicap.training.objectives.table import OBJECTIVES
 from varicap.training.options import TrainingOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from varicap import devices
+from varicap.core import devices
 from varicap.models.pretrained import int8
 
 

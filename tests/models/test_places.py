@@ -6,8 +6,8 @@ import torch
 from torch.testing import assert_close
 
 from varicap import VaricapError
-from varicap.decoding.prefix import Prefixed
-from varicap.decoding.sampling import Greedy, generate_in_turn
+from varicap.models.decoding.prefix import Prefixed
+from varicap.models.decoding.sampling import Greedy, generate_in_turn
 from varicap.models.scratch.places import assign
 
 

@@ -16,12 +16,12 @@ from pretrained_checks import PHOTOS, assert_greedy_equals_generate, features, l
 
 import varicap
 from varicap import VaricapError
-from varicap.captioning.presets import DEFAULT_MODEL, PROMPTED_MODEL, default_model
-from varicap.decoding.sampling import draw, generate
-from varicap.decoding.table import DECODERS
-from varicap.metrics.diversity import BAD_ENDINGS
+from varicap.models.decoding.sampling import draw, generate
+from varicap.models.decoding.table import DECODERS
 from varicap.models.pretrained.inputs import Preprocessor
-from varicap.runs.run import Run
+from varicap.models.runs.run import Run
+from varicap.pipeline.presets import DEFAULT_MODEL, PROMPTED_MODEL, default_model
+from varicap.scoring.metrics.diversity import BAD_ENDINGS
 from varicap.text.caption import Caption
 from varicap.text.style import as_sentence
 

@@ -11,7 +11,7 @@ from gru import Gru
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.decoding.table import DECODERS
+from varicap.models.decoding.table import DECODERS
 
 OWN = {"allow_class": "gru:Gru"}
 PACE = {"learning_rate": 5e-3, "max_steps": 60, "validate_every": 60, "calibration_images": 0}

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 import varicap
 from varicap import VaricapError
-from varicap.data.batches import Images
+from varicap.datasets.batches import Images
 from varicap.models.scratch import apn, sgae
 from varicap.models.scratch.layers import RegionSelfAttention
 from varicap.models.scratch.scene_graph import SceneGraph
@@ -147,7 +147,7 @@ def test_only_cross_entropy_training_needs_the_parser(scenes, tmp_path, monkeypa
         varicap.train(scenes, out=tmp_path / "xe", model="sgae", width=8, **options)
     assert runs.log(tmp_path / "xe", "train")[0]["text_cross_entropy"] > 0
 
-    monkeypatch.setattr("varicap.metrics.spice.rule_parser._SPACY_MODEL", "absent")
+    monkeypatch.setattr("varicap.scoring.metrics.spice.rule_parser._SPACY_MODEL", "absent")
     varicap.train(scenes, out=tmp_path / "reward", init=tmp_path / "xe", **options)
     photo = scenes.parent / "scenes/test-0000.png"
     assert varicap.load(tmp_path / "reward").caption(photo, decoder="greedy")[0]["captions"]

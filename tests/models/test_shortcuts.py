@@ -15,8 +15,8 @@ from torch.testing import assert_close
 
 import varicap
 from varicap import VaricapError
-from varicap.decoding.sampling import draw, generate
 from varicap.judges.table import load_judge
+from varicap.models.decoding.sampling import draw, generate
 from varicap.models.pretrained import int8, network
 from varicap.models.pretrained.blip import attention, vision
 from varicap.models.pretrained.blip.vision import Tokens
@@ -273,7 +273,7 @@ def test_photos_side_by_side_get_what_each_gets_alone(
         lambda *given: threads.append(torch.get_num_threads()) or read(*given),
     )
     alone = [model.caption(photo, 2, pool=8)[0]["captions"] for photo in PHOTOS]
-    monkeypatch.setattr("varicap.host._is_ours", True)  # as on the command line
+    monkeypatch.setattr("varicap.core.host._is_ours", True)  # as on the command line
     with pytest.warns(varicap.VaricapWarning, match="lost.png"):
         together = model.caption([*PHOTOS * 3, tmp_path / "lost.png"], 2, pool=8)
     assert [each["captions"] for each in together] == alone * 3

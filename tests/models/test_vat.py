@@ -6,11 +6,11 @@ import torch
 from torch.distributions import Categorical, MixtureSameFamily, Normal, kl_divergence
 from torch.testing import assert_close
 
-from varicap.decoding.sampling import generate, likeliest
+from varicap.models.decoding.sampling import generate, likeliest
 from varicap.models.scratch.layout import Packing
 from varicap.models.scratch.mixture import Mixture
 from varicap.models.scratch.vat import VatOptions
-from varicap.objectives.table import OBJECTIVES
+from varicap.training.objectives.table import OBJECTIVES
 from varicap.training.plan import choose_options
 
 

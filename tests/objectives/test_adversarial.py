@@ -10,11 +10,11 @@ from torch.nn.functional import logsigmoid
 from torch.testing import assert_close
 
 import varicap
-from varicap.objectives.adversarial import Adversarial, AdversarialOptions
-from varicap.processes import ProcessGroup
-from varicap.runs.run import Run
+from varicap.core.processes import ProcessGroup
+from varicap.models.runs.run import Run
 from varicap.training.learner import Learner
 from varicap.training.microbatches import Microbatch
+from varicap.training.objectives.adversarial import Adversarial, AdversarialOptions
 from varicap.training.options import TrainingOptions
 
 SETS = [[["dog", "runs"], ["dog", "runs"], ["big", "cat", "sits"]]] * 3

@@ -6,14 +6,14 @@ import torch
 from torch.testing import assert_close
 
 from varicap import VaricapError
-from varicap.data.batches import TokenBatch
-from varicap.decoding.sampling import draw, generate, likeliest
-from varicap.metrics.cider import score_groups
-from varicap.metrics.frequencies import END
+from varicap.datasets.batches import TokenBatch
+from varicap.models.decoding.sampling import draw, generate, likeliest
 from varicap.models.table import MODELS
-from varicap.objectives import partial_off_policy
-from varicap.objectives.on_policy import MeanBaseline, RangeMedian
-from varicap.objectives.table import OBJECTIVES
+from varicap.scoring.metrics.cider import score_groups
+from varicap.scoring.metrics.frequencies import END
+from varicap.training.objectives import partial_off_policy
+from varicap.training.objectives.on_policy import MeanBaseline, RangeMedian
+from varicap.training.objectives.table import OBJECTIVES
 
 
 def objective(name, model, **options):

@@ -10,10 +10,10 @@ import torch
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.objectives.policy_gradient import PolicyGradient
-from varicap.objectives.table import OBJECTIVES
-from varicap.plugins import allowing
-from varicap.rewards.options import RewardOptions
+from varicap.core.plugins import allowing
+from varicap.training.objectives.policy_gradient import PolicyGradient
+from varicap.training.objectives.table import OBJECTIVES
+from varicap.training.rewards.options import RewardOptions
 
 PACE = {"max_steps": 2, "validation_images": 2, "calibration_images": 0, "batch_size": 4}
 FAULTY = """

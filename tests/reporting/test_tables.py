@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from varicap.reporting.differences import lead_over_curve, leads
-from varicap.reporting.results import Labels, Result
-from varicap.reporting.systems import BEAM, SAME_CAPTIONS, System
-from varicap.reporting.table_formats import comma_separated, latex, markdown
-from varicap.reporting.tables import Figure, Table
+from varicap.studies.reporting.differences import lead_over_curve, leads
+from varicap.studies.reporting.results import Labels, Result
+from varicap.studies.reporting.systems import BEAM, SAME_CAPTIONS, System
+from varicap.studies.reporting.table_formats import comma_separated, latex, markdown
+from varicap.studies.reporting.tables import Figure, Table
 
 DIFFICULTY = np.random.default_rng(0).normal(0, 30, 400)
 DIFFICULTY -= DIFFICULTY.mean()

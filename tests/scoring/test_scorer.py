@@ -173,7 +173,7 @@ def test_ids_that_do_not_match_are_counted_and_named():
 
 
 def test_without_meteors_data_the_other_scores_remain(monkeypatch):
-    monkeypatch.setattr("varicap.metrics.meteor.data.find_spec", lambda _: None)
+    monkeypatch.setattr("varicap.scoring.metrics.meteor.data.find_spec", lambda _: None)
     with pytest.warns(VaricapWarning, match="pip install pycocoevalcap"):
         found = scores(SETS)
     assert "cider" in found and "meteor" not in found

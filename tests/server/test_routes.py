@@ -9,12 +9,12 @@ from local_server import serving
 from serving import ready, served, until
 
 import varicap
+from varicap.captions.readers import read_captions
 from varicap.cli.main import main
 from varicap.server.album import Album
 from varicap.server.app import build_app
 from varicap.server.guard import MAX_UPLOAD_BYTES
 from varicap.server.worker import MOST_WAITING, Worker
-from varicap.text.readers import read_captions
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,7 @@ def test_servers_on_two_ports_keep_their_own_cookies(worker):
 
 
 def test_a_large_file_is_written_seldom_and_at_the_end(worker, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("varicap.stores.file_store._BYTES_A_SECOND", 1e-6)
+    monkeypatch.setattr("varicap.captions.stores.file_store._BYTES_A_SECOND", 1e-6)
     (out := tmp_path / "out.json").write_text("[]")
     release, seen = threading.Event(), []
 

@@ -2,8 +2,8 @@ import datasets
 import pytest
 
 import varicap
-from varicap.captioning.stages import Write
 from varicap.cli.main import main
+from varicap.pipeline.stages import Write
 
 QUICK = {"n": 2, "pool": 8}
 

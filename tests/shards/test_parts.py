@@ -11,12 +11,12 @@ from sharding import captions, download, picture, rows, write_tar
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.errors import ItemError, ServerItemError
+from varicap.core.errors import ItemError, ServerItemError
 from varicap.jobs.job import JobFingerprint, Work
+from varicap.jobs.options import JobOptions
 from varicap.jobs.parts import PartSink
 from varicap.jobs.run import run_job
-from varicap.shards.options import JobOptions
-from varicap.shards.sources import find_sources
+from varicap.photos.sources import find_sources
 from varicap.text.caption import Caption
 
 pytestmark = pytest.mark.filterwarnings("default::varicap.VaricapWarning")
@@ -88,7 +88,7 @@ def test_finished_parts_are_skipped_unread(command, monkeypatch):
     download(DATA, 2, 2)
     command("data")
     before = parts()
-    monkeypatch.setattr("varicap.shards.tar.TarShard.samples", None)
+    monkeypatch.setattr("varicap.photos.tar.TarShard.samples", None)
     status, said = command("data")
     assert (status, parts()) == (0, before) and "2 of 2 shards already done" in said
 
@@ -252,7 +252,7 @@ def test_check_reads_the_captions_of_shards_or_of_a_file(capsys):
 def test_progress_tells_the_rate_the_failures_and_the_time_left(command, monkeypatch):
     write_tar(DATA / "0.tar", [{"__key__": "bad", "jpg": b"no photo"}])
     download(DATA, 2, 2)
-    monkeypatch.setattr("varicap.progress._LOG_SECONDS", 0)
+    monkeypatch.setattr("varicap.core.progress._LOG_SECONDS", 0)
     line = [each for each in command("data")[1].splitlines() if "shards 2/3" in each][0]  # noqa: RUF015
     assert "3 photos, " in line and " a second, 1 failed, 0:00:0" in line and line.endswith("left")
 

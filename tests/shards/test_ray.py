@@ -43,8 +43,8 @@ from varicap.jobs import ray as on_ray
 from varicap.jobs.job import JobFingerprint, Work
 from varicap.jobs.ray import connected
 from varicap.jobs.run import run_job
-from varicap.shards.options import JobOptions
-from varicap.shards.sources import find_sources
+from varicap.jobs.options import JobOptions
+from varicap.photos.sources import find_sources
 from varicap.text.caption import Caption
 
 def results(drafts):

@@ -13,11 +13,11 @@ from pyarrow import parquet
 from sharding import download, picture, write_tar
 
 from varicap import VaricapError
-from varicap.shards.captioned import captioned_sources
-from varicap.shards.shard import DamagedShardError
-from varicap.shards.sources import find_sources, shards_at
-from varicap.shards.storage import StorageError
-from varicap.text.readers.columns import ColumnNames
+from varicap.captions.readers.columns import ColumnNames
+from varicap.commands.captioned import captioned_sources
+from varicap.photos.shard import DamagedShardError
+from varicap.photos.sources import find_sources, shards_at
+from varicap.photos.storage import StorageError
 
 
 def read(path, **columns):

@@ -48,7 +48,7 @@ def test_from_s3_to_s3(s3, command, written):
 
 
 def test_a_read_that_fails_for_good_loses_nothing_else(command, written, monkeypatch):
-    monkeypatch.setattr("varicap.shards.tar._BYTES_A_REQUEST", 1024)
+    monkeypatch.setattr("varicap.photos.tar._BYTES_A_REQUEST", 1024)
     keys, broken = download(Path("data"), 2, 8), ["/data/00000.tar"]
 
     def answer(request, _):

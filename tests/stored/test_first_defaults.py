@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from varicap import migrate
-from varicap.decoding.table import DECODERS
-from varicap.evaluation import EvaluationSettings
+from varicap.commands.evaluate import EvaluationSettings
+from varicap.core import migrate
+from varicap.models.decoding.table import DECODERS
+from varicap.models.runs.run import Run
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS
-from varicap.objectives.table import OBJECTIVES
-from varicap.runs.run import Run
+from varicap.training.objectives.table import OBJECTIVES
 from varicap.training.options import TrainingOptions
 from varicap.training.plan import stored_options
 

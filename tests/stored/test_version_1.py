@@ -12,8 +12,8 @@ from safetensors.torch import load_file
 
 import varicap
 from varicap import VaricapError
-from varicap.data.dataset import Dataset
-from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.datasets.dataset import Dataset
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.server.album import Album
 
 STORED = Path(__file__).parent / "v1"

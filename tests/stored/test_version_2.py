@@ -8,10 +8,10 @@ import pytest
 from albums import Person
 
 import varicap
-from varicap.data.dataset import Dataset
-from varicap.data.encoders.encoder import EncoderSpec
-from varicap.data.encoders.pixels import PixelEncoder
-from varicap.runs.run import Run
+from varicap.datasets.dataset import Dataset
+from varicap.datasets.encoders.encoder import EncoderSpec
+from varicap.datasets.encoders.pixels import PixelEncoder
+from varicap.models.runs.run import Run
 from varicap.studies.study_file import StudyFile
 
 STORED = Path(__file__).parent
@@ -35,9 +35,9 @@ def test_a_reviewed_folder_opens_as_it_was_left(kind, tmp_path):
 
 
 def test_a_dataset_that_was_left_unencoded_is_encoded(tmp_path, monkeypatch):
-    monkeypatch.setattr("varicap.data.extraction.pinned", lambda spec: spec)
+    monkeypatch.setattr("varicap.datasets.extraction.pinned", lambda spec: spec)
     encoder = PixelEncoder(EncoderSpec("pixels", 4))
-    monkeypatch.setattr("varicap.data.extraction.load_encoder", lambda *_: encoder)
+    monkeypatch.setattr("varicap.datasets.extraction.load_encoder", lambda *_: encoder)
     data = Dataset.open(shutil.copytree(STORED / "v2", tmp_path / "moved") / "dataset")
     assert data.captions(0) == ["A café sign.", "Two words."]
     assert len(data.features) == 3 and data.features.encoder.name.startswith("google/siglip2")

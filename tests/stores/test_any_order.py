@@ -10,12 +10,12 @@ import albums
 import pytest
 from albums import Person, draw
 
+from varicap.captions.readers import read_captions
 from varicap.jobs.job import JobFingerprint, Record, Work
+from varicap.jobs.options import JobOptions
 from varicap.jobs.sinks import CaptionsFile, Sidecars
+from varicap.photos.shard import Sample
 from varicap.server.album import ConflictError
-from varicap.shards.options import JobOptions
-from varicap.shards.shard import Sample
-from varicap.text.readers import read_captions
 
 OUTS = [None, "all.json", "all.jsonl", "all.csv"]
 NAMES = ["a.png", "b.png", "c.png"]

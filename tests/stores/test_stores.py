@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 
 import varicap
 from varicap import VaricapError
+from varicap.captions.readers import read_captions
 from varicap.server.album import ConflictError
-from varicap.text.readers import read_captions
 
 
 def write_lines(path, *entries):

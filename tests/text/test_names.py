@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from varicap import VaricapWarning
-from varicap.text.names import ImageName, Names, match_listing
+from varicap.captions.names import ImageName, Names, match_listing
 
 
 def match_names(entries, names):

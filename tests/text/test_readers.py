@@ -6,7 +6,7 @@ import warnings
 import pytest
 
 from varicap import VaricapWarning
-from varicap.text.readers import read_captions
+from varicap.captions.readers import read_captions
 
 DOG = ["A dog, brown and white, runs.", 'A café sign says "open"']
 MEN = ["Two men; one waves"]

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from varicap import VaricapError
-from varicap.text.readers import read_captions
+from varicap.captions.readers import read_captions
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import varicap
 from varicap import VaricapError, VaricapWarning
+from varicap.captions.readers import read_captions
 from varicap.cli.main import main
-from varicap.text.readers import read_captions
 
 REFERENCES = {
     "a.jpg": ["a heron wades in a pond", "a grey bird in the water"],
@@ -221,7 +221,7 @@ def test_parquet_is_read_without_its_photos(tmp_path, monkeypatch):
         == scores(CANDIDATES, tmp_path)
         == EXPECTED
     )
-    monkeypatch.setattr("varicap.text.readers.binary_tables.MAX_CELLS", 5)
+    monkeypatch.setattr("varicap.captions.readers.binary_tables.MAX_CELLS", 5)
     with pytest.raises(VaricapError, match="which are the limits"):
         read_captions(tmp_path / "metadata.parquet")
 

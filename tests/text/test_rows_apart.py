@@ -7,9 +7,9 @@ import pytest
 from pyarrow import parquet
 
 from varicap import VaricapError
-from varicap.scoring.inputs import load_candidates
-from varicap.text.names import ImageName, match_listing
-from varicap.text.readers import read_captions
+from varicap.captions.inputs import load_candidates
+from varicap.captions.names import ImageName, match_listing
+from varicap.captions.readers import read_captions
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from varicap import VaricapError, VaricapWarning
-from varicap.text.readers import read_captions
+from varicap.captions.readers import read_captions
 
 
 @pytest.fixture(autouse=True)

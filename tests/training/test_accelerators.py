@@ -12,14 +12,14 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import varicap
-from varicap.decoding import beam, prefix_tree, sampling
-from varicap.decoding.decoder import Request
-from varicap.decoding.table import DECODERS
-from varicap.devices import mixed_precision
+from varicap.core.devices import mixed_precision
+from varicap.core.processes import ProcessGroup
+from varicap.models.decoding import beam, prefix_tree, sampling
+from varicap.models.decoding.decoder import Request
+from varicap.models.decoding.table import DECODERS
 from varicap.models.pretrained.captioner import Pretrained
 from varicap.models.table import MODELS
-from varicap.objectives.table import OBJECTIVES
-from varicap.processes import ProcessGroup
+from varicap.training.objectives.table import OBJECTIVES
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]

@@ -15,11 +15,11 @@ import torch
 from safetensors.torch import load_file
 
 import varicap
-from varicap.data.dataset import Dataset
+from varicap.core.processes import ProcessGroup
+from varicap.datasets.dataset import Dataset
 from varicap.models.table import MODELS
-from varicap.objectives.table import OBJECTIVES
-from varicap.processes import ProcessGroup
 from varicap.training.microbatches import read_microbatches
+from varicap.training.objectives.table import OBJECTIVES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
 

@@ -11,9 +11,9 @@ import torch
 
 import varicap
 from varicap import VaricapError
-from varicap.objectives.xe import CrossEntropy
-from varicap.ownership import locked
-from varicap.runs.checkpoints import load_checkpoint
+from varicap.core.ownership import locked
+from varicap.models.runs.checkpoints import load_checkpoint
+from varicap.training.objectives.xe import CrossEntropy
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
 

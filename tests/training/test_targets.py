@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 import varicap
 from varicap import VaricapError
-from varicap.data.dataset import Dataset
+from varicap.datasets.dataset import Dataset
 
 QUICK = {"batch_size": 8, "calibration_images": 0, "validation_images": 4}
 

@@ -7,7 +7,7 @@ import pytest
 import runs
 
 import varicap
-from varicap.data.dataset import Dataset
+from varicap.datasets.dataset import Dataset
 from varicap.studies.study_file import StudyFile
 from varicap.training.validation import Validation
 
@@ -40,7 +40,9 @@ def test_a_studys_last_checkpoints_keep_their_keys_and_its_best_do_not(tmp_path,
         'decode = { checkpoint = ["best", "last"] }'
     )
     best, last = (trial.key for trial in StudyFile(path).expand("data"))
-    monkeypatch.setattr("varicap.objectives.diverse_set.DiverseSet.keeps_last", lambda _: False)
+    monkeypatch.setattr(
+        "varicap.training.objectives.diverse_set.DiverseSet.keeps_last", lambda _: False
+    )
     by_cider = [trial.key for trial in StudyFile(path).expand("data")]
     assert best not in by_cider and last == by_cider[1]
 

@@ -6,10 +6,10 @@ import pytest
 
 import varicap
 from varicap import VaricapError
+from varicap.captions.readers import read_captions
+from varicap.captions.stores.caption_file import write_captions
 from varicap.cli.main import main
-from varicap.decoding.table import DECODERS
-from varicap.stores.caption_file import write_captions
-from varicap.text.readers import read_captions
+from varicap.models.decoding.table import DECODERS
 
 
 @pytest.fixture

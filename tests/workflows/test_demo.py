@@ -3,8 +3,8 @@ import pytest
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.data import scenes
-from varicap.workflows import demo
+from varicap.datasets import scenes
+from varicap.studies import demo
 
 
 def test_the_demo_at_a_small_size(tmp_path, monkeypatch, capsys):

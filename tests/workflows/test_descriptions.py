@@ -11,8 +11,8 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapWarning
-from varicap.metrics.cider import LONG_KERNEL, score_groups
-from varicap.selection.function_words import function_word_frequencies
+from varicap.pipeline.selection.function_words import function_word_frequencies
+from varicap.scoring.metrics.cider import LONG_KERNEL, score_groups
 
 SENTENCES = [
     "A square of one flat colour fills the whole frame from edge to edge.",

@@ -103,7 +103,7 @@ def test_saving_captions_loses_none_that_a_person_wrote(layout, trained, tmp_pat
 
 
 def test_the_pipeline_that_ships_can_be_measured(scenes, trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("varicap.captioning.presets.DEFAULT_JUDGE", "judging:brevity")
+    monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_JUDGE", "judging:brevity")
 
     def saved(**options):
         out, quick = tmp_path / "out.json", {"metrics": "cider", "max_images": 3, "overwrite": True}

@@ -7,14 +7,15 @@ import pytest
 import torch
 from PIL import Image, PngImagePlugin
 
-from varicap import VaricapError, devices
-from varicap.data.photos import load_photo
-from varicap.plugins import allowing, imported
+from varicap import VaricapError
+from varicap.core import devices
+from varicap.core.plugins import allowing, imported
+from varicap.photos.decoding import load_photo
 
 
 @pytest.fixture(params=["library", "command line"])
 def ours(request, monkeypatch):
-    monkeypatch.setattr("varicap.host._is_ours", request.param == "command line")
+    monkeypatch.setattr("varicap.core.host._is_ours", request.param == "command line")
     return request.param == "command line"
 
 

@@ -18,9 +18,9 @@ from local_server import serving
 from safetensors.torch import load_file
 
 import varicap
-from varicap.data.dataset import Dataset
-from varicap.rewards.options import RewardOptions
-from varicap.runs.run import Run
+from varicap.datasets.dataset import Dataset
+from varicap.models.runs.run import Run
+from varicap.training.rewards.options import RewardOptions
 
 COMMIT = "c" * 40
 

@@ -12,7 +12,7 @@ from PIL import Image
 import varicap
 from varicap import VaricapWarning
 from varicap.judges.table import load_judge
-from varicap.metrics.content import content_words
+from varicap.scoring.metrics.content import content_words
 from varicap.text.language import looks_english
 
 CHINESE = [

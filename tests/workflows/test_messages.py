@@ -13,7 +13,7 @@ import torch
 
 import varicap
 from varicap.cli.main import COMMANDS, as_flag, main
-from varicap.errors import spelling_options, worded
+from varicap.core.errors import spelling_options, worded
 from varicap.models.scratch.transformer import Transformer
 from varicap.server.api import as_parameter
 from varicap.studies.study_file import as_toml_key

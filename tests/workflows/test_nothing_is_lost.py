@@ -15,8 +15,8 @@ from PIL import Image
 import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.cli.main import main
-from varicap.ownership import reserved
-from varicap.runs.checkpoints import load_checkpoint, save_checkpoint
+from varicap.core.ownership import reserved
+from varicap.models.runs.checkpoints import load_checkpoint, save_checkpoint
 
 STORED = Path(__file__).parents[1] / "stored/v1"
 OUR_NAMES = [

@@ -12,7 +12,7 @@ import pytest
 import tiny
 
 from varicap.cli.main import main
-from varicap.data.scenes import draw_scenes
+from varicap.datasets.scenes import draw_scenes
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/papers.md").read_text()

@@ -10,8 +10,8 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
-from varicap.captioning.models import Writer
 from varicap.cli.main import main
+from varicap.pipeline.models import Writer
 from varicap.text.caption import Caption, Samples
 from varicap.writers.loaded import load_writer
 

@@ -8,7 +8,7 @@ import pytest
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.reporting.references import References
+from varicap.studies.reporting.references import References
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 
@@ -47,7 +47,7 @@ def study(scenes, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def references(scenes):
-    from varicap.data.dataset import Dataset
+    from varicap.datasets.dataset import Dataset
 
     return References.of_split(Dataset.open(scenes), "test").captions
 

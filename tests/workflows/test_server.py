@@ -14,9 +14,9 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
+from varicap.chat.server import ChatServer
+from varicap.chat.wrappings import unwrapped
 from varicap.cli.main import main
-from varicap.clients.chat_server import ChatServer
-from varicap.clients.wrappings import unwrapped
 
 KEY = "sk-very-secret"
 
@@ -189,7 +189,7 @@ def test_requests_run_side_by_side_up_to_the_limit(photos):
 
 
 def test_a_quota_is_waited_out_and_an_empty_account_is_not(photos, monkeypatch):
-    monkeypatch.setattr("varicap.clients.chat_server._SECONDS_FOR_A_QUOTA", (0.01, 0.01))
+    monkeypatch.setattr("varicap.chat.server._SECONDS_FOR_A_QUOTA", (0.01, 0.01))
     refusals = iter([refusal(429, "later", **AT_ONCE)] * 15)
     with pytest.warns(VaricapWarning, match="quota"):
         assert caption(Chat(lambda _: next(refusals, None)), photos / "10.png")

@@ -9,12 +9,12 @@ from local_server import serving
 from PIL import Image
 
 import varicap
-from varicap.captioning.draft import Draft
-from varicap.captioning.pipeline import Pipeline
-from varicap.captioning.presets import Selection
-from varicap.captioning.recipe import Recipe, build_pipeline
-from varicap.errors import ItemError
+from varicap.core.errors import ItemError
 from varicap.judges.table import load_judge
+from varicap.pipeline.draft import Draft
+from varicap.pipeline.presets import Selection
+from varicap.pipeline.recipe import Recipe, build_pipeline
+from varicap.pipeline.runner import Pipeline
 
 
 def draft(key, colour="red", **fields):

@@ -9,10 +9,10 @@ import tiny_pretrained
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.data.dataset import Dataset
+from varicap.datasets.dataset import Dataset
 from varicap.studies import scheduler
+from varicap.studies import study as workflow
 from varicap.studies.study_file import StudyFile
-from varicap.workflows import study as workflow
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 

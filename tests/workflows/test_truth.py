@@ -16,9 +16,9 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
-from varicap.captioning.presets import SHORTLIST
+from varicap.captions.stores.entries import read_entries
 from varicap.cli.main import main
-from varicap.stores.entries import read_entries
+from varicap.pipeline.presets import SHORTLIST
 
 CAPTIONS = {"red": ["a red box", "=a Blue box\u202e"], "green": ["a green box"]}
 VERDICTS = [
@@ -40,7 +40,7 @@ def photos(tmp_path, monkeypatch):
 
 @pytest.fixture
 def by_default(monkeypatch):
-    return lambda judge: monkeypatch.setattr("varicap.captioning.presets.DEFAULT_JUDGE", str(judge))
+    return lambda judge: monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_JUDGE", str(judge))
 
 
 @pytest.fixture(scope="module")
@@ -214,7 +214,7 @@ def test_one_server_may_write_and_judge():
 
 
 def test_a_server_for_the_judge_alone_leaves_the_default_writer(trained, monkeypatch):
-    monkeypatch.setattr("varicap.captioning.presets.DEFAULT_MODEL", str(trained))
+    monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_MODEL", str(trained))
     with serving(chat := Chat(lambda _: [choice("no")])) as url:
         varicap.load(server=url, judge="server:judge").caption("photos/red.png")
     assert {each["model"] for each in chat.answered} == {"judge"}

@@ -5,12 +5,12 @@ from typing import Any
 
 from varicap.cli.flags import JOB_FLAGS, Json, flags, given
 from varicap.cli.output import print_sets, refuse_json_of_parts
-from varicap.decoding.table import DECODERS
-from varicap.errors import VaricapError
-from varicap.files import is_url
-from varicap.shards.options import JobOptions
-from varicap.shards.sources import is_pattern
-from varicap.workflows.caption import CaptionOptions, run_caption
+from varicap.commands.caption import CaptionOptions, run_caption
+from varicap.core.errors import VaricapError
+from varicap.core.files import is_url
+from varicap.jobs.options import JobOptions
+from varicap.models.decoding.table import DECODERS
+from varicap.photos.sources import is_pattern
 from varicap.writers.options import LoadOptions
 
 LoadFlags: Any = flags(LoadOptions)

@@ -5,10 +5,10 @@ from typing import Any
 
 from varicap.cli.flags import JOB_FLAGS, Json, flags, given
 from varicap.cli.output import marked, print_json, print_text, refuse_json_of_parts
-from varicap.errors import VaricapError, counted
-from varicap.files import is_url
-from varicap.shards.options import JobOptions
-from varicap.writers.options import CheckOptions
+from varicap.commands.options import CheckOptions
+from varicap.core.errors import VaricapError, counted
+from varicap.core.files import is_url
+from varicap.jobs.options import JobOptions
 
 CheckFlags: Any = flags(CheckOptions, without=("captions", *JobOptions.names()))
 JobFlags: Any = flags(JobOptions, title=JOB_FLAGS)
@@ -22,7 +22,7 @@ def check(
     Args:
         captions: Files in any caption format, or shards that hold photos and captions.
     """
-    from varicap.workflows.check import run_check  # `--help` needn't wait for Numba
+    from varicap.commands.check import run_check  # `--help` needn't wait for Numba
 
     if not captions:
         raise VaricapError("Name one or more files of captions to check.")

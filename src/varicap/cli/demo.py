@@ -4,7 +4,7 @@ from typing import Any
 
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_captions, print_json, print_table, print_text
-from varicap.workflows import demo as workflow
+from varicap.studies import demo as workflow
 
 _COLUMNS = {"cider": "CIDEr", "self_cider": "self-CIDEr", "mbleu_4": "mBLEU-4", "unique": "Unique"}
 _NEXT_STEPS = """

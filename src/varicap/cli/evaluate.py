@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from varicap import evaluation
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_table, print_text
 from varicap.cli.score import PerImageFile, print_scores, with_per_image_file
-from varicap.decoding.table import DECODERS
-from varicap.processes import join_group
+from varicap.commands import evaluate as evaluation
+from varicap.core.processes import join_group
+from varicap.models.decoding.table import DECODERS
 from varicap.scoring import keys
 
 EvaluateFlags: Any = flags(evaluation.EvaluateOptions, without=("model", "per_image"))

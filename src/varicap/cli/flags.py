@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 
 from cyclopts import Parameter
 
-from varicap.files import PathOrUrl
+from varicap.core.files import PathOrUrl
 
 Json = Annotated[bool, Parameter(help="Print one JSON document instead of text.")]
 JOB_FLAGS = "Output and large jobs"

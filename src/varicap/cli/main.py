@@ -13,10 +13,10 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from varicap import host
 from varicap.cli.output import writing_results
-from varicap.errors import VaricapError, not_installed, spelling_options, unknown, worded
-from varicap.progress import say, speaks
+from varicap.core import host
+from varicap.core.errors import VaricapError, not_installed, spelling_options, unknown, worded
+from varicap.core.progress import say, speaks
 from varicap.version import __version__
 
 # Each command lives in the module of its name, which is imported only when it is used.

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from varicap.errors import VaricapError, counted
-from varicap.progress import printable
+from varicap.core.errors import VaricapError, counted
+from varicap.core.progress import printable
 
 if TYPE_CHECKING:
+    from varicap.captions.stores.caption_file import CaptionResult
     from varicap.jobs.job import JobReport
-    from varicap.shards.options import JobOptions
-    from varicap.stores.caption_file import CaptionResult
+    from varicap.jobs.options import JobOptions
 
 
 @contextmanager

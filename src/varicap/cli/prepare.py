@@ -5,8 +5,8 @@ from typing import Any
 
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_text
-from varicap.data.prepare.options import PrepareOptions, PrepareResult
-from varicap.errors import counted
+from varicap.core.errors import counted
+from varicap.datasets.prepare.options import PrepareOptions, PrepareResult
 
 PrepareFlags: Any = flags(PrepareOptions, without=("captions",))
 
@@ -19,7 +19,7 @@ def prepare(captions: Path, /, *, options: PrepareFlags, json: Json = False) -> 
     Args:
         captions: A caption file, or a folder with a metadata file or a .txt beside each photo.
     """
-    from varicap.data.prepare import job  # `--help` needn't wait for NumPy
+    from varicap.commands import prepare as job  # `--help` needn't wait for NumPy
 
     summary = job.prepare(captions, **given(options))
     if json:

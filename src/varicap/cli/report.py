@@ -5,8 +5,8 @@ from typing import Any
 
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_text
-from varicap.reporting.page import files_folder
-from varicap.workflows import report as workflow
+from varicap.studies import report as workflow
+from varicap.studies.reporting.page import files_folder
 
 ReportFlags: Any = flags(workflow.ReportOptions, without=("sources",))
 

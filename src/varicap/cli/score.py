@@ -8,10 +8,10 @@ from cyclopts import Parameter
 
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_table, print_text
-from varicap.files import rewriting, write_json
-from varicap.ownership import reserved
-from varicap.processes import ProcessGroup
-from varicap.workflows import score as workflow
+from varicap.commands import score as workflow
+from varicap.core.files import rewriting, write_json
+from varicap.core.ownership import reserved
+from varicap.core.processes import ProcessGroup
 
 if TYPE_CHECKING:
     from varicap.scoring.results import ScoreResult

@@ -5,8 +5,8 @@ from typing import Any
 
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_sets
-from varicap.errors import VaricapError
-from varicap.writers.options import SelectOptions
+from varicap.commands.options import SelectOptions
+from varicap.core.errors import VaricapError
 
 SelectFlags: Any = flags(SelectOptions, without=("candidates",))
 
@@ -17,7 +17,7 @@ def select(*candidates: Path, options: SelectFlags = None, json: Json = False) -
     Args:
         candidates: Files in any caption format. Together they make each image's pool.
     """
-    from varicap.workflows.select import run_select  # `--help` needn't wait for Numba
+    from varicap.commands.select import run_select  # `--help` needn't wait for Numba
 
     if not candidates:
         raise VaricapError("Name one or more files of captions to choose from.")

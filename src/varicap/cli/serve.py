@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import varicap
-from varicap.captioning.presets import default_model
 from varicap.cli.flags import flags, given
 from varicap.cli.output import print_text
-from varicap.errors import VaricapError
-from varicap.options import check
+from varicap.core.errors import VaricapError
+from varicap.core.options import check
+from varicap.pipeline.presets import default_model
 from varicap.writers.options import LoadOptions
 
 LoadFlags: Any = flags(LoadOptions)

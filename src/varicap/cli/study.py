@@ -5,8 +5,8 @@ from typing import Any
 
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_table, print_text
+from varicap.studies import study as workflow
 from varicap.studies.scheduler import TaskState
-from varicap.workflows import study as workflow
 
 StudyFlags: Any = flags(workflow.StudyOptions, without=("file",))
 

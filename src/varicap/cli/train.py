@@ -7,10 +7,10 @@ from cyclopts import Parameter
 
 from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import print_json, print_table, print_text
-from varicap.errors import counted
+from varicap.commands import train as training_job
+from varicap.core.errors import counted
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS
-from varicap.objectives.table import OBJECTIVES
-from varicap.training import job as training_job
+from varicap.training.objectives.table import OBJECTIVES
 from varicap.training.options import TrainingOptions
 
 _MODEL_HELP = (

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from varicap.captions.inputs import as_id, check_caption
 from varicap.compat.scorers import Bleu, Cider, Meteor, Rouge, Texts
-from varicap.errors import NotInstalledError, VaricapError, counted, list_ids, warn
-from varicap.scoring.inputs import as_id, check_caption
+from varicap.core.errors import NotInstalledError, VaricapError, counted, list_ids, warn
 from varicap.text import ptb
 
 Annotations = Mapping[Any, Sequence[Mapping[str, Any]]]

@@ -10,19 +10,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from varicap.errors import VaricapError, list_ids, warn
-from varicap.files import StrPath
-from varicap.metrics.bleu import bleu, bleu_counts
-from varicap.metrics.cider import LENGTH_SIGMA, score_spans
-from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.metrics.meteor import score as native
-from varicap.metrics.meteor.data import MeteorData
-from varicap.metrics.ngrams import ORDERS, Floats
-from varicap.metrics.rouge import rouge_l
-from varicap.options import lookup
-from varicap.scoring import inputs
+from varicap.captions import inputs
+from varicap.core.errors import VaricapError, list_ids, warn
+from varicap.core.files import StrPath
+from varicap.core.options import lookup
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.checks import one_image
+from varicap.scoring.metrics.bleu import bleu, bleu_counts
+from varicap.scoring.metrics.cider import LENGTH_SIGMA, score_spans
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
+from varicap.scoring.metrics.meteor import score as native
+from varicap.scoring.metrics.meteor.data import MeteorData
+from varicap.scoring.metrics.ngrams import ORDERS, Floats
+from varicap.scoring.metrics.rouge import rouge_l
 from varicap.scoring.options import ScorerOptions
 from varicap.scoring.settings import Settings
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import closing, suppress
 from typing import NamedTuple, Self
 
-from varicap.captioning.draft import Draft, Key
-from varicap.errors import ItemError, ServerItemError, VaricapError
+from varicap.captions.stores.caption_file import CaptionResult
+from varicap.core.errors import ItemError, ServerItemError, VaricapError
+from varicap.core.migrate import upgrade_job
 from varicap.jobs.photos import draft_of
-from varicap.migrate import upgrade_job
-from varicap.shards.shard import UNREACHED, Sample
-from varicap.stores.caption_file import CaptionResult
+from varicap.photos.shard import UNREACHED, Sample
+from varicap.pipeline.draft import Draft, Key
 
 Results = Callable[[Iterable[Draft]], Generator[Draft, None, None]]
 

@@ -12,15 +12,15 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
-from varicap.captioning.draft import Key
-from varicap.errors import ItemError, ServerItemError, VaricapError
-from varicap.files import DamagedError
+from varicap.core.errors import ItemError, ServerItemError, VaricapError
+from varicap.core.files import DamagedError
 from varicap.jobs.job import JobFingerprint, Record, Sink, changed_settings
 from varicap.jobs.photos import with_unique_keys
-from varicap.shards.parquet import arrow, damage
-from varicap.shards.photos import PhotoShard, storable
-from varicap.shards.shard import UNREACHED, DamagedShardError, Sample, Shard
-from varicap.shards.storage import StorageError, StoredFolder
+from varicap.photos.loose import PhotoShard, storable
+from varicap.photos.parquet import arrow, damage
+from varicap.photos.shard import UNREACHED, DamagedShardError, Sample, Shard
+from varicap.photos.storage import StorageError, StoredFolder
+from varicap.pipeline.draft import Key
 
 FORMAT_VERSION = 2  # format 1 lacks the column `shard`
 DIGEST_LENGTH = 8  # every reader of a part loads these, and each is compared with one other

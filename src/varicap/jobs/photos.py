@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from varicap.captioning.draft import Draft, Key
-from varicap.errors import ItemError, counted, list_ids, warn
-from varicap.shards.shard import Sample
+from varicap.core.errors import ItemError, counted, list_ids, warn
+from varicap.photos.shard import Sample
+from varicap.pipeline.draft import Draft, Key
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,7 +21,7 @@ def draft_of(sample: Sample) -> Draft:
 def _load(sample: Sample) -> "Image":
     if sample.error:
         raise ItemError(sample.error)
-    from varicap.data.photos import load_photo  # the lite install has no Pillow
+    from varicap.photos.decoding import load_photo  # the lite install has no Pillow
 
     key, photo = sample.key, sample.photo
     # A message names the file to replace, and not its id.

@@ -9,7 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from varicap.errors import VaricapError, counted, list_ids, warn
+from varicap.core.errors import VaricapError, counted, list_ids, warn
+from varicap.core.progress import say
+from varicap.core.threads import read_ahead
+from varicap.jobs.options import JobOptions
 from varicap.jobs.parts import (
     DIGEST_LENGTH,
     FORMAT_VERSION,
@@ -24,13 +27,10 @@ from varicap.jobs.parts import (
     telling,
 )
 from varicap.jobs.photos import with_unique_keys
-from varicap.progress import say
-from varicap.shards.options import JobOptions
-from varicap.shards.photos import PHOTOS, USUAL_PHOTOS, cut, folder_of, shards_for, storable
-from varicap.shards.shard import DamagedShardError, Sample, Shard
-from varicap.shards.sources import split_suffix
-from varicap.shards.storage import StorageError
-from varicap.threads import read_ahead
+from varicap.photos.loose import PHOTOS, USUAL_PHOTOS, cut, folder_of, shards_for, storable
+from varicap.photos.shard import DamagedShardError, Sample, Shard
+from varicap.photos.sources import split_suffix
+from varicap.photos.storage import StorageError
 
 _LONGEST_NAME = 200  # bytes
 _OPENING = 64  # the samples by which a shard is known

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from varicap import host
-from varicap.errors import (
+from varicap.core import host
+from varicap.core.errors import (
     NotInstalledError,
     Spelling,
     VaricapError,
@@ -22,12 +22,12 @@ from varicap.errors import (
     spellings,
     warn,
 )
+from varicap.core.progress import notices, say
+from varicap.core.threads import SAME_SUMS_ON_ANY_THREADS
 from varicap.jobs.job import JobFingerprint, Work, changed_settings
 from varicap.jobs.parts import Summary, Task, settings_of
 from varicap.jobs.ray_guard import guarded
 from varicap.jobs.runner import Progress, Runner
-from varicap.progress import notices, say
-from varicap.threads import SAME_SUMS_ON_ANY_THREADS
 
 _MOST_ATTEMPTS = 6  # a shard may be what kills its workers
 _SECONDS_TO_CONNECT = 30

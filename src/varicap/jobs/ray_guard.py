@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from unittest.mock import patch
 
-from varicap.errors import VaricapError
+from varicap.core.errors import VaricapError
 
 TESTED_VERSIONS = ("2.61",)
 

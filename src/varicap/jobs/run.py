@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from varicap.captioning.draft import Key
-from varicap.errors import VaricapError, counted, warn
+from varicap.captions.stores.caption_file import CaptionResult, check_captions_file
+from varicap.core.errors import VaricapError, counted, warn
+from varicap.core.progress import pace, progress, say
 from varicap.jobs.job import JobReport, Record, Sink, Work, run
+from varicap.jobs.options import JobOptions
 from varicap.jobs.photos import with_unique_keys
 from varicap.jobs.sinks import CaptionsFile, Sidecars
-from varicap.progress import pace, progress, say
-from varicap.shards.options import JobOptions
-from varicap.shards.shard import DamagedShardError, Sample, Shard
-from varicap.shards.storage import StorageError
-from varicap.stores.caption_file import CaptionResult, check_captions_file
+from varicap.photos.shard import DamagedShardError, Sample, Shard
+from varicap.photos.storage import StorageError
+from varicap.pipeline.draft import Key
 
 
 def run_job(

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from unittest.mock import patch
 
-from varicap.errors import VaricapError, counted, warn
+from varicap.core.errors import VaricapError, counted, warn
+from varicap.core.progress import Advance, duration, pace, progress, say
+from varicap.core.threads import SAME_SUMS_ON_ANY_THREADS
 from varicap.jobs.job import JobReport, Work
+from varicap.jobs.options import JobOptions
 from varicap.jobs.parts import PartFolder, Summary, settings_of
 from varicap.jobs.plan import plan_parts
 from varicap.jobs.ray import RayRunner, connected
 from varicap.jobs.runner import Progress, Runner
-from varicap.progress import Advance, duration, pace, progress, say
-from varicap.shards.options import JobOptions
-from varicap.shards.parquet import arrow
-from varicap.shards.shard import Sample, Shard
-from varicap.threads import SAME_SUMS_ON_ANY_THREADS
+from varicap.photos.parquet import arrow
+from varicap.photos.shard import Sample, Shard
 
 _AGAIN = "run the same command again to continue"
 

@@ -8,18 +8,18 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from varicap.captioning.draft import Key
-from varicap.errors import ItemError, VaricapError, counted, worded
-from varicap.files import DamagedError, digest_if_readable, read_stored, writing_to
+from varicap.captions.stores.caption_file import CaptionResult
+from varicap.captions.stores.file_store import FileStore, save_results
+from varicap.captions.stores.text_store import TextStore
+from varicap.captions.stores.written import Leftovers
+from varicap.core.errors import ItemError, VaricapError, counted, worded
+from varicap.core.files import DamagedError, digest_if_readable, read_stored, writing_to
+from varicap.core.ownership import reserved
+from varicap.core.progress import say
 from varicap.jobs.job import Record, Sink, Work, changed_settings
-from varicap.ownership import reserved
-from varicap.progress import say
-from varicap.shards.options import JobOptions
-from varicap.shards.shard import Sample
-from varicap.stores.caption_file import CaptionResult
-from varicap.stores.file_store import FileStore, save_results
-from varicap.stores.text_store import TextStore
-from varicap.stores.written import Leftovers
+from varicap.jobs.options import JobOptions
+from varicap.photos.shard import Sample
+from varicap.pipeline.draft import Key
 
 _OPENING = b'{"model": '
 

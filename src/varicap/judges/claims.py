@@ -2,7 +2,7 @@
 
 import regex
 
-from varicap.metrics.content import content_words
+from varicap.scoring.metrics.content import content_words
 
 _WORD = regex.compile(r"(?<!\w['\u2019])\b\w+(?:-\w+)*")  # not the s of "man's"
 

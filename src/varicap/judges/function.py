@@ -7,8 +7,8 @@ from typing import Any
 
 from PIL import Image
 
-from varicap.captioning.models import Judge
-from varicap.errors import ItemError, VaricapError, counted, excerpt
+from varicap.core.errors import ItemError, VaricapError, counted, excerpt
+from varicap.pipeline.models import Judge
 from varicap.text.caption import Verdict
 
 

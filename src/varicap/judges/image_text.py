@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from PIL import Image
 
-from varicap.captioning.models import ImageTextModel
-from varicap.data.image_text import ImageText
-from varicap.errors import warn
-from varicap.files import StrPath
-from varicap.metrics.ngrams import Floats
+from varicap.core.errors import warn
+from varicap.core.files import StrPath
+from varicap.judges.embedder import ImageText
+from varicap.pipeline.models import ImageTextModel
+from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.caption import Verdict
 
 

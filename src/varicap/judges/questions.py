@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from PIL import Image
 
-from varicap.captioning.models import Judge
-from varicap.fitted import FITTED
+from varicap.core.fitted import FITTED
 from varicap.judges.claims import claimed_words
-from varicap.metrics.ngrams import Floats
+from varicap.pipeline.models import Judge
+from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.caption import Verdict
 
 _SOFTNESS = 2.0  # of the minimum over words, so that each further claim adds some risk

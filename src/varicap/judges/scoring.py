@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from varicap.captioning.models import Judge
-from varicap.data.photos import load_photo
+from varicap.captions.names import ImageName
+from varicap.photos.decoding import load_photo
+from varicap.pipeline.models import Judge
 from varicap.scoring.truth import Truth
-from varicap.text.names import ImageName
 
 
 def truth_by(

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from varicap.captioning.models import Judge
-from varicap.captioning.presets import SERVER_MAX_TOKENS
-from varicap.clients.chat import ChatRequest, photo_part, shrunk_for_a_server, text_part
-from varicap.clients.replies import answer_in, tokens_in
-from varicap.errors import ItemError, excerpt
+from varicap.chat.replies import answer_in, tokens_in
+from varicap.chat.requests import ChatRequest, photo_part, shrunk_for_a_server, text_part
+from varicap.core.errors import ItemError, excerpt
 from varicap.judges.claims import claimed_words
+from varicap.pipeline.models import Judge
+from varicap.pipeline.presets import SERVER_MAX_TOKENS
 from varicap.text.caption import Verdict
 from varicap.text.tokenizer import tokenize
 
 if TYPE_CHECKING:
-    from varicap.clients.chat_server import ChatServer
+    from varicap.chat.server import ChatServer
 
 _QUESTION = (
     'Someone wrote this caption for the photo: "{}"\nIs all that it says true of the photo? If so, '
@@ -30,7 +30,7 @@ class ServerJudge(Judge):
     server: "ChatServer"
 
     def __init__(self, url: str, model: str, concurrency: int) -> None:
-        from varicap.clients.chat_server import ChatServer  # openai is slow to import
+        from varicap.chat.server import ChatServer  # openai is slow to import
 
         self.server, self.signature = (
             ChatServer(url, model, "judge", concurrency),

@@ -1,12 +1,12 @@
 """From what `--judge` names to a judge."""
 
-from varicap.captioning import presets
-from varicap.captioning.models import Judge
-from varicap.errors import VaricapError
+from varicap.core.errors import VaricapError
+from varicap.core.options import Precision
+from varicap.core.plugins import allowing, imported, is_plugin
 from varicap.judges.function import FunctionJudge
 from varicap.judges.server import ServerJudge
-from varicap.options import Precision
-from varicap.plugins import allowing, imported, is_plugin
+from varicap.pipeline import presets
+from varicap.pipeline.models import Judge
 
 
 def load_judge(

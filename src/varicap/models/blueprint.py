@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-from varicap.data.dataset import Dataset
-from varicap.data.encoders.encoder import EncoderSpec
-from varicap.options import Options
+from varicap.core.options import Options
+from varicap.datasets.dataset import Dataset
+from varicap.datasets.encoders.encoder import EncoderSpec
 
 SAMPLED_IMAGES = 2000  # of the training split, from which a new model's shape is chosen
 

@@ -14,15 +14,15 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 from typing_extensions import TypeVar
 
-from varicap.data.batches import Images, TokenBatch, masked_mean
-from varicap.data.dataset import VOCABULARY, Dataset
-from varicap.data.encoders.loading import load_encoder
-from varicap.errors import VaricapError, warn
+from varicap.core.errors import VaricapError, warn
+from varicap.core.options import Options
+from varicap.core.processes import ProcessGroup
+from varicap.datasets.batches import Images, TokenBatch, masked_mean
+from varicap.datasets.dataset import VOCABULARY, Dataset
+from varicap.datasets.encoders.loading import load_encoder
 from varicap.models.blueprint import Blueprint, FeatureShape
 from varicap.models.latents import Latents
 from varicap.models.photo_reader import FeatureReader, PhotoReader
-from varicap.options import Options
-from varicap.processes import ProcessGroup
 from varicap.text.caption import TokenCodec
 from varicap.text.style import Style
 from varicap.text.vocabulary import Vocabulary
@@ -112,7 +112,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     starts_random: ClassVar = True  # whether a new model knows nothing yet
     extends: ClassVar[str | None] = None  # a model to which it only adds weights, for `--init`
     exported_files: ClassVar[tuple[str, ...]] = ()  # what `export` writes
-    preset: ClassVar = "scratch"  # its defaults for `select`, in captioning/presets.py
+    preset: ClassVar = "scratch"  # its defaults for `select`, in pipeline/presets.py
     # Its own defaults of training and of the objective, by `Objective.stage`.
     training_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     _anchor: Tensor

@@ -6,9 +6,9 @@ from typing import Protocol
 import torch
 from PIL import Image
 
-from varicap.data.batches import Images
-from varicap.data.encoders.encoder import Encoder
-from varicap.errors import VaricapError
+from varicap.core.errors import VaricapError
+from varicap.datasets.batches import Images
+from varicap.datasets.encoders.encoder import Encoder
 
 
 class PhotoReader(Protocol):

@@ -2,12 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import torch
-
-from varicap.errors import unknown
-from varicap.files import StrPath
+from varicap.core.errors import unknown
+from varicap.core.files import StrPath
+from varicap.core.plugins import imported_class, is_plugin
 from varicap.models.blueprint import Blueprint
 from varicap.models.captioner import Captioner
 from varicap.models.pretrained.captioner import Pretrained
@@ -24,13 +22,6 @@ from varicap.models.scratch.sgae import Sgae
 from varicap.models.scratch.transformer import Transformer
 from varicap.models.scratch.updown import UpDown
 from varicap.models.scratch.vat import VariationalTransformer
-from varicap.options import Precision
-from varicap.plugins import imported_class, is_plugin
-
-if TYPE_CHECKING:  # transformers is slow to import, and most models need none of it
-    from varicap.clients.hub import Repository
-    from varicap.models.pretrained.answers import ChatAnswers
-    from varicap.models.pretrained.blip.vqa import BlipVqa
 
 MODELS: dict[str, type[Captioner]] = {
     "transformer": Transformer,
@@ -77,19 +68,3 @@ def untuned_blueprint(name: str, prompt: str | None, tokenizer: str) -> Blueprin
 
 def load_untuned(blueprint: Blueprint) -> Captioner:
     return Pretrained(blueprint, tuned=False)
-
-
-def load_chat_answers(
-    name: str, revision: str | None, device: torch.device, precision: Precision
-) -> "ChatAnswers":
-    from varicap.models.pretrained.answers import ChatAnswers
-
-    return ChatAnswers(name, revision, device, precision)
-
-
-def load_blip_vqa(
-    repository: "Repository", device: torch.device, precision: Precision
-) -> "BlipVqa":
-    from varicap.models.pretrained.blip.vqa import BlipVqa
-
-    return BlipVqa(repository, device, precision)

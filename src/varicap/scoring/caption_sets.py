@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from varicap.metrics.cider import Vectors, weigh
-from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.metrics.ngrams import NGrams, count_ngrams, offsets_of
 from varicap.scoring.digests import references_digest
+from varicap.scoring.metrics.cider import Vectors, weigh
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
+from varicap.scoring.metrics.ngrams import NGrams, count_ngrams, offsets_of
 from varicap.text.tokenizer import find_tokenizer
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from varicap.errors import NotInstalledError, VaricapError, counted, list_ids, warn
+from varicap.core.errors import NotInstalledError, VaricapError, counted, list_ids, warn
 from varicap.scoring import keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.measures import Measures

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from varicap.errors import VaricapError, unknown
+from varicap.core.errors import VaricapError, unknown
 
 ORACLE = "oracle_"
 # What `evaluate` puts before the keys of Yang et al.'s protocol.

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from varicap.errors import NotInstalledError, not_installed
+from varicap.core.errors import NotInstalledError, not_installed
 
 if TYPE_CHECKING:
-    from varicap.clients.sentences import SentenceEncoder
+    from varicap.core.sentence_model import SentenceEncoder
 
 
 def load_sentence_encoder(*, english: bool, device: str = "auto") -> "SentenceEncoder":
     try:
-        from varicap.clients.sentences import sentence_encoder
+        from varicap.core.sentence_model import sentence_encoder
     except ModuleNotFoundError as error:
         raise NotInstalledError(not_installed(error)) from error
     return sentence_encoder(english=english, device=device)

@@ -8,25 +8,25 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from varicap.metrics.bleu import bleu, bleu_counts
-from varicap.metrics.cider import score_spans
-from varicap.metrics.content import content_words
-from varicap.metrics.diversity import (
+from varicap.captions.names import ImageName
+from varicap.core.progress import progress
+from varicap.scoring import keys
+from varicap.scoring.caption_sets import CaptionSets
+from varicap.scoring.metrics.bleu import bleu, bleu_counts
+from varicap.scoring.metrics.cider import score_spans
+from varicap.scoring.metrics.content import content_words
+from varicap.scoring.metrics.diversity import (
     BAD_ENDINGS,
     distinct_ngram_ratios,
     self_cider_of_vectors,
     vendi,
 )
-from varicap.metrics.meteor.score import meteor
-from varicap.metrics.ngrams import Floats, Ints, offsets_of
-from varicap.metrics.rouge import rouge_l
-from varicap.progress import progress
-from varicap.scoring import keys
-from varicap.scoring.caption_sets import CaptionSets
+from varicap.scoring.metrics.meteor.score import meteor
+from varicap.scoring.metrics.ngrams import Floats, Ints, offsets_of
+from varicap.scoring.metrics.rouge import rouge_l
 from varicap.scoring.objects import ImageObjects
 from varicap.scoring.settings import Settings
 from varicap.scoring.statistic import CaptionScores, Statistic
-from varicap.text.names import ImageName
 
 _SETS_AT_ONCE = 256
 

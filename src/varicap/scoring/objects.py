@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from varicap.errors import VaricapError, list_ids, warn
-from varicap.files import StrPath
-from varicap.metrics.chair import ObjectNames
-from varicap.metrics.ngrams import Floats
+from varicap.captions.inputs import as_id
+from varicap.captions.names import ImageName, Names
+from varicap.captions.readers.objects import Labelled, read_objects, read_synonyms
+from varicap.core.errors import VaricapError, list_ids, warn
+from varicap.core.files import StrPath
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.digests import digest
-from varicap.scoring.inputs import as_id
-from varicap.text.names import ImageName, Names
-from varicap.text.readers.objects import Labelled, read_objects, read_synonyms
+from varicap.scoring.metrics.chair import ObjectNames
+from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.tokenizer import tokenize
 
 ImageObjects = list[set[str] | None]  # each image's categories, if they are known

@@ -2,22 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from varicap.files import StrPath
-from varicap.options import argument
-from varicap.text.readers import CaptionFile
+from varicap.captions.source import CaptionSource
+from varicap.core.files import StrPath
+from varicap.core.options import argument
 from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
 
-CaptionSource = (
-    StrPath
-    | CaptionFile
-    | Mapping[Any, str | Sequence[str]]  # by image id
-    | Sequence[Mapping[str, object]]  # records, as `LoadedModel.caption` returns them
-    | Sequence[str | Sequence[str]]  # in the order of another list
-    | Sequence[Path]  # of candidates: several files, which together give each image its set
-)
 SpiceTuples = Sequence[Sequence[str]]
 IMAGE_TEXT_HELP = "The image-text model, such as CLIP, as a hub id or folder. By default SigLIP 2."
 REFERENCES_HELP = "People's captions. Without them, only diversity is scored."

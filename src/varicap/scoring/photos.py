@@ -7,10 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
-from varicap.errors import counted, excerpt, warn
-from varicap.metrics.ngrams import Floats
-from varicap.progress import progress
-from varicap.text.names import ImageName
+from varicap.captions.names import ImageName
+from varicap.core.errors import counted, excerpt, warn
+from varicap.core.progress import progress
+from varicap.scoring.metrics.ngrams import Floats
 
 _IMAGES_AT_ONCE = 16
 Sets = Sequence[Sequence[str]]

@@ -5,10 +5,10 @@ from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 
-from varicap.errors import VaricapError, warn
-from varicap.metrics.ngrams import Floats
+from varicap.core.errors import VaricapError, warn
 from varicap.scoring import keys
 from varicap.scoring.measures import Measures
+from varicap.scoring.metrics.ngrams import Floats
 from varicap.scoring.significance import interval, p_value, resample
 from varicap.scoring.statistic import Statistic
 from varicap.scoring.tradeoff import (

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from varicap.errors import VaricapError, counted, list_ids
-from varicap.metrics.cider import score_spans, vectorize
-from varicap.metrics.frequencies import END, DocumentFrequencies
-from varicap.metrics.ngrams import Floats, offsets_of
-from varicap.scoring.inputs import CaptionTable, as_id, check_caption
+from varicap.captions.inputs import CaptionTable, as_id, check_caption
+from varicap.core.errors import VaricapError, counted, list_ids
+from varicap.scoring.metrics.cider import score_spans, vectorize
+from varicap.scoring.metrics.frequencies import END, DocumentFrequencies
+from varicap.scoring.metrics.ngrams import Floats, offsets_of
 from varicap.text.tokenizer import tokenize
 
 

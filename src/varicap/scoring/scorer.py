@@ -4,15 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from varicap.errors import VaricapError, counted, list_ids, warn
-from varicap.metrics.ngrams import Floats
-from varicap.options import argument
-from varicap.scoring import checks, inputs, keys
+from varicap.captions import inputs
+from varicap.captions.inputs import CaptionTable
+from varicap.captions.source import CaptionSource
+from varicap.core.errors import VaricapError, counted, list_ids, warn
+from varicap.core.options import argument
+from varicap.scoring import checks, keys
 from varicap.scoring.caption_sets import CaptionSets
-from varicap.scoring.inputs import CaptionTable
 from varicap.scoring.measures import Measures
+from varicap.scoring.metrics.ngrams import Floats
 from varicap.scoring.objects import SYNONYMS_SOURCE
-from varicap.scoring.options import REFERENCES_HELP, CaptionSource, ScorerOptions
+from varicap.scoring.options import REFERENCES_HELP, ScorerOptions
 from varicap.scoring.photos import Photos
 from varicap.scoring.results import (
     TRADEOFF_KEYS,

@@ -7,27 +7,28 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from varicap.metrics.cider import is_clipped
-from varicap.metrics.frequencies import DocumentFrequencies
-from varicap.metrics.meteor.data import MeteorData
-from varicap.metrics.meteor.score import Meteor
-from varicap.metrics.spice.parsers import StoredTuples
-from varicap.metrics.spice.rule_parser import load_rule_parser
-from varicap.metrics.spice.score import Spice
-from varicap.scoring import inputs, keys
+from varicap.captions import inputs
+from varicap.captions.readers import CaptionFile, read_captions
+from varicap.scoring import keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.digests import digest
 from varicap.scoring.meaning import load_sentence_encoder
+from varicap.scoring.metrics.cider import is_clipped
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
+from varicap.scoring.metrics.meteor.data import MeteorData
+from varicap.scoring.metrics.meteor.score import Meteor
+from varicap.scoring.metrics.spice.parsers import StoredTuples
+from varicap.scoring.metrics.spice.rule_parser import load_rule_parser
+from varicap.scoring.metrics.spice.score import Spice
 from varicap.scoring.objects import Objects
 from varicap.scoring.options import ScorerOptions
 from varicap.scoring.photos import Photos
 from varicap.scoring.truth import Truth
 from varicap.text.language import looks_english, spread_sample
-from varicap.text.readers import CaptionFile, read_captions
 from varicap.text.tokenizer import check_tokenizer, choose_tokenizer, tokenize
 
 if TYPE_CHECKING:
-    from varicap.clients.sentences import SentenceEncoder
+    from varicap.core.sentence_model import SentenceEncoder
 
 
 class Settings:

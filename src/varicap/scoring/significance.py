@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from varicap.metrics.ngrams import Floats
+from varicap.scoring.metrics.ngrams import Floats
 from varicap.scoring.statistic import Statistic
 
 _DRAWS_AT_ONCE = 1_000_000  # resamples x images

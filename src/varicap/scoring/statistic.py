@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from varicap.metrics.ngrams import Floats, Ints
+from varicap.scoring.metrics.ngrams import Floats, Ints
 
 
 def _mean(totals: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from varicap.errors import VaricapError
+from varicap.core.errors import VaricapError
 
 Point = tuple[float, float]  # accuracy, diversity
 

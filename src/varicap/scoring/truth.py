@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from varicap.errors import ItemError, VaricapError, warn
-from varicap.metrics.ngrams import Floats
-from varicap.progress import progress
-from varicap.text.names import ImageName
+from varicap.captions.names import ImageName
+from varicap.core.errors import ItemError, VaricapError, warn
+from varicap.core.progress import progress
+from varicap.scoring.metrics.ngrams import Floats
 
 Sets = Sequence[Sequence[str]]
 _SAME_JUDGE = 0.05  # how far its approximate verdicts usually are from its exact ones, at most

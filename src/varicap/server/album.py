@@ -11,15 +11,15 @@ from typing import NamedTuple
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from varicap.data.photos import photos_under, thumbnail
-from varicap.errors import ItemError, VaricapError
-from varicap.files import FileStamp, real_path, stamp_of
-from varicap.progress import printable
-from varicap.stores.caption_file import check_captions_file
-from varicap.stores.file_store import FileStore
-from varicap.stores.notes import Facts
-from varicap.stores.store import Store
-from varicap.stores.text_store import TextStore, inside
+from varicap.captions.stores.caption_file import check_captions_file
+from varicap.captions.stores.file_store import FileStore
+from varicap.captions.stores.notes import Facts
+from varicap.captions.stores.store import Store
+from varicap.captions.stores.text_store import TextStore, inside
+from varicap.core.errors import ItemError, VaricapError
+from varicap.core.files import FileStamp, real_path, stamp_of
+from varicap.core.progress import printable
+from varicap.photos.decoding import photos_under, thumbnail
 
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\ufeff]")  # a file would not give these back
 

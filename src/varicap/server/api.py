@@ -9,8 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.datastructures import FormData, QueryParams
 
-from varicap.captioning.presets import DEFAULT_COUNT, DIVERSITY, DIVERSITY_HELP
-from varicap.errors import spelling_options
+from varicap.core.errors import spelling_options
+from varicap.pipeline.presets import DEFAULT_COUNT, DIVERSITY, DIVERSITY_HELP
 from varicap.server.guard import MAX_UPLOAD_BYTES
 from varicap.server.worker import MOST_WAITING, Worker
 from varicap.text.style import Style

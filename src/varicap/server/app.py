@@ -9,8 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from varicap.errors import ServerError, VaricapError
-from varicap.progress import printable
+from varicap.core.errors import ServerError, VaricapError
+from varicap.core.progress import printable
 from varicap.server.album import Album, ConflictError
 from varicap.server.api import api_routes
 from varicap.server.background import Background

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
 
-from varicap.data.photos import load_photo
-from varicap.errors import ItemError
-from varicap.progress import printable
+from varicap.captions.stores.notes import Facts
+from varicap.core.errors import ItemError
+from varicap.core.progress import printable
+from varicap.core.threads import in_this_context
+from varicap.photos.decoding import load_photo
 from varicap.server.album import Album, Entry, Finding
 from varicap.server.pools import PhotoPool
 from varicap.server.worker import Worker
-from varicap.stores.notes import Facts
 from varicap.text.caption import Verdict
-from varicap.threads import in_this_context
 
 if TYPE_CHECKING:
-    from varicap.workflows.caption import LoadedModel
+    from varicap.commands.caption import LoadedModel
 
 
 @dataclass
@@ -132,8 +132,8 @@ class Background:
 
 
 def _check(path: Path, captions: list[str], model: "LoadedModel") -> dict[str, Verdict]:
-    from varicap.captioning.draft import Draft  # the page needn't wait for Numba
-    from varicap.captioning.recipe import Recipe, build_pipeline
+    from varicap.pipeline.draft import Draft  # the page needn't wait for Numba
+    from varicap.pipeline.recipe import Recipe, build_pipeline
 
     if not model.judge or not model.judge.reads(captions):
         return {}

@@ -9,18 +9,18 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException, Query, Response, UploadFile
 from pydantic import BaseModel, Field
 
-from varicap.captioning.presets import DEFAULT_COUNT, DIVERSITY
-from varicap.data.photos import Photo, thumbnail
-from varicap.files import jpeg_address
-from varicap.metrics.content import content_words
-from varicap.progress import printable
+from varicap.captions.readers.records import MAX_CAPTION_CHARACTERS, MAX_CAPTIONS_PER_IMAGE
+from varicap.core.files import jpeg_address
+from varicap.core.progress import printable
+from varicap.photos.decoding import Photo, thumbnail
+from varicap.pipeline.presets import DEFAULT_COUNT, DIVERSITY
+from varicap.scoring.metrics.content import content_words
 from varicap.server.album import Album, Entry
 from varicap.server.api import MOST_CAPTIONS, Share
 from varicap.server.background import Background
 from varicap.server.pools import PhotoPool
 from varicap.server.worker import Worker
 from varicap.text.language import looks_english
-from varicap.text.readers.records import MAX_CAPTION_CHARACTERS, MAX_CAPTIONS_PER_IMAGE
 from varicap.text.tokenizer import AUTO, tokenize
 
 _POOLS_KEPT = 32

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from varicap.data.photos import Photo, load_photo
+from varicap.photos.decoding import Photo, load_photo
 from varicap.text.caption import Verdict
 from varicap.text.style import Wording
 
 if TYPE_CHECKING:
-    from varicap.selection.pool import Pool
-    from varicap.workflows.caption import LoadedModel
+    from varicap.commands.caption import LoadedModel
+    from varicap.pipeline.selection.pool import Pool
 
 
 class PhotoPool(NamedTuple):
@@ -28,8 +28,8 @@ class PhotoPool(NamedTuple):
         model: "LoadedModel",
     ) -> Self:
         """For one `setting` of the number of captions and their diversity, or else for any."""
-        from varicap.captioning.draft import Draft
-        from varicap.captioning.recipe import build_pipeline  # the page needn't wait for Numba
+        from varicap.pipeline.draft import Draft
+        from varicap.pipeline.recipe import build_pipeline  # the page needn't wait for Numba
 
         recipe = replace(model.recipe(seed=seed), shortlist=None)
         if setting and recipe.judge:  # which then needs to see only a shortlist

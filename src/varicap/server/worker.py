@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from starlette.exceptions import HTTPException
 
-from varicap.progress import say
-from varicap.threads import in_this_context
+from varicap.core.progress import say
+from varicap.core.threads import in_this_context
 
 if TYPE_CHECKING:
-    from varicap.workflows.caption import LoadedModel
+    from varicap.commands.caption import LoadedModel
 
 T = TypeVar("T")
 MOST_WAITING = 16

@@ -1,1 +1,1 @@
-"""A study's file, the order of its work, and its stored results."""
+"""Training and comparing many systems, and reporting on them."""

@@ -5,17 +5,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from varicap.data.dataset import Dataset
-from varicap.decoding.table import DECODERS, make_decoding
-from varicap.errors import VaricapError
-from varicap.evaluation import EvaluateOptions, EvaluationSettings, evaluate_split
+from varicap.commands.evaluate import EvaluateOptions, EvaluationSettings, evaluate_split
+from varicap.core.errors import VaricapError
+from varicap.core.options import Options, check, lookup
+from varicap.datasets.dataset import Dataset
 from varicap.models.captioner import Captioner
-from varicap.options import Options, check, lookup
-from varicap.reporting.references import References
-from varicap.reporting.results import Result
-from varicap.runs.run import Run
+from varicap.models.decoding.table import DECODERS, make_decoding
+from varicap.models.runs.run import Run
 from varicap.scoring import keys
 from varicap.scoring.scorer import DEFAULT_RESAMPLES
+from varicap.studies.reporting.references import References
+from varicap.studies.reporting.results import Result
 from varicap.training.log import read_log
 
 DECODER_OPTIONS = [name for decoder in DECODERS.values() for name in decoder.names()]

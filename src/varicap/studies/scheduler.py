@@ -15,18 +15,19 @@ from typing import Literal, NotRequired, TypedDict
 
 from filelock import FileLock, Timeout
 
-from varicap.data.dataset import Dataset
-from varicap.errors import VaricapError
-from varicap.files import DamagedError, read_manifest, slug, write_json
-from varicap.migrate import OLD_PREPROCESSING
+from varicap.commands.train import train
+from varicap.core.errors import VaricapError
+from varicap.core.files import DamagedError, read_manifest, slug, write_json
+from varicap.core.migrate import OLD_PREPROCESSING
+from varicap.core.ownership import TASK_LOCKS, check_folder, mark
+from varicap.core.plugins import is_plugin
+from varicap.core.progress import say
+from varicap.datasets.dataset import Dataset
+from varicap.models.runs.run import MANIFEST as RUN_MANIFEST
+from varicap.models.runs.run import Run
 from varicap.models.table import MODELS, untuned_blueprint
-from varicap.ownership import TASK_LOCKS, check_folder, mark
-from varicap.plugins import is_plugin
-from varicap.progress import say
-from varicap.reporting.references import References
-from varicap.runs.run import MANIFEST as RUN_MANIFEST
-from varicap.runs.run import Run
 from varicap.studies.measure import measure_run
+from varicap.studies.reporting.references import References
 from varicap.studies.stored import (
     CAPTIONS,
     FORMAT_VERSION,
@@ -39,7 +40,6 @@ from varicap.studies.stored import (
 )
 from varicap.studies.study_file import Stage, Trial
 from varicap.text.tokenizer import AUTO
-from varicap.training.job import train
 
 _WAIT_SECONDS = 2.0
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from typing_extensions import TypedDict
 
-from varicap.errors import VaricapError
-from varicap.files import as_stored, read_manifest, read_stored, write_json
-from varicap.migrate import upgrade_study
-from varicap.ownership import FolderKind
-from varicap.reporting.results import Labels, Result, check_summary
+from varicap.core.errors import VaricapError
+from varicap.core.files import as_stored, read_manifest, read_stored, write_json
+from varicap.core.migrate import upgrade_study
+from varicap.core.ownership import FolderKind
+from varicap.studies.reporting.results import Labels, Result, check_summary
 
 FORMAT_VERSION = 1
 MANIFEST = "study.json"

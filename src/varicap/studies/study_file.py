@@ -9,15 +9,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from varicap import migrate
-from varicap.errors import VaricapError, unknown
-from varicap.evaluation import EvaluationSettings
+from varicap.commands.evaluate import EvaluationSettings
+from varicap.core import migrate
+from varicap.core.errors import VaricapError, unknown
+from varicap.core.options import Options, check, lookup, read_toml
+from varicap.models.runs.run import training_temperature
 from varicap.models.table import MODELS, find_model, pretrained_name
-from varicap.objectives.table import find_objective
-from varicap.options import Options, check, lookup, read_toml
-from varicap.reporting.results import PEOPLE, Labels
-from varicap.runs.run import training_temperature
 from varicap.studies.measure import DECODER_OPTIONS, split_options
+from varicap.studies.reporting.results import PEOPLE, Labels
+from varicap.training.objectives.table import find_objective
 from varicap.training.options import TrainingOptions
 from varicap.training.plan import OPTION_OWNERS, choose_options, usable_options
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from varicap.errors import unknown, warn
+from varicap.core.errors import unknown, warn
 from varicap.text import ptb
 from varicap.text.language import spread_sample
 

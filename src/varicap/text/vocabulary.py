@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
-from varicap.files import read_stored, write_json
+from varicap.core.files import read_stored, write_json
 from varicap.text.caption import FIRST_WORD, UNKNOWN, Caption
 from varicap.text.tokenizer import detokenize, tokenize
 

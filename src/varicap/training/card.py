@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from varicap.files import atomic
-from varicap.plugins import is_plugin
-from varicap.runs.run import ADAPTER, CARD, CARD_MARK, Run, card_is_ours, with_shared_copy
+from varicap.core.files import atomic
+from varicap.core.plugins import is_plugin
+from varicap.models.runs.run import ADAPTER, CARD, CARD_MARK, Run, card_is_ours, with_shared_copy
 
 
 def _shown(setting: object) -> object:

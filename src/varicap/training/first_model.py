@@ -6,16 +6,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from varicap.data.dataset import Dataset
-from varicap.devices import placing, seeded
-from varicap.errors import counted, list_ids, warn
+from varicap.core.devices import placing, seeded
+from varicap.core.errors import counted, list_ids, warn
+from varicap.core.progress import say
+from varicap.datasets.dataset import Dataset
 from varicap.models.captioner import Captioner
+from varicap.models.runs.run import Run
 from varicap.models.table import find_model
-from varicap.objectives.table import find_objective
-from varicap.progress import say
-from varicap.runs.run import Run
 from varicap.text.tokenizer import tokenize
 from varicap.text.vocabulary import Vocabulary, choose_min_count
+from varicap.training.objectives.table import find_objective
 from varicap.training.targets import Targets
 
 _RARE_WORDS = 8

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from varicap.data.batches import Batch
-from varicap.devices import mixed_precision, seeded
-from varicap.errors import VaricapError
+from varicap.core.devices import mixed_precision, seeded
+from varicap.core.errors import VaricapError
+from varicap.core.processes import ProcessGroup
+from varicap.datasets.batches import Batch
 from varicap.models.captioner import Captioner, Loss
-from varicap.objectives.objective import Objective
-from varicap.processes import ProcessGroup
-from varicap.runs.checkpoints import load_checkpoint, save_checkpoint
+from varicap.models.runs.checkpoints import load_checkpoint, save_checkpoint
 from varicap.training.microbatches import Microbatch
+from varicap.training.objectives.objective import Objective
 from varicap.training.options import TrainingOptions
 
 

@@ -11,8 +11,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from typing_extensions import TypedDict
 
-from varicap.files import as_stored, atomic, read_stored, writing_to
-from varicap.runs.run import LOG, TENSORBOARD
+from varicap.core.files import as_stored, atomic, read_stored, writing_to
+from varicap.models.runs.run import LOG, TENSORBOARD
 
 _HEADING = ("kind", "step", "epoch", "time")
 

@@ -14,11 +14,11 @@ from contextlib import contextmanager, nullcontext
 import torch
 from torch import Tensor
 
-from varicap.data.dataset import Dataset
-from varicap.errors import warn, worded
-from varicap.progress import progress, say
-from varicap.runs.run import CHECKPOINTS, Run
-from varicap.threads import read_ahead
+from varicap.core.errors import warn, worded
+from varicap.core.progress import progress, say
+from varicap.core.threads import read_ahead
+from varicap.datasets.dataset import Dataset
+from varicap.models.runs.run import CHECKPOINTS, Run
 from varicap.training.learner import Learner
 from varicap.training.log import Log
 from varicap.training.microbatches import Microbatch, batch_indices, read_microbatches

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from varicap.data.batches import Batch, chunks
-from varicap.data.dataset import Dataset
+from varicap.core.processes import ProcessGroup
+from varicap.datasets.batches import Batch, chunks
+from varicap.datasets.dataset import Dataset
 from varicap.models.captioner import Captioner
-from varicap.processes import ProcessGroup
 from varicap.training.options import TrainingOptions
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from varicap.options import Options, Precision, option
+from varicap.core.options import Options, Precision, option
 from varicap.writers.calibration import CALIBRATION_IMAGES
 
 # These change neither the data that a step sees nor its loss, so a resumed run may alter them.

@@ -5,16 +5,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from varicap.data.dataset import Dataset
-from varicap.errors import VaricapError
-from varicap.files import StrPath
-from varicap.metrics.cider import LONG_KERNEL
+from varicap.core.errors import VaricapError
+from varicap.core.files import StrPath
+from varicap.core.options import Options, refuse_unused
+from varicap.datasets.dataset import Dataset
+from varicap.models.runs.run import MANIFEST, Run
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS, find_model
-from varicap.objectives.table import OBJECTIVES, find_objective
-from varicap.options import Options, refuse_unused
-from varicap.rewards.options import reward_names
-from varicap.runs.run import MANIFEST, Run
+from varicap.scoring.metrics.cider import LONG_KERNEL
+from varicap.training.objectives.table import OBJECTIVES, find_objective
 from varicap.training.options import RESUMABLE_OPTIONS, TrainingOptions
+from varicap.training.rewards.options import reward_names
 
 OPTION_OWNERS: dict[str, type[Options]] = {
     **{f"the model {name}": model.options_type for name, model in MODELS.items()},

@@ -2,13 +2,21 @@
 
 from dataclasses import replace
 
-from varicap.errors import VaricapError, warn
-from varicap.files import write_json
-from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.core.errors import VaricapError, warn
+from varicap.core.files import write_json
+from varicap.core.ownership import check_folder, mark
 from varicap.models.captioner import Captioner
-from varicap.ownership import check_folder, mark
-from varicap.runs.checkpoints import save_checkpoint
-from varicap.runs.run import ADAPTER, CALIBRATIONS, CHECKPOINTS, FREQUENCIES, SHARE, SHARED, Run
+from varicap.models.runs.checkpoints import save_checkpoint
+from varicap.models.runs.run import (
+    ADAPTER,
+    CALIBRATIONS,
+    CHECKPOINTS,
+    FREQUENCIES,
+    SHARE,
+    SHARED,
+    Run,
+)
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 
 
 def write_shared_copy(run: Run, model: Captioner, step: int) -> None:

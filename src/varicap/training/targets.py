@@ -1,10 +1,10 @@
 """Captions that a run learns from in place of its dataset's references, as in distillation."""
 
-from varicap.data.dataset import Dataset
-from varicap.errors import VaricapError, counted, warn
-from varicap.files import StrPath
-from varicap.runs.run import TARGETS, Run
-from varicap.scoring.inputs import CaptionTable, load
+from varicap.captions.inputs import CaptionTable, load
+from varicap.core.errors import VaricapError, counted, warn
+from varicap.core.files import StrPath
+from varicap.datasets.dataset import Dataset
+from varicap.models.runs.run import TARGETS, Run
 from varicap.text.tokenizer import tokenize
 from varicap.writers.dataset import Subset
 

@@ -6,14 +6,14 @@ from functools import partial
 
 import torch
 
-from varicap.data.batches import TokenBatch
-from varicap.data.dataset import FREQUENCIES, Dataset
-from varicap.decoding.sampling import Greedy, Sample
-from varicap.decoding.table import Decoding
-from varicap.metrics.cider import LONG_KERNEL, score_groups
+from varicap.captions.inputs import CaptionTable
+from varicap.core.processes import ProcessGroup
+from varicap.datasets.batches import TokenBatch
+from varicap.datasets.dataset import FREQUENCIES, Dataset
 from varicap.models.captioner import Captioner, Encoded
-from varicap.processes import ProcessGroup
-from varicap.scoring.inputs import CaptionTable
+from varicap.models.decoding.sampling import Greedy, Sample
+from varicap.models.decoding.table import Decoding
+from varicap.scoring.metrics.cider import LONG_KERNEL, score_groups
 from varicap.scoring.scorer import Scorer
 from varicap.text.tokenizer import tokenize
 from varicap.writers.dataset import Subset

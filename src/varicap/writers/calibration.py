@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 
-from varicap.captioning.presets import Calibration
-from varicap.data.dataset import Dataset
-from varicap.decoding.table import Decoding
-from varicap.errors import VaricapError, counted
-from varicap.files import StrPath
-from varicap.metrics.diversity import self_cider
-from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.core.errors import VaricapError, counted
+from varicap.core.files import StrPath
+from varicap.core.processes import ProcessGroup
+from varicap.core.progress import say
+from varicap.datasets.dataset import Dataset
 from varicap.models.captioner import Captioner
-from varicap.processes import ProcessGroup
-from varicap.progress import say
-from varicap.runs.hub_model import ModelSource
-from varicap.selection.calibration import calibrate
+from varicap.models.decoding.table import Decoding
+from varicap.models.runs.hub_model import ModelSource
+from varicap.pipeline.presets import Calibration
+from varicap.pipeline.selection.calibration import calibrate
+from varicap.scoring.metrics.diversity import self_cider
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.writers.dataset import Subset
 
 CALIBRATION_IMAGES = 128

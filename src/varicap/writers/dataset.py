@@ -8,21 +8,21 @@ from typing import TypeVar
 
 import torch
 
-from varicap.captioning.draft import Draft
-from varicap.captioning.recipe import Recipe, build_pipeline
-from varicap.data.batches import Images, chunks
-from varicap.data.dataset import Dataset
-from varicap.data.photos import load_photo
-from varicap.decoding.decoder import Request
-from varicap.decoding.table import Decoding
-from varicap.devices import seeded_generator
-from varicap.metrics.frequencies import DocumentFrequencies
+from varicap.captions.inputs import CaptionTable
+from varicap.core.devices import seeded_generator
+from varicap.core.processes import ProcessGroup
+from varicap.core.progress import progress
+from varicap.core.threads import read_ahead
+from varicap.datasets.batches import Images, chunks
+from varicap.datasets.dataset import Dataset
 from varicap.models.captioner import Captioner, Encoded
-from varicap.processes import ProcessGroup
-from varicap.progress import progress
-from varicap.scoring.inputs import CaptionTable
+from varicap.models.decoding.decoder import Request
+from varicap.models.decoding.table import Decoding
+from varicap.photos.decoding import load_photo
+from varicap.pipeline.draft import Draft
+from varicap.pipeline.recipe import Recipe, build_pipeline
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.style import Wording
-from varicap.threads import read_ahead
 
 T = TypeVar("T")
 

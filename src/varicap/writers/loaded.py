@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 
-from varicap.captioning.comparison import by_meaning
-from varicap.captioning.models import Drawing, Judge, Writer
-from varicap.captioning.presets import DESCRIPTION_TOKENS
-from varicap.captioning.recipe import Recipe
-from varicap.decoding.table import Decoding, make_decoding
-from varicap.errors import VaricapError
+from varicap.core.errors import VaricapError
+from varicap.core.options import lookup, refuse_unused
 from varicap.judges.image_text import ImageTextJudge
 from varicap.judges.table import load_judge
-from varicap.options import lookup, refuse_unused
+from varicap.models.decoding.table import Decoding, make_decoding
+from varicap.pipeline.comparison import by_meaning
+from varicap.pipeline.models import Drawing, Judge, Writer
+from varicap.pipeline.presets import DESCRIPTION_TOKENS
+from varicap.pipeline.recipe import Recipe
 from varicap.text.style import Style, Wording, opening_in
 from varicap.writers.calibration import with_calibration
 from varicap.writers.local import LocalWriter

@@ -9,17 +9,17 @@ from itertools import groupby
 import torch
 from PIL import Image
 
-from varicap.captioning.models import Drawing, Writer, WriteRequest
-from varicap.captioning.presets import default_model
-from varicap.data.extraction import job_name
-from varicap.decoding.decoder import Request, decoder_of
-from varicap.decoding.prefix import Prefixed
-from varicap.devices import choose_device, seeded_generator
-from varicap.errors import VaricapError
+from varicap.core.devices import choose_device, seeded_generator
+from varicap.core.errors import VaricapError
+from varicap.core.plugins import allowing
+from varicap.datasets.extraction import job_name
 from varicap.models.captioner import Captioner
+from varicap.models.decoding.decoder import Request, decoder_of
+from varicap.models.decoding.prefix import Prefixed
 from varicap.models.photo_reader import PhotoReader
-from varicap.plugins import allowing
-from varicap.runs.hub_model import open_model
+from varicap.models.runs.hub_model import open_model
+from varicap.pipeline.models import Drawing, Writer, WriteRequest
+from varicap.pipeline.presets import default_model
 from varicap.text.caption import Samples
 from varicap.text.style import after_prefix
 from varicap.writers.options import LoadOptions

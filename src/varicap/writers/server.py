@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from varicap.captioning.models import Drawing, Writer, WriteRequest
-from varicap.captioning.presets import SERVER_DESCRIPTION_TOKENS, SERVER_MAX_TOKENS, SERVER_PROMPT
-from varicap.clients.chat import ChatRequest, photo_part, shrunk_for_a_server, text_part
-from varicap.clients.replies import caption_in, is_cut_off
-from varicap.decoding.decoder import decoder_of
-from varicap.errors import ItemError, ServerError, VaricapError, warn
+from varicap.chat.replies import caption_in, is_cut_off
+from varicap.chat.requests import ChatRequest, photo_part, shrunk_for_a_server, text_part
+from varicap.core.errors import ItemError, ServerError, VaricapError, warn
+from varicap.models.decoding.decoder import decoder_of
+from varicap.pipeline.models import Drawing, Writer, WriteRequest
+from varicap.pipeline.presets import SERVER_DESCRIPTION_TOKENS, SERVER_MAX_TOKENS, SERVER_PROMPT
 from varicap.text.caption import Caption, Samples
 from varicap.text.style import after_prefix
 from varicap.writers.options import LoadOptions
 
 if TYPE_CHECKING:
-    from varicap.clients.chat_server import ChatServer
+    from varicap.chat.server import ChatServer
 
 _REPLIES_PER_CAPTION = 3  # at most, before a pool is left short
 _CUT_OFF_BEFORE_GIVING_UP = 24  # replies, while no reply at all has been whole
@@ -34,7 +34,7 @@ class ServerWriter(Writer):
     def __init__(self, options: LoadOptions) -> None:
         if options.model is None:
             raise VaricapError("A server has no default model.", "name one of its own with {model}")
-        from varicap.clients.chat_server import ChatServer  # openai is slow to import
+        from varicap.chat.server import ChatServer  # openai is slow to import
 
         super().__init__(str(options.model), options.prompt or SERVER_PROMPT)
         self._usual_tokens = SERVER_DESCRIPTION_TOKENS if options.prompt else SERVER_MAX_TOKENS

@@ -12,17 +12,17 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from varicap.data.added_stores import with_encoded_photos
-from varicap.data.batches import Images, TokenBatch
-from varicap.data.dataset import Dataset
-from varicap.data.encoders.encoder import OWN_SHAPE_VECTORS, PROCESSOR_VECTORS, EncoderSpec
-from varicap.devices import free_memory
-from varicap.errors import VaricapError, warn
+from varicap.core.devices import free_memory
+from varicap.core.errors import VaricapError, warn
+from varicap.core.options import Options, check, option
+from varicap.core.processes import ProcessGroup
+from varicap.datasets.added_stores import with_encoded_photos
+from varicap.datasets.batches import Images, TokenBatch
+from varicap.datasets.dataset import Dataset
+from varicap.datasets.encoders.encoder import OWN_SHAPE_VECTORS, PROCESSOR_VECTORS, EncoderSpec
 from varicap.models.blueprint import SAMPLED_IMAGES, Blueprint
 from varicap.models.captioner import Captioner, Loss
 from varicap.models.photo_reader import PhotoReader
-from varicap.options import Options, check, option
-from varicap.processes import ProcessGroup
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
 from varicap.text.subwords import Subwords
 
@@ -115,7 +115,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
     @classmethod
     def blueprint(cls, name: str, options: Options, tokenizer: str) -> Blueprint:
-        from varicap.clients.hub import Repository
+        from varicap.core.hub import Repository
         from varicap.models.pretrained.loading import find_family
 
         assert isinstance(options, PretrainedOptions)

@@ -11,7 +11,7 @@ from jinja2 import TemplateError
 from PIL import Image
 from torch import Tensor
 
-from varicap.data.encoders.encoder import OWN_SHAPE_VECTORS, PROMPT_VECTORS
+from varicap.datasets.encoders.encoder import OWN_SHAPE_VECTORS, PROMPT_VECTORS
 from varicap.models.pretrained.families import Family
 from varicap.models.pretrained.loading import Parts, token_setting
 from varicap.text.subwords import TOKENIZING

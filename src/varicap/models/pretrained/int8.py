@@ -15,9 +15,9 @@ import torch
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
-from varicap.devices import cpu_has_avx512
-from varicap.errors import VaricapError
-from varicap.files import atomic
+from varicap.core.devices import cpu_has_avx512
+from varicap.core.errors import VaricapError
+from varicap.core.files import atomic
 
 _INPUT_LEVELS = 127
 _WEIGHT_LEVELS = 64  # without VNNI, the sum of two products must fit in 16 bits

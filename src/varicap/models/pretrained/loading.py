@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
-from varicap.clients.hub import Repository
-from varicap.devices import free_memory, placement
-from varicap.errors import VaricapError
+from varicap.core.devices import free_memory, placement
+from varicap.core.errors import VaricapError
+from varicap.core.hub import Repository
 from varicap.models.pretrained.families import FAMILIES, Family
 
 

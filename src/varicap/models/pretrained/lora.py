@@ -12,7 +12,7 @@ from peft import LoraConfig, get_peft_model
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from varicap.files import atomic
+from varicap.core.files import atomic
 
 TUNED, FROZEN = "default", "sampler"
 

@@ -16,11 +16,11 @@ from torch.nn.functional import pad
 from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
-from varicap.clients import hub
-from varicap.data.batches import Images
-from varicap.data.encoders.encoder import EncodedPhoto, EncoderSpec
-from varicap.devices import cpu_has_bfloat16
-from varicap.errors import ItemError, VaricapError
+from varicap.core import hub
+from varicap.core.devices import cpu_has_bfloat16
+from varicap.core.errors import ItemError, VaricapError
+from varicap.datasets.batches import Images
+from varicap.datasets.encoders.encoder import EncodedPhoto, EncoderSpec
 from varicap.models.pretrained import cross_attention, int8
 from varicap.models.pretrained.blip import text as blip_text
 from varicap.models.pretrained.blip import vision as blip_vision

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from varicap.data.batches import Images
+from varicap.core.options import option
+from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layout import Layout, Memory, Step
 from varicap.models.scratch.recurrent import AdditiveAttention, RecurrentCaptioner, lstm
 from varicap.models.scratch.word_level import SIMPLIFIED_HELP, ModelOptions
-from varicap.options import option
 from varicap.text.vocabulary import Vocabulary
 
 

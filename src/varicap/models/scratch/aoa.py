@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import glu
 
-from varicap.data.batches import Images, masked_mean
+from varicap.core.options import option
+from varicap.datasets.batches import Images, masked_mean
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layers import Attention, CrossAttention, Dropout, RegionSelfAttention
 from varicap.models.scratch.layout import Layout, Memory, Step
@@ -14,7 +15,6 @@ from varicap.models.scratch.recurrent import RecurrentCaptioner, lstm
 from varicap.models.scratch.regions import with_summary
 from varicap.models.scratch.transformer import MultiHeadOptions
 from varicap.models.scratch.word_level import SIMPLIFIED_HELP
-from varicap.options import option
 from varicap.text.vocabulary import Vocabulary
 
 

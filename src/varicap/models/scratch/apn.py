@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
-from varicap.data.batches import Images
+from varicap.core.options import option
+from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layers import Attention, CrossAttention
 from varicap.models.scratch.layout import Layout
 from varicap.models.scratch.transformer import AttentionCaptioner, Stack, TransformerOptions
-from varicap.options import option
 from varicap.text.vocabulary import Vocabulary
 
 _WEAKEST_LINK = 1e-9

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from varicap.data.batches import Images
+from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layout import Layout, Memory, Step
 from varicap.models.scratch.recurrent import AdditiveAttention, RecurrentCaptioner

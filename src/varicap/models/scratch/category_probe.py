@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from varicap.data.batches import Images, chunks
-from varicap.data.dataset import Dataset
-from varicap.progress import say
+from varicap.core.progress import say
+from varicap.datasets.batches import Images, chunks
+from varicap.datasets.dataset import Dataset
 
 _MOST_IMAGES = 10_000
 _RIDGE = 0.1  # per image, on standardised features

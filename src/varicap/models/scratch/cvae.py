@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from varicap.data.batches import Images, TokenBatch, masked_mean
-from varicap.data.dataset import Dataset
+from varicap.core.options import Options, option
+from varicap.datasets.batches import Images, TokenBatch, masked_mean
+from varicap.datasets.dataset import Dataset
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
 from varicap.models.latents import Latents
@@ -21,7 +22,6 @@ from varicap.models.scratch.category_probe import CategoryProbe
 from varicap.models.scratch.layout import Layout, Memory, Packing, Step
 from varicap.models.scratch.recurrent import Lstm, Recurrent, RecurrentCaptioner
 from varicap.models.scratch.word_level import LATENT_SCALE_HELP, ModelOptions
-from varicap.options import Options, option
 from varicap.text.vocabulary import Vocabulary
 
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from varicap.data.batches import Images
+from varicap.core.options import option
+from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layers import (
     Attention,
@@ -21,7 +22,6 @@ from varicap.models.scratch.layers import (
 from varicap.models.scratch.layout import Layout
 from varicap.models.scratch.recurrent import Lstm
 from varicap.models.scratch.transformer import AttentionCaptioner, Stack, TransformerOptions
-from varicap.options import option
 from varicap.text.vocabulary import Vocabulary
 
 

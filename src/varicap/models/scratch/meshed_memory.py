@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from varicap.data.batches import Images
+from varicap.core.options import option
+from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layers import CausalAttention, CrossAttention, RegionSelfAttention
 from varicap.models.scratch.layout import Layout, Memory
 from varicap.models.scratch.regions import with_summary
 from varicap.models.scratch.transformer import AttentionCaptioner, Stack, TransformerOptions
 from varicap.models.scratch.word_level import SIMPLIFIED_HELP
-from varicap.options import option
 from varicap.text.vocabulary import Vocabulary
 
 

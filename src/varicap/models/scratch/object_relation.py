@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from varicap.data.batches import Images
-from varicap.errors import VaricapError
+from varicap.core.errors import VaricapError
+from varicap.core.options import option
+from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layers import RegionSelfAttention
 from varicap.models.scratch.transformer import Transformer, TransformerOptions
-from varicap.options import option
 from varicap.text.vocabulary import Vocabulary
 
 _FREQUENCIES = 8

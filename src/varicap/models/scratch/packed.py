@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from varicap.data.batches import TokenBatch
+from varicap.datasets.batches import TokenBatch
 from varicap.models.captioner import Captioner, Loss
 from varicap.models.scratch.layers import FeedForward
 from varicap.models.scratch.layout import Layout, Memory, Packing, Step

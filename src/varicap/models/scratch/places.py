@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
-from varicap.data.batches import TokenBatch
+from varicap.core.options import Options, option
+from varicap.datasets.batches import TokenBatch
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
 from varicap.models.latents import Latents
@@ -15,7 +16,6 @@ from varicap.models.scratch.earlier import EarlierCaptions
 from varicap.models.scratch.layout import Layout, Memory, Packing
 from varicap.models.scratch.transformer import Transformer, TransformerOptions
 from varicap.models.scratch.word_level import LATENT_SCALE_HELP
-from varicap.options import Options, option
 from varicap.text.caption import BOUNDARY
 from varicap.text.vocabulary import Vocabulary
 

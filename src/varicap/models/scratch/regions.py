@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, pad
 
-from varicap.data.batches import Images, masked_mean
+from varicap.datasets.batches import Images, masked_mean
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layers import Dropout
 

@@ -11,10 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from varicap.data.batches import Images, TokenBatch
-from varicap.data.dataset import Dataset
-from varicap.metrics.spice.parsers import Parser
-from varicap.metrics.spice.rule_parser import load_rule_parser
+from varicap.core.options import option
+from varicap.datasets.batches import Images, TokenBatch
+from varicap.datasets.dataset import Dataset
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
 from varicap.models.scratch.layers import Dropout
@@ -23,7 +22,8 @@ from varicap.models.scratch.recurrent import AdditiveAttention
 from varicap.models.scratch.scene_graph import GraphEncoder, SceneGraph
 from varicap.models.scratch.updown import TwoLstms, UpDown
 from varicap.models.scratch.word_level import ModelOptions
-from varicap.options import option
+from varicap.scoring.metrics.spice.parsers import Parser
+from varicap.scoring.metrics.spice.rule_parser import load_rule_parser
 from varicap.text.vocabulary import Vocabulary
 
 

@@ -6,8 +6,9 @@ from typing import ClassVar, cast
 
 from torch import Tensor, nn
 
-from varicap.data.batches import Images
-from varicap.errors import VaricapError
+from varicap.core.errors import VaricapError
+from varicap.core.options import Options, option
+from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layers import (
     CausalAttention,
@@ -19,7 +20,6 @@ from varicap.models.scratch.layers import (
 from varicap.models.scratch.layout import Layout, Memory
 from varicap.models.scratch.regions import with_summary
 from varicap.models.scratch.word_level import ModelOptions, WordLevel
-from varicap.options import Options, option
 from varicap.text.vocabulary import Vocabulary
 
 MakeAttention = Callable[[int, int, float], nn.Module]  # from width, heads and dropout

@@ -5,12 +5,12 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from varicap.data.batches import Images
+from varicap.core.options import Options
+from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
 from varicap.models.scratch.layout import Layout, Memory, Step
 from varicap.models.scratch.recurrent import AdditiveAttention, Recurrence, RecurrentCaptioner, lstm
 from varicap.models.scratch.word_level import ModelOptions
-from varicap.options import Options
 from varicap.text.vocabulary import Vocabulary
 
 

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
-from varicap.data.batches import TokenBatch
+from varicap.core.options import option
+from varicap.datasets.batches import TokenBatch
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
 from varicap.models.latents import Latents
@@ -25,7 +26,6 @@ from varicap.models.scratch.layout import Layout, Memory, Packing
 from varicap.models.scratch.mixture import Mixture, MixtureHead
 from varicap.models.scratch.transformer import AttentionCaptioner, Stack, TransformerOptions
 from varicap.models.scratch.word_level import LATENT_SCALE_HELP
-from varicap.options import option
 from varicap.text.vocabulary import Vocabulary
 
 

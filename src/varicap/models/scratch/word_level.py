@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from varicap.data.batches import Images
-from varicap.data.dataset import Dataset
+from varicap.core.options import Options, option
+from varicap.datasets.batches import Images
+from varicap.datasets.dataset import Dataset
 from varicap.models.blueprint import SAMPLED_IMAGES, Blueprint, FeatureShape
 from varicap.models.scratch.layout import Layout
 from varicap.models.scratch.packed import PackedCaptioner
 from varicap.models.scratch.regions import RegionEmbedding
-from varicap.options import Options, option
 from varicap.text.caption import BOUNDARY, UNKNOWN
 from varicap.text.vocabulary import Vocabulary
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from varicap.devices import cpu_has_bfloat16
+from varicap.core.devices import cpu_has_bfloat16
 
 _QUERY_BLOCK = 32  # PyTorch keeps about 1 MB for each shape of a product, so there must be few
 

@@ -1,1 +1,0 @@
-"""The pipeline that every command captions with, and its defaults. It needs no torch."""

@@ -1,0 +1,68 @@
+"""Caption sets as results, and as the JSON, JSON Lines or CSV files that hold them."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
+
+from varicap.core.errors import VaricapError
+from varicap.core.files import rewriting
+from varicap.core.ownership import check_output_file
+from varicap.text.spreadsheets import spreadsheet_text
+
+COLUMNS = {"scores": "score", "truth": "truth", "doubts": "doubts"}  # beyond image and caption
+
+
+class CaptionResult(TypedDict):
+    """One photo's captions."""
+
+    image: str  # its path, or its place in the list
+    captions: list[str]
+    scores: NotRequired[list[float]]
+    truth: NotRequired[list[float]]
+    doubts: NotRequired[list[list[str]]]
+
+
+def check_captions_file(path: Path, *, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".json", ".jsonl", ".csv"):
+        raise VaricapError(f"A captions file ends in .json, .jsonl or .csv, and {path} doesn't.")
+    check_output_file(path, overwrite=overwrite)
+
+
+def write_captions(path: Path, results: Callable[[], Iterable[CaptionResult]]) -> None:
+    """One result at a time. For a CSV file they are gone through twice, first for its columns."""
+    suffix = path.suffix.lower()
+    encoding = "utf-8-sig" if suffix == ".csv" else "utf-8"  # spreadsheets need the mark
+    # A file name that isn't valid Unicode is kept as an escape.
+    with (
+        rewriting(path) as partial,
+        partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
+    ):
+        if suffix == ".csv":
+            present = {field for each in results() for field in each}
+            fields = [field for field in COLUMNS if field in present]
+            csv.writer(file).writerow(["image", "caption", *map(COLUMNS.get, fields)])
+            csv.writer(file).writerows(row for each in results() for row in _rows(each, fields))
+        elif suffix == ".jsonl":
+            file.writelines(json.dumps(each, ensure_ascii=False) + "\n" for each in results())
+        else:
+            opening = "["
+            for each in results():
+                file.write(opening + json.dumps([each], indent=2, ensure_ascii=False)[1:-2])
+                opening = ","
+            file.write("[]\n" if opening == "[" else "\n]\n")
+
+
+def cells_of(result: Any, place: int, fields: Iterable[str]) -> list[object]:
+    """Of these `fields` of one caption, in a CSV file."""
+    values = (next(iter(result.get(field, ())[place:]), "") for field in fields)
+    return [spreadsheet_text(" ".join(v)) if isinstance(v, list) else v for v in values]
+
+
+def _rows(result: CaptionResult, fields: list[str]) -> Iterable[list[object]]:
+    image = spreadsheet_text(result["image"], "./")
+    for place, caption in enumerate(result["captions"]):
+        yield [image, spreadsheet_text(caption), *cells_of(result, place, fields)]

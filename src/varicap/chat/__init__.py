@@ -1,0 +1,1 @@
+"""Asking OpenAI-compatible servers, and reading their replies."""

@@ -1,0 +1,54 @@
+"""What chat models put around an answer: Markdown, labels, quotes, JSON and offers of more."""
+
+import re
+from contextlib import suppress
+
+from varicap.captions.readers.columns import ColumnNames
+from varicap.captions.readers.values import captions_in
+from varicap.core.errors import VaricapError
+
+_FENCED = re.compile(r"```(?:\w*\n)?(.*?)```", re.DOTALL)
+_MARKUP = re.compile(r"\*\*|</?(?:answer|caption)>|<\|\w+\|>|^\s*#+ .*$|^\s*> ", re.MULTILINE)
+_OFFER = re.compile(
+    r"(?:\n|(?<=[.!\"\u201d]) )\s*\(?(?:let me know|would you like|do you want|feel free"
+    r"|(?:i )?hope (?:this|that)|is there anything"
+    r"|if you(?: would|['\u2019]d)? (?:like|want|need))\b[^\"\u201d]*\Z",
+    re.IGNORECASE,
+)
+_LABEL = re.compile(
+    r"(?:(?:sure|okay|certainly|of course|absolutely|here)\b[^\n:]{0,100}"
+    r"|(?:[\w-]+ ){0,2}(?:caption|description|alt[ -]text)|answer):",
+    re.IGNORECASE,
+)
+_ALTERNATIVES = re.compile("captions|options|alternatives", re.IGNORECASE)
+_LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d{1,2}[.)]) +(.*)", re.MULTILINE)
+_ENCLOSED = re.compile(
+    r"(?:[\"\u201c]([^\"\u201c\u201d]*)[\"\u201d]"
+    r"|['\u2018]((?:[^'\u2018\u2019]|\b['\u2019]\b)*)['\u2019]|«([^«»]*)»"
+    r"|\*([^*]*)\*|_([^_]*)_|`([^`]*)`)([.!]?)"
+)
+_MOST_LAYERS = 4
+
+
+def unwrapped(reply: str) -> str:
+    """The answer alone. Its lines stay, since they tell its sentences and headings apart."""
+    text = fenced[1] if (fenced := _FENCED.search(reply)) else reply
+    text = _OFFER.sub("", _MARKUP.sub("", text)).strip()
+    for _ in range(_MOST_LAYERS):
+        text = _peeled(text).strip()
+    return text
+
+
+def _peeled(text: str) -> str:
+    items = _LIST_ITEM.findall(text)
+    if label := _LABEL.match(text):
+        return str(items[0]) if items and _ALTERNATIVES.search(label[0]) else text[label.end() :]
+    if len(items) == 1 and _LIST_ITEM.fullmatch(text):
+        return str(items[0])
+    if enclosed := _ENCLOSED.fullmatch(text):
+        *insides, stop = enclosed.groups("")
+        inside = "".join(insides)
+        return inside if inside.endswith((".", "!", "?")) else inside + stop
+    with suppress(VaricapError):  # JSON of another shape may be what the prompt asked for
+        return next(captions_in(text, ColumnNames(role="candidates")), "")
+    return text

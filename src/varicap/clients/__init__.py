@@ -1,1 +1,0 @@
-"""Talking to the Hugging Face hub, and to chat servers."""

@@ -1,0 +1,1 @@
+"""Each command's options and its Python function."""

@@ -1,0 +1,171 @@
+"""`varicap caption`."""
+
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+
+from varicap.captions.readers.folders import EXCLUDE_HELP, Patterns
+from varicap.captions.stores.caption_file import CaptionResult
+from varicap.core import host
+from varicap.core.errors import VaricapError
+from varicap.core.files import StrPath
+from varicap.core.options import argument, documenting, option, takes
+from varicap.jobs.job import JobFingerprint, JobReport, Work
+from varicap.jobs.options import JobOptions
+from varicap.jobs.run import count_photos, run_job
+from varicap.judges.table import needs_no_device
+from varicap.models.decoding.table import COUNT_HELP, DECODER_HELP
+from varicap.photos.decoding import Photo
+from varicap.photos.sources import find_sources
+from varicap.pipeline.draft import Draft
+from varicap.pipeline.recipe import build_pipeline
+from varicap.pipeline.runner import Pipeline
+from varicap.text.style import Style
+from varicap.writers.loaded import Models
+from varicap.writers.options import LoadOptions
+
+_FEWEST_PHOTOS_TO_DIVIDE = 8  # the last may have half the cores, which fewer wouldn't make up for
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaptionOptions(JobOptions):
+    n: int | None = argument(None, COUNT_HELP)
+    decoder: str = argument("select", DECODER_HELP)
+    style: Style | None = option(
+        None,
+        "sentence, a pretrained model's default, has capitals and punctuation. plain has none. "
+        "verbatim keeps what the model wrote, such as a list of tags.",
+    )
+    prefix: str | None = option(
+        None, "What each caption starts with. The model continues what follows its last comma."
+    )
+    max_tokens: int | None = option(
+        None, "The longest caption. Above 32, it may have several sentences.", at_least=2
+    )
+    scores: bool = argument(
+        False, "Add each caption's estimate, or else its log-probability, and any judge's verdict."
+    )
+    seed: int = option(0, "The same seed gives a photo the same captions.", at_least=0)
+    exclude: Patterns = argument((), EXCLUDE_HELP)
+    sidecars: bool = argument(False, "Write a .txt beside each photo that has none.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sidecars and (self.out is not None or self.scores):
+            raise VaricapError("Sidecars hold captions alone.", "leave out {out} and {scores}")
+
+
+class LoadedModel(Models):
+    """A captioner, as `varicap.load` returns it. Several threads may use one at once."""
+
+    @documenting(CaptionOptions)
+    def caption(
+        self,
+        photos: Photo | Iterable[Photo],
+        n: int | None = None,
+        *,
+        decoder: str = "select",
+        style: Style | None = None,
+        prefix: str | None = None,
+        max_tokens: int | None = None,
+        scores: bool = False,
+        seed: int = 0,
+        exclude: Patterns = (),
+        out: StrPath | None = None,
+        sidecars: bool = False,
+        overwrite: bool = False,
+        retry_failed: bool = False,
+        shard: str | None = None,
+        ray: str | None = None,
+        workers: int | None = None,
+        **options: object,
+    ) -> list[CaptionResult]:
+        """`{"image": path, "captions": [...]}` for each photo, also in folders and shards.
+
+        Photos are paths, PIL images, arrays or binary files. One without a path is named by its
+        place in the list, from "0". A photo that fails gets a warning and no entry. If all do,
+        that is an error. Any other keyword, such as `diversity`, is an option of the decoder.
+        Captions that go to Parquet may be millions, and are not returned.
+        """
+        chosen = CaptionOptions.pick(locals())
+        return run_caption(self.options, photos, chosen, options, loaded=self).results
+
+
+def run_caption(
+    loading: LoadOptions,
+    photos: Photo | Iterable[Photo],
+    options: CaptionOptions,
+    decoder_options: Mapping[str, object],
+    *,
+    loaded: LoadedModel | None = None,
+    keep: bool = True,
+) -> JobReport:
+    """Caption photos, and look for mistakes before a model takes its time to load."""
+    sources = find_sources(photos, options.exclude, options.out)
+    total = count_photos(sources, options)
+    model = None if options.ray else loaded
+    start = partial(_work, model, loading, options, decoder_options, total)
+    is_remote = loading.writes_on_a_server and not loading.image_text
+    device = "cpu" if is_remote and needs_no_device(loading.judge) else loading.device
+    return run_job(
+        start,
+        sources,
+        options,
+        task="Captioning",
+        device=device,
+        keep=keep,
+        sidecars=options.sidecars,
+    )
+
+
+def _work(
+    loaded: LoadedModel | None,
+    loading: LoadOptions,
+    options: CaptionOptions,
+    decoder_options: Mapping[str, object],
+    photos: int | None,
+) -> Work:
+    recipe = (loaded or Models(loading)).recipe(
+        options.decoder,
+        options.n,
+        style=options.style,
+        prefix=options.prefix,
+        max_tokens=options.max_tokens,
+        seed=options.seed,
+        options=decoder_options,
+    )
+    pipeline, writer = build_pipeline(recipe), recipe.writer
+    assert writer
+    settings = {
+        "decoder": options.decoder,
+        "scores": options.scores,
+        "precision": loading.precision,
+    }
+
+    def fingerprint() -> JobFingerprint:
+        return JobFingerprint(writer.name, writer.digest, settings | recipe.settings())
+
+    divides = host.is_ours() and (photos is None or photos >= _FEWEST_PHOTOS_TO_DIVIDE)
+    divides &= all(m.same_on_any_threads for m in (writer, recipe.judge, recipe.image_text) if m)
+    return Work(
+        partial(_two_at_once, pipeline) if divides else pipeline, fingerprint, options.scores
+    )
+
+
+def _two_at_once(pipeline: Pipeline, drafts: Iterable[Draft]) -> Generator[Draft, None, None]:
+    """Give each of two photos half the cores, since the small steps of one leave some idle."""
+    threads = torch.get_num_threads()
+    at_once = 1 if threads % 2 else 2  # more would wait for Python's lock
+    torch.set_num_threads(threads // at_once)  # which new threads start with
+    try:
+        yield from replace(pipeline, local_batches=at_once)(drafts)
+    finally:
+        torch.set_num_threads(threads)
+
+
+@takes(LoadOptions)
+def load(options: LoadOptions) -> LoadedModel:
+    """Open a run, a pretrained model or a model on a server for captioning."""
+    return LoadedModel(options)

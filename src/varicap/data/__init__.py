@@ -1,1 +1,0 @@
-"""Datasets, feature stores, image encoders and batches."""

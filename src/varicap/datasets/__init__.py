@@ -1,0 +1,1 @@
+"""Prepared datasets, their feature stores and their batches."""

@@ -1,0 +1,136 @@
+"""Asking BLIP-VQA many yes-or-no questions about a photo that it has encoded once.
+
+transformers would encode the photo, and project its keys in every layer, for each question again.
+So the layers are run from here, on the questions' tokens laid end to end without padding.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import linear
+
+from varicap.core.devices import wants_bfloat16
+from varicap.core.hub import Repository
+from varicap.core.options import Precision
+from varicap.datasets.batches import chunks
+from varicap.models.captioner import from_grid, to_grid
+from varicap.models.pretrained import int8
+from varicap.models.pretrained.blip.attention import narrowed
+from varicap.models.pretrained.blip.text import attend, heads, keys_and_values
+from varicap.models.pretrained.blip.vision import see
+from varicap.scoring.metrics.ngrams import Floats
+from varicap.text.subwords import TOKENIZING
+
+_AT_ONCE, _AT_ONCE_ON_A_CARD = 64, 512
+_SIZE = {"height": 480, "width": 480}  # as it was trained. The hub's 384 judges less well
+
+_Seen = Sequence[tuple[Tensor, Tensor, Tensor | None]]  # each layer's keys, values and their bias
+
+
+class _Packing(NamedTuple):
+    """Where the real tokens are among the padded ones. Indexing by a mask would stall a card."""
+
+    real: Tensor  # [questions, length]
+    places: Tensor
+
+    @classmethod
+    def of(cls, real: Tensor, device: torch.device) -> Self:
+        return cls(real.to(device), real.flatten().nonzero()[:, 0].to(device))
+
+    def packed(self, states: Tensor) -> Tensor:
+        return from_grid(states, self.places)
+
+    def padded(self, states: Tensor) -> Tensor:
+        return to_grid(states, self.places, *self.real.shape)
+
+
+class BlipVqa:
+    def __init__(self, repository: Repository, device: torch.device, precision: Precision) -> None:
+        dtype = torch.bfloat16 if wants_bfloat16(device, precision) else torch.float32
+        network, _ = repository.network(transformers.BlipForQuestionAnswering, dtype=dtype)
+        self._network, self._device = network.to(device), device
+        self._tokenizer = repository.load(transformers.AutoTokenizer)
+        self._images = repository.image_processor()
+        self._text = network.config.text_config
+        head = network.text_decoder.cls.predictions
+        words = self._tokenizer.convert_tokens_to_ids(["yes", "no"])
+        self._yes_and_no = head.decoder.weight[words].float(), head.decoder.bias[words].float()
+        # Neither the other words' logits nor the first token's attention to itself is needed.
+        del head.decoder
+        for layer in network.text_decoder.bert.encoder.layer:
+            del layer.attention.self.query, layer.attention.self.key
+        self.is_approximate = precision == "auto" and device.type == "cpu"
+        if self.is_approximate:
+            int8.quantise(network, repository.revision)
+
+    def shrink(self, photo: Image.Image) -> Image.Image:
+        return photo.resize((_SIZE["width"], _SIZE["height"]), self._images.resample)
+
+    @torch.no_grad()
+    def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
+        pixels = self._images([photo], size=_SIZE, return_tensors="pt")["pixel_values"]
+        with torch.autocast(self._device.type, enabled=False):  # as training may have it on
+            tower, approximate = self._network.vision_model, self.is_approximate
+            states, sizes = see(tower, pixels[0].to(self._device), approximate)
+            layers = (each.crossattention.self for each in self._network.text_encoder.encoder.layer)
+            pairs = (keys_and_values(each, states[None]) for each in layers)
+            bias = sizes.log()[None]
+            seen = [(*narrowed(*each), bias) if approximate else (*each, None) for each in pairs]
+        return partial(self._ask, seen)
+
+    @torch.no_grad()
+    def _ask(self, seen: _Seen, questions: Sequence[str]) -> Floats:
+        margins: list[float] = []
+        at_once = _AT_ONCE if self._device.type == "cpu" else _AT_ONCE_ON_A_CARD
+        for chunk in chunks(questions, at_once):
+            with TOKENIZING:
+                tokens = self._tokenizer(
+                    list(chunk),
+                    padding=True,
+                    truncation=True,
+                    max_length=self._text.max_position_embeddings,
+                    split_special_tokens=True,  # a caption's "[SEP]" is text
+                    return_tensors="pt",
+                )
+            with torch.autocast(self._device.type, enabled=False):
+                packing = _Packing.of(tokens["attention_mask"].bool(), self._device)
+                states = self._read(tokens["input_ids"].to(self._device), packing, seen)
+                margins += self._answer(states, packing).tolist()
+        return np.array(margins)
+
+    def _read(self, ids: Tensor, packing: _Packing, seen: _Seen) -> Tensor:
+        """The states of the real tokens, in one row."""
+        encoder = self._network.text_encoder
+        states: Tensor = packing.packed(encoder.embeddings(input_ids=ids))
+        for layer, photo in zip(encoder.encoder.layer, seen, strict=True):
+            own, cross = layer.attention, layer.crossattention
+            queries = packing.padded(own.self.query(states))
+            found = packing.packed(_over_question(queries, own.self, states, packing))
+            states = own.output(found, states)
+            found = attend(cross.self, cross.self.query(states)[None], *photo)[0]
+            states = layer.feed_forward_chunk(cross.output(found, states))
+        return states
+
+    def _answer(self, question: Tensor, packing: _Packing) -> Tensor:
+        decoder = self._network.text_decoder
+        start = torch.full((len(packing.real), 1), self._text.bos_token_id, device=self._device)
+        states = decoder.bert.embeddings(input_ids=start)
+        for layer in decoder.bert.encoder.layer:
+            own, cross = layer.attention, layer.crossattention
+            states = own.output(own.self.value(states), states)  # one token attends to itself
+            found = _over_question(cross.self.query(states), cross.self, question, packing)
+            states = layer.feed_forward_chunk(cross.output(found, states))
+        first = decoder.cls.predictions.transform(states[:, 0]).float()
+        yes, no = linear(first, *self._yes_and_no).unbind(1)
+        return yes - no
+
+
+def _over_question(queries: Tensor, layer: Any, question: Tensor, packing: _Packing) -> Tensor:
+    keys, values = (heads(layer, packing.padded(f(question))) for f in (layer.key, layer.value))
+    return attend(layer, queries, keys, values, packing.real[:, None, None])

@@ -1,0 +1,97 @@
+"""A pretrained model as it comes, from the hub or a folder."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from varicap.core.devices import placing
+from varicap.core.errors import VaricapError
+from varicap.core.files import StrPath
+from varicap.core.options import Precision
+from varicap.datasets.dataset import Dataset
+from varicap.models.captioner import Captioner
+from varicap.models.runs.run import MANIFEST, RUN_FILES, Checkpoint, Run
+from varicap.models.table import load_untuned, pretrained_name, untuned_blueprint
+from varicap.pipeline.presets import Calibration, shipped_calibrations
+from varicap.pipeline.selection.function_words import function_word_frequencies, usual_self_cider
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
+from varicap.text.tokenizer import AUTO
+
+
+class HubModel:
+    """Serves as a `Run` does. It borrows a given dataset's tokenizer and document frequencies."""
+
+    temperature = 1.0
+
+    def __init__(self, name: str, prompt: str | None, dataset: Dataset | None) -> None:
+        self.path = Path(name)
+        self.blueprint = untuned_blueprint(name, prompt, dataset.tokenizer if dataset else AUTO)
+        self._dataset = dataset
+        self._has_usual_prompt = prompt is None
+
+    @cached_property
+    def frequencies(self) -> DocumentFrequencies:
+        if self._dataset and self._dataset.frequencies.images > 1:
+            return self._dataset.frequencies
+        return function_word_frequencies()
+
+    def load_model(
+        self, checkpoint: Checkpoint, device: torch.device, precision: Precision = "auto"
+    ) -> tuple[Captioner, int]:
+        with placing(device, precision):
+            return load_untuned(self.blueprint).to(device).eval(), 0
+
+    def open_dataset(self, path: StrPath | None = None, device: str = "auto") -> Dataset:
+        if self._dataset is None:
+            raise VaricapError(f"{self.path} is not a run, and has no dataset.", "pass {dataset}")
+        return self._dataset
+
+    def calibrations(self) -> list[Calibration]:
+        if self._dataset or not (self._has_usual_prompt and (encoder := self.blueprint.encoder)):
+            return []
+        return shipped_calibrations(encoder.name, encoder.revision)
+
+    def people_self_cider(self, n: int) -> float:
+        return usual_self_cider(n)
+
+    def training_option(self, name: str) -> int | None:
+        return None
+
+    def training_overlap_warning(self, *_: object) -> str | None:
+        return None
+
+    def keep(self, *_: object) -> None:
+        """It has no folder to keep a calibration in."""
+
+
+ModelSource = Run | HubModel
+
+
+def open_model(source: StrPath, prompt: str | None, dataset: StrPath | None = None) -> ModelSource:
+    """The run, or else the pretrained model, in a folder or a hub repository."""
+    if (run := _find_run(source)) is None:
+        return HubModel(
+            str(pretrained_name(source)), prompt, None if dataset is None else Dataset.open(dataset)
+        )
+    if prompt is not None:
+        raise VaricapError(f"{source} is a run, and keeps the prompt it had.", "leave out {prompt}")
+    return run
+
+
+def open_run(source: StrPath) -> Run:
+    return _find_run(source) or Run.open(source)
+
+
+def _find_run(source: StrPath) -> Run | None:
+    """None for a pretrained model."""
+    if (Path(source) / MANIFEST).exists() or not (name := pretrained_name(source)):
+        return Run.open(source)
+    from varicap.core.hub import Repository  # transformers is slow to import
+
+    repository = Repository("model", name)
+    if not (repository.folder / MANIFEST).exists():
+        return None
+    repository.fetch([file for file in RUN_FILES if "*" not in file])
+    return replace(Run.open(repository.folder), from_hub=True)

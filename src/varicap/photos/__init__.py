@@ -1,0 +1,1 @@
+"""Finding photos and shards, here or at a URL, and decoding them."""

@@ -1,0 +1,99 @@
+"""What every kind of shard gives."""
+
+import hashlib
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from varicap.captions.readers.columns import ColumnNames
+from varicap.core.errors import VaricapError
+from varicap.core.files import digest_if_readable
+from varicap.photos.storage import StoredFile
+
+if TYPE_CHECKING:  # the lite install has no Pillow
+    from varicap.photos.decoding import Photo
+
+MAX_PHOTO_BYTES = 64 << 20  # dozens are in memory at once
+UNREACHED = "-" * 16  # in place of the digest of a file that can't be opened
+
+
+class DamagedShardError(VaricapError):
+    """Raised after the samples that could be read."""
+
+
+class Sample(NamedTuple):
+    key: str | int  # an id or a path, or else a place in a list
+    photo: "Photo" = b""
+    captions: Sequence[str] = ()  # its own, where they are to be checked
+    error: str | None = None  # why there is nothing to work on
+    position: float = 0.0  # how far through its shard it lies, from 0 to 1
+    content: bytes | None = None  # of a photo that is a file, once it is read
+
+    def read(self) -> Self:
+        """Return it with its file's content, so that one read serves its digest and its pixels."""
+        if isinstance(self.photo, str | os.PathLike):
+            with suppress(OSError, ValueError):  # whoever decodes it says why
+                if (path := Path(self.photo)).stat().st_size <= MAX_PHOTO_BYTES:
+                    return self._replace(content=path.read_bytes())
+        return self
+
+    def digest(self) -> str:
+        """Return a digest of its captions and of its photo's bytes, if those can be had."""
+        photo = self.photo
+        if self.content is not None:
+            photo = hashlib.sha256(self.content).hexdigest()[:16].encode()
+        elif isinstance(photo, str | os.PathLike) and (of_file := digest_if_readable(Path(photo))):
+            photo = of_file.encode()
+        if not isinstance(photo, bytes):
+            return UNREACHED
+        return hashlib.sha256(photo + json.dumps(self.captions).encode()).hexdigest()[:16]
+
+
+class Shard(ABC):
+    """It can be pickled, for another machine to read."""
+
+    @property
+    @abstractmethod
+    def source(self) -> str:
+        """Where it is."""
+
+    @abstractmethod
+    def stamp(self) -> str:
+        """Quick to find, and changes when its samples may have."""
+
+    @abstractmethod
+    def samples(self) -> Iterator[Sample]:
+        """Read as they are needed. It may end in `DamagedShardError` or `StorageError`."""
+
+    def origin(self, sample: Sample) -> str | None:
+        """Return what tells a sample from others with its key."""
+        return self.source
+
+
+@dataclass(frozen=True)
+class FileShard(Shard):
+    file: StoredFile
+    columns: ColumnNames | None  # None unless its captions are wanted
+
+    @property
+    def source(self) -> str:
+        return self.file.address
+
+    def stamp(self) -> str:
+        return f"{self.file.size} {self.file.version}"
+
+    def damaged(self, how: str) -> DamagedShardError:
+        return DamagedShardError(f"{self.source} {how}.")
+
+    def failed(self, key: str, why: str, position: float) -> Sample:
+        error = f"Cannot read {key} in {self.source}: {why.rstrip('.')}."
+        return Sample(key, error=error, position=position)
+
+
+def too_large(size: int) -> str:
+    return f"it has {size:,} bytes, and the limit is {MAX_PHOTO_BYTES:,}"

@@ -1,0 +1,168 @@
+"""What the stages ask of a writer and of a judge. Several threads may use one at once."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from varicap.core.errors import ItemError, ServerError, VaricapError
+from varicap.core.options import Options
+from varicap.pipeline.selection.function_words import function_word_frequencies, usual_self_cider
+from varicap.scoring.metrics.ngrams import Floats
+from varicap.text.caption import Samples, Verdict
+from varicap.text.language import looks_english
+from varicap.text.sentences import sentences
+from varicap.text.style import Style
+from varicap.text.tokenizer import AUTO
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from varicap.chat.server import ChatServer
+
+T = TypeVar("T")
+
+NOT_ENGLISH = "The default judge reads English sentences, and these captions don't look like them."
+
+
+class PhotoModel:
+    server: "ChatServer | None" = None
+    same_on_any_threads = False  # whether its results on a CPU don't depend on their number
+
+    def shrink(self, photo: "Image") -> "Image":
+        """Return the photo at the size that the model reads, and leave the one given as it is."""
+        return photo
+
+    def blame(self, attempt: Callable[[], T], probe: Callable[["Image"], object]) -> T:
+        """Run `attempt`. Its failure is the photo's only if `probe` works on a grey picture."""
+        try:
+            return attempt()
+        except ItemError as failure:
+            from PIL import Image  # the lite install has none
+
+            try:
+                probe(Image.new("RGB", (64, 64), "grey"))
+            except ItemError:
+                cause = f"{failure.cause} It does so for any photo."
+                if self.server:
+                    raise ServerError(cause, self.server.remedy) from failure
+                raise VaricapError(cause) from failure
+            if not self.server:
+                raise
+        return attempt()  # the server may have been unwell until just now
+
+
+class Drawing(NamedTuple):
+    """How captions are to be written."""
+
+    decoder: Options  # one of varicap.decoding's, with its settings
+    n: int
+    seed: int = 0
+    opening: str = ""  # words that the model is to continue
+    max_tokens: int | None = None
+    verbatim: bool = False  # whether a server's reply is kept as it is
+
+
+class WriteRequest(NamedTuple):
+    photo: "Image"
+    prompt: str | None  # None for the writer's own
+    drawing: Drawing
+
+
+class Writer(PhotoModel, ABC):
+    """A subclass implements `write`."""
+
+    style: Style = "sentence"
+    tokenizer = AUTO
+    preset = "server"  # its defaults for `select`
+    temperature = 1.0  # that it trained at
+    max_tokens: int | None = None  # unless a request has its own
+
+    def __init__(self, name: str, prompt: str | None = None) -> None:
+        self.name, self.prompt = name, prompt
+        self.frequencies = function_word_frequencies()
+        self.people_self_cider = usual_self_cider  # of so many captions, under those frequencies
+
+    @abstractmethod
+    def write(self, requests: Sequence[WriteRequest]) -> list[Samples]:
+        """Write the captions of each request."""
+
+    def check(self, drawing: Drawing) -> None:
+        """Raise an error if the model can't write in this way."""
+
+    def batch_size(self, drawing: Drawing) -> int:
+        """Return how many such requests are worth writing at once."""
+        return 1
+
+    @property
+    def digest(self) -> str:
+        """A text that changes when a model of the same name would write other captions."""
+        return type(self).__name__
+
+
+class Judge(PhotoModel, ABC):
+    """A subclass implements `check`, and `look` if it can read a photo ahead of the captions."""
+
+    signature: str  # changes when its verdicts may
+    code: str | None = None  # a digest of the user's own function, which a name doesn't pin down
+    english_only = False
+    least_truth = 0.3  # of a sentence that a description keeps
+
+    def look(self, photos: Sequence["Image"]) -> list[Any]:
+        """Return a view of each photo, which serves any number of checks."""
+        return list(photos)
+
+    @abstractmethod
+    def check(
+        self, views: Sequence[Any], sentences: Sequence[Sequence[str]]
+    ) -> list[list[Verdict]]:
+        """Return a verdict on each sentence about each view."""
+
+    def verdicts(self, name: object, photo: "Image", captions: Sequence[str]) -> list[Verdict]:
+        """Check one photo's captions, for callers that have no pipeline."""
+        views = self.look([self.shrink(photo)])
+        (known,) = self.check_sentences(name, views, [captions])
+        return [verdict_on(each, known) for each in captions]
+
+    def check_sentences(
+        self, name: object, views: Sequence[Any], captions: Sequence[Iterable[str]]
+    ) -> list[dict[str, Verdict]]:
+        """Check each sentence of each view's captions once, and drop digits that are noise."""
+        asked = [list(dict.fromkeys(chain(*map(sentences, own)))) for own in captions]
+
+        def attempt() -> list[list[Verdict]]:
+            try:
+                return self.check(views, asked)
+            except ItemError as error:
+                raise type(error)(f"Cannot judge {name}: {error}") from error
+
+        found = self.blame(attempt, lambda grey: self.check(self.look([grey]), [["A grey wall."]]))
+        return [
+            {s: Verdict(round(v.truth, 3), list(v.doubts)) for s, v in zip(*own, strict=True)}
+            for own in zip(asked, found, strict=True)
+        ]
+
+    def reads(self, captions: Sequence[str]) -> bool:
+        return not self.english_only or looks_english(captions)
+
+    def must_read(self, captions: Sequence[str]) -> None:
+        if not self.reads(captions):
+            raise VaricapError(NOT_ENGLISH, "name a {judge} that reads them")
+
+
+class ImageTextModel(Judge):
+    @abstractmethod
+    def scores(self, photo: "Image", captions: Sequence[str]) -> Floats:
+        """Return how well each caption fits the photo, from 0 to 1."""
+
+
+def verdict_on(caption: str, known: Mapping[str, Verdict]) -> Verdict:
+    """Return a caption's verdict from the `known` ones of its sentences."""
+    return joined(known[each] for each in sentences(caption))
+
+
+def joined(verdicts: Iterable[Verdict]) -> Verdict:
+    """Return a description's verdict, which is true if all its sentences are, to three digits."""
+    truths, doubts = zip(*verdicts, strict=True)
+    return Verdict(float(f"{math.prod(truths):.3g}"), list(dict.fromkeys(chain(*doubts))))

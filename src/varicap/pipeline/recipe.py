@@ -1,0 +1,88 @@
+"""All that decides a job's captions, and the list of stages that follows from it."""
+
+from dataclasses import asdict, dataclass, field
+
+from varicap.pipeline.comparison import ByMeaning
+from varicap.pipeline.models import Drawing, ImageTextModel, Judge, Writer
+from varicap.pipeline.presets import DEFAULT_COUNT, IMAGE_TEXT_WEIGHT, SHORTLIST, Selection
+from varicap.pipeline.runner import Pipeline
+from varicap.pipeline.selection.function_words import function_word_frequencies
+from varicap.pipeline.selection.similarity import WordSimilarity
+from varicap.pipeline.stages import (
+    CheckGiven,
+    Choose,
+    DropFalseSentences,
+    JudgePool,
+    ScoreImageText,
+    Shortlist,
+    Stage,
+    TakeGiven,
+    Weigh,
+    Write,
+)
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
+from varicap.text.style import Wording
+from varicap.text.tokenizer import AUTO
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    writer: Writer | None = None  # None where the drafts come with their captions
+    drawing: Drawing | None = None
+    judge: Judge | None = None
+    shortlist: int | None = SHORTLIST  # None to judge the whole pool
+    language_is_checked: bool = False  # whether the judge is known to read the given captions
+    image_text: ImageTextModel | None = None
+    meaning: ByMeaning | None = None  # None to compare words alone
+    frequencies: DocumentFrequencies = field(default_factory=function_word_frequencies)
+    selection: Selection | None = None  # None to keep the captions as they were written or given
+    n: int = DEFAULT_COUNT
+    people_self_cider: float = 0.0  # what each set aims at where "human" has no calibration
+    wording: Wording = Wording("verbatim", AUTO)  # noqa: RUF009 (it is immutable)
+
+    def settings(self) -> dict[str, object]:
+        """Return what tells this recipe from another of the same writer, or else the same judge."""
+        judge, drawing = self.judge, self.drawing
+        code = {"judge_code": judge.code} if judge and judge.code else {}
+        if not (options := self.selection or (drawing and drawing.decoder)):
+            return {**code}
+        encoder = self.meaning and self.meaning.encoder(english=True)
+        return {
+            **asdict(options),
+            "n": self.n,
+            "seed": drawing and drawing.seed,
+            "max_tokens": drawing and drawing.max_tokens,
+            **self.wording._asdict(),
+            "prompt": self.writer and self.writer.prompt,
+            "judge": judge and judge.signature,
+            **code,
+            "compare": encoder.signature if encoder else "words",
+            "image_text": self.image_text and self.image_text.signature,
+        }
+
+
+def build_pipeline(recipe: Recipe) -> Pipeline:
+    """Return the pipeline of `caption`, `select`, `check`, `evaluate`, the page or the API."""
+    writer, drawing, judge, n = recipe.writer, recipe.drawing, recipe.judge, recipe.n
+    selection, wording = recipe.selection, recipe.wording
+    if judge and not (writer or selection):
+        return Pipeline([CheckGiven(judge, recipe.language_is_checked)])
+
+    stages: list[Stage] = [
+        Write(writer, drawing) if writer and drawing else TakeGiven(wording.tokenizer, n)
+    ]
+    if selection:
+        if judge and wording.style != "verbatim":
+            stages.append(DropFalseSentences(judge, wording, n))
+        if recipe.image_text:
+            stages.append(ScoreImageText(recipe.image_text, IMAGE_TEXT_WEIGHT))
+        similarity = WordSimilarity(recipe.frequencies)
+        stages.append(Weigh(similarity, recipe.meaning, selection.coverage, selection.fluency))
+        if judge and recipe.shortlist:
+            widest = 1.0 if selection.diversity == "human" else selection.diversity
+            stages.append(Shortlist(judge.english_only, max(recipe.shortlist, 2 * n), n, widest))
+        if judge:
+            stages.append(JudgePool(judge, wording))
+    diversity = selection.diversity if selection else 0.0
+    stages.append(Choose(wording, n, diversity, recipe.people_self_cider))
+    return Pipeline(stages, writer.batch_size(drawing) if writer and drawing else 1)

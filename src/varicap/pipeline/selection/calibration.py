@@ -1,0 +1,29 @@
+"""Finding the `diversity` at which chosen sets reach a given self-CIDEr."""
+
+from collections.abc import Callable, Sequence
+
+from varicap.pipeline.selection.pool import Pool
+from varicap.scoring.metrics.diversity import self_cider
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
+
+_HALVINGS = 8
+
+
+def calibrate(
+    pools: Sequence[Pool], n: int, target: float, frequencies: DocumentFrequencies
+) -> tuple[float, float]:
+    """The least diversity whose sets have a mean self-CIDEr of `target`, and what they have."""
+
+    def reached(diversity: float) -> float:
+        sets = [[each.words for each in pool.choose(n, diversity)] for pool in pools]
+        return float(self_cider(sets, frequencies).mean())
+
+    return least_diversity(reached, target)
+
+
+def least_diversity(reached: Callable[[float], float], target: float) -> tuple[float, float]:
+    low, high = 0.0, 1.0
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if reached(middle) < target else (low, middle)
+    return high, reached(high)

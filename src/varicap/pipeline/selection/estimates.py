@@ -1,0 +1,76 @@
+"""What each candidate is likely to be worth, where there are no references."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from varicap.scoring.metrics.content import content_words
+from varicap.scoring.metrics.ngrams import Floats
+from varicap.text.caption import Caption
+from varicap.text.language import looks_english
+
+_PEOPLE = 5  # the captions in a set that people would write
+_TRUTH_WEIGHT = 1.5  # on log-odds, beside estimates from 0 to 10
+_SUREST = 0.99  # so that a judge that is certain leaves the other terms some say
+
+
+class Coverage(NamedTuple):
+    names: NDArray[np.bool_]  # [candidates, content words]
+    weights: Floats  # [content words], adding up to the weight of coverage, or to 0
+    words: list[str]
+    english: bool = True
+
+    def of(self, candidates: Sequence[Caption]) -> Self:
+        """For other candidates."""
+        columns = {word: column for column, word in enumerate(self.words)}
+        names = np.zeros((len(candidates), len(columns)), bool)
+        for row, candidate in enumerate(candidates):
+            named = content_words(candidate.words, english=self.english) & columns.keys()
+            names[row, [columns[word] for word in named]] = True
+        return self._replace(names=names)
+
+
+def fluencies(candidates: Sequence[Caption]) -> Floats:
+    """The log-probability per word, the end included. It is 0 where it isn't known."""
+    return np.array([(each.log_probability or 0) / (1 + len(each.words)) for each in candidates])
+
+
+def truths(candidates: Sequence[Caption]) -> Floats:
+    """What each verdict is worth. It is 0 where there is none."""
+    known = [c.verdict.per_sentence(c.text) if c.verdict else 0.5 for c in candidates]
+    chances = np.clip(known, 1 - _SUREST, _SUREST)
+    return np.asarray(_TRUTH_WEIGHT * np.log(chances / (1 - chances)))
+
+
+def rarities(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Floats:
+    """How surprising each one's content words are in the pool, per word of a usual voter.
+
+    A word that few samples have is often a slip, which would pass for a new meaning.
+    """
+    votes, english = _votes(voters)
+    named = (content_words(each.words, english=english) for each in candidates)
+    sums = [
+        sum(math.log(len(voters) / (votes[word] or 1)) for word in sorted(own)) for own in named
+    ]
+    return np.asarray(np.array(sums) * len(voters) / (votes.total() or 1))
+
+
+def expected_content(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Coverage:
+    """A content word weighs as much as its chance of being in five people's captions."""
+    votes, english = _votes(voters)
+    words = sorted(word for word, count in votes.items() if count > 1)  # one vote may be a slip
+    shares = np.array([votes[word] - 1 for word in words]) / len(voters)
+    chances = 1 - (1 - shares) ** _PEOPLE
+    weights = chances / (chances.sum() or 1)
+    return Coverage(np.zeros((0, len(words)), bool), weights, words, english).of(candidates)
+
+
+def _votes(voters: Sequence[Caption]) -> tuple[Counter[str], bool]:
+    """How many of them name each content word, and whether they were read as English."""
+    english = looks_english([each.text for each in voters])
+    named = (word for each in voters for word in content_words(each.words, english=english))
+    return Counter(named), english

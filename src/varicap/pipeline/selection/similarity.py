@@ -1,0 +1,62 @@
+"""How alike captions are, which is all that selection asks of their language."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from varicap.scoring.metrics.cider import LONG_KERNEL, SCALE, compare, similarities, vectorize
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
+from varicap.scoring.metrics.ngrams import Floats
+from varicap.text.caption import Caption, Samples
+from varicap.text.language import are_long
+
+
+class Cosines(NamedTuple):
+    """The symmetric matrix of self-CIDEr, of which a choice reads only a few columns."""
+
+    diagonal: Floats
+    column: Callable[[int], Floats]
+    meanings: Floats | None = None  # the whole matrix of their embeddings, if they have any
+
+    def take(self, indices: list[int]) -> "Cosines":
+        """Return the matrix of these captions alone."""
+        meanings = None if self.meanings is None else self.meanings[np.ix_(indices, indices)]
+        column = cache(lambda member: self.column(indices[member])[indices])
+        return Cosines(self.diagonal[indices], column, meanings)
+
+
+class Similarity(Protocol):
+    def agreement(self, samples: Samples) -> Floats:
+        """Each caption's mean agreement with the voters, on about CIDEr's scale of 0 to 10."""
+
+    def cosines(self, captions: Sequence[Caption]) -> Cosines: ...
+
+
+@dataclass(frozen=True)
+class WordSimilarity:
+    """By shared n-grams: CIDEr-D for agreement, and the cosines of self-CIDEr."""
+
+    frequencies: DocumentFrequencies
+
+    def agreement(self, samples: Samples) -> Floats:
+        votes = Counter(tuple(each.words) for each in samples.voters)
+        ours = vectorize([each.words for each in samples.captions], self.frequencies)
+        theirs = vectorize(list(votes), self.frequencies)
+        kernel = LONG_KERNEL if are_long([each.words for each in samples.voters]) else "cider-d"
+        total = similarities(ours, theirs, kernel) @ np.array([*votes.values()])
+        own = (ours.norms > 0).mean(1) if samples.exclude_own_vote else 0
+        others = len(samples.voters) - samples.exclude_own_vote
+        return np.asarray(SCALE * (total - own) / max(1, others))
+
+    def cosines(self, captions: Sequence[Caption]) -> Cosines:
+        vectors = vectorize([each.words for each in captions], self.frequencies)
+
+        def column(member: int) -> Floats:
+            spans = np.tile([member, member + 1], (len(captions), 1))
+            return compare(vectors, vectors, spans, "cosine")
+
+        return Cosines((vectors.norms > 0).mean(1), cache(column))

@@ -1,0 +1,32 @@
+"""An approximation of Bayesian self-critical training (Bujimalla et al., 2020).
+
+Known, from the abstract: captions come from a model with Monte Carlo dropout, and their mean reward
+is the baseline. Inferred: all the rest. Only the image side has dropout here, because a caption
+must be scored under the mask that sampled it, and a decoder's masks can't be replayed.
+"""
+
+import torch
+
+from varicap.datasets.batches import Batch, TokenBatch
+from varicap.models.captioner import Captioner, Encoded, Loss
+from varicap.training.objectives.policy_gradient import PolicyGradient, reinforce
+
+
+class BayesianSelfCritical(PolicyGradient):
+    def forward(self, model: Captioner, batch: Batch) -> Loss:
+        rows = torch.arange(len(batch.images)).repeat_interleave(self.options.samples)
+        there, references = rows.to(model.device), batch.references
+        copies = Batch(
+            batch.images[there],
+            TokenBatch(references.tokens[there], references.mask[there]),
+            [batch.examples[row] for row in rows.tolist()],
+        )
+        memory = model.train().encode(copies.images)
+        return self.learn(model.eval(), memory, copies, 1)
+
+    def policy_loss(
+        self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
+    ) -> Loss:
+        rewards = self.rewards(model, samples, batch)[0].view(-1, self.options.samples)
+        advantages = (rewards - rewards.mean(1, keepdim=True)).view(-1, 1)
+        return reinforce(model.score(memory, samples), advantages, samples, reward=rewards)
