@@ -50,7 +50,7 @@ def pools(references: Path, photos: Path, pools: Path, split: str = "val"):
             "image": draft.key,
             "samples": [
                 {"caption": c.text, "log_probability": c.log_probability, "complete": c.complete}
-                for c in draft.samples.voters
+                for c in draft.samples.pseudo_references
             ],
             "verdicts": {c.text: c.verdict for c in draft.pool.candidates},
         }
@@ -59,13 +59,13 @@ def pools(references: Path, photos: Path, pools: Path, split: str = "val"):
 
 
 def samples_of(pool):
-    voters = [
+    pseudo_references = [
         Caption(
             each["caption"], tokenize(each["caption"]), each["log_probability"], each["complete"]
         )
         for each in pool["samples"]
     ]
-    return Samples(usable(voters), voters)
+    return Samples(usable(pseudo_references), pseudo_references)
 
 
 @app.command

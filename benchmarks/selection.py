@@ -108,7 +108,7 @@ def photos(
         pools = [Pool(with_bonuses(s, weight * fits), similarity, COVERAGE) for s, fits in judged]
         for diversity in np.linspace(0, 1, 11):
             filled = (
-                [*p.choose(5, diversity), *s.reserves] for p, s in zip(pools, written, strict=True)
+                [*p.choose(5, diversity), *s.fallbacks] for p, s in zip(pools, written, strict=True)
             )
             texts = ([each.text for each in chosen[:5]] for chosen in filled)
             sets = dict(zip(table.captions, texts, strict=True))

@@ -135,11 +135,13 @@ class Remembered(Judge):
 
 def chosen_sets(pools, diversity, judge):
     def draft(number):
-        voters = [
+        pseudo_references = [
             Caption(s["caption"], tokenize(s["caption"]), s["log_probability"], s["complete"])
             for s in pools[number]["samples"]
         ]
-        return Draft(number, lambda: number, samples=Samples(usable(voters), voters))
+        return Draft(
+            number, lambda: number, samples=Samples(usable(pseudo_references), pseudo_references)
+        )
 
     recipe = Recipe(judge=judge, selection=Selection.of("pretrained", {"diversity": diversity}))
     return [each.captions for each in build_pipeline(recipe)(map(draft, range(len(pools))))]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from varicap.server.album import Album, Finding
+from varicap.server.review_folder import Finding, ReviewFolder
 
 
 def draw(folder, *names):
@@ -20,21 +20,21 @@ def draw(folder, *names):
 
 class Person:
     def __init__(self, folder, out=None):
-        self.album = Album(Path(folder), out and Path(out))
+        self.review = ReviewFolder(Path(folder), out and Path(out))
 
     def sees(self, name):
-        (entry,) = (e for e in self.album.entries(self.album.scan()) if e["name"] == name)
+        (entry,) = (e for e in self.review.entries(self.review.scan()) if e["name"] == name)
         return entry
 
     def saves(self, photo, *captions):
         entry = self.sees(photo) if isinstance(photo, str) else photo
-        return self.album.save(entry["id"], list(captions), entry["version"])
+        return self.review.save(entry["id"], list(captions), entry["version"])
 
     def approves(self, name):
         return self.saves(name, *(each.strip() for each in self.sees(name)["captions"]))
 
     def lets_the_model_fill(self, entry, *captions):
-        self.album.fill([Finding(entry, list(captions), {"agreement": 1.0})])
+        self.review.fill([Finding(entry, list(captions), {"agreement": 1.0})])
 
 
 if __name__ == "__main__":

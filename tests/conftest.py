@@ -18,7 +18,7 @@ def no_default_downloads():
 
 
 @pytest.fixture
-def no_card(monkeypatch):
+def no_gpu(monkeypatch):
     """For what holds on a CPU alone. A card takes photos in batches, and adds in any order."""
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

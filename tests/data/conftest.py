@@ -8,7 +8,7 @@ import varicap
 from varicap.datasets.dataset import Dataset
 
 
-class Album:
+class ReviewFolder:
     """Forty small photos of noise, with two captions and ragged features each."""
 
     size = 40
@@ -48,5 +48,5 @@ class Album:
 
 
 @pytest.fixture
-def album(tmp_path):
-    return Album(tmp_path)
+def review(tmp_path):
+    return ReviewFolder(tmp_path)

@@ -79,8 +79,8 @@ def test_the_claims_of_a_caption():
     assert claimed_words(caption) == ["man", "T-shirt", "St", "Paul", "RED"]
 
 
-@pytest.mark.parametrize("interview", [BLIP_VQA, CHAT])
-def test_a_photo_is_read_once_and_the_denied_word_is_doubted(interview):
+@pytest.mark.parametrize("prompts", [BLIP_VQA, CHAT])
+def test_a_photo_is_read_once_and_the_denied_word_is_doubted(prompts):
     asked = []
 
     class Answers:
@@ -91,7 +91,7 @@ def test_a_photo_is_read_once_and_the_denied_word_is_doubted(interview):
             )
 
     captions = ["A dog runs.", "A dog and a Cat.", "A dog runs. So does a cat.", "", "a dog runs"]
-    dog, cat, later, _, again = unrounded(QuestionJudge("", Answers(), interview), captions)
+    dog, cat, later, _, again = unrounded(QuestionJudge("", Answers(), prompts), captions)
     assert len(asked) == len(set(asked))
     assert dog == again and dog.truth > 0.6 and not dog.doubts
     assert (cat.doubts, later.doubts) == (["Cat"], ["cat"]) and max(cat.truth, later.truth) < 0.1

@@ -89,7 +89,7 @@ def test_training_learns_and_stores_an_adapter_that_plain_peft_loads(folder, tun
     assert_greedy_equals_generate(model.with_max_tokens(20), network, folder)
 
 
-@pytest.mark.usefixtures("no_card")
+@pytest.mark.usefixtures("no_gpu")
 def test_photos_go_through_the_tower_once(folder, tuned, tmp_path, monkeypatch):
     run, dataset = tuned
     expected = varicap.evaluate(folder, dataset=dataset, metrics="cider", max_images=3)
@@ -198,7 +198,7 @@ def test_a_longer_limit_allows_several_sentences(folder):
     assert (cut_off.text, cut_off.complete) == ("a dog.", True)
 
 
-@pytest.mark.usefixtures("no_card")
+@pytest.mark.usefixtures("no_gpu")
 def test_a_model_that_does_not_fit_or_needs_its_own_code_says_so(folder, tmp_path, monkeypatch):
     remote = {"model_type": "moondream9", "auto_map": {"AutoConfig": "code.Config"}}
     (tmp_path / "config.json").write_text(json.dumps(remote))

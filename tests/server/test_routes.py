@@ -11,9 +11,9 @@ from serving import ready, served, until
 import varicap
 from varicap.captions.readers import read_captions
 from varicap.cli.main import main
-from varicap.server.album import Album
 from varicap.server.app import build_app
 from varicap.server.guard import MAX_UPLOAD_BYTES
+from varicap.server.review_folder import ReviewFolder
 from varicap.server.worker import MOST_WAITING, Worker
 
 
@@ -23,7 +23,7 @@ def model(trained):
 
 
 def client_of(worker, folder=None, out=None, token=None):
-    app = build_app(worker, folder and Album(folder, out), "model", token)
+    app = build_app(worker, folder and ReviewFolder(folder, out), "model", token)
     return TestClient(app, base_url="http://localhost")
 
 
@@ -275,10 +275,10 @@ def test_the_api_and_the_page_carry_the_verdicts(trained, folder):
         client.post("/page/captioning", json={})
         until(lambda: not client.get("/page/status").json()["progress"]["running"])
         assert client.get("/page/status").json()["progress"]["total"] == due
-    album = Album(folder, None)
-    first, second, _ = map(album.entry, album.scan())
+    review = ReviewFolder(folder, None)
+    first, second, _ = map(review.entry, review.scan())
     assert first["captions"] == expected["captions"]
     assert [each[0] for each in first["verdicts"].values()] == expected["truth"]
     assert second["verdicts"] == {"a box": [0.5, ["box"]]}
     (folder / "b.txt").write_text("a ball\n")
-    assert album.entry(second["id"])["verdicts"] == {}
+    assert review.entry(second["id"])["verdicts"] == {}

@@ -14,7 +14,7 @@ import varicap
 from varicap import VaricapError
 from varicap.datasets.dataset import Dataset
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
-from varicap.server.album import Album
+from varicap.server.review_folder import ReviewFolder
 
 STORED = Path(__file__).parent / "v1"
 RUNS = {
@@ -113,8 +113,10 @@ def test_the_study_still_gives_its_table():
 def test_a_reviewed_folder_opens_as_it_was_left(kind):
     expected = json.loads(Path("reviewed/as-shown.json").read_bytes())[kind]
     out = None if kind == "txt" else Path(f"reviewed/captions.{kind}")
-    album = Album(Path("reviewed", kind), out)
-    assert [{key: album.entry(id_)[key] for key in expected[0]} for id_ in album.scan()] == expected
+    review = ReviewFolder(Path("reviewed", kind), out)
+    assert [
+        {key: review.entry(id_)[key] for key in expected[0]} for id_ in review.scan()
+    ] == expected
 
 
 @pytest.mark.parametrize("kind", ["txt", "csv"])

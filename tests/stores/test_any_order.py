@@ -15,7 +15,7 @@ from varicap.jobs.job import JobFingerprint, Record, Work
 from varicap.jobs.options import JobOptions
 from varicap.jobs.sinks import CaptionsFile, Sidecars
 from varicap.photos.shard import Sample
-from varicap.server.album import ConflictError
+from varicap.server.review_folder import ConflictError
 
 OUTS = [None, "all.json", "all.jsonl", "all.csv"]
 NAMES = ["a.png", "b.png", "c.png"]

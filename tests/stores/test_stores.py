@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 import varicap
 from varicap import VaricapError
 from varicap.captions.readers import read_captions
-from varicap.server.album import ConflictError
+from varicap.server.review_folder import ConflictError
 
 
 def write_lines(path, *entries):

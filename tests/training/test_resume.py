@@ -30,7 +30,7 @@ def scores(run):
 
 
 @pytest.mark.parametrize("stage", ["cross-entropy with latents", "partial off-policy"])
-@pytest.mark.usefixtures("no_card")
+@pytest.mark.usefixtures("no_gpu")
 def test_a_run_that_is_stopped_in_every_way_ends_bit_for_bit_the_same(
     stage, scenes, trained, tmp_path
 ):

@@ -58,7 +58,7 @@ def test_places_start_from_all_of_a_transformers_weights(scenes, trained, tmp_pa
         varicap.train(scenes, out=tmp_path / "other", init=tmp_path / "run", model="transformer")
 
 
-@pytest.mark.usefixtures("no_card")
+@pytest.mark.usefixtures("no_gpu")
 def test_a_resumed_run_keeps_its_targets_and_a_replaced_one_does_not(scenes, targets, tmp_path):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     options = runs.SMALL | {"schedule": "constant", "warmup": 0.0, "validate_every": 2}

@@ -51,7 +51,7 @@ def test_a_new_stage_takes_the_weights_but_its_own_defaults(scenes, trained, tmp
     assert runs.log(tmp_path, "train")[0]["ratio_median"] == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.usefixtures("no_card")
+@pytest.mark.usefixtures("no_gpu")
 def test_the_seed_decides_the_run(scenes, tmp_path):
     for name, seed in {"a": 1, "b": 1, "c": 2}.items():
         varicap.train(scenes, out=tmp_path / name, seed=seed, max_steps=3, **runs.SMALL)

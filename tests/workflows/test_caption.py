@@ -97,7 +97,7 @@ def test_other_languages_keep_their_letters(tokenizer, caption, photos, tmp_path
 
 
 @pytest.mark.parametrize("name", ["out.json", "out.jsonl", "out.csv"])
-@pytest.mark.usefixtures("no_card")
+@pytest.mark.usefixtures("no_gpu")
 def test_an_interrupted_job_continues_and_its_file_reads_back(name, trained, photos, tmp_path):
     model, out = varicap.load(trained), tmp_path / name
     expected, honest, calls = model.caption(photos), model.writer._write, []

@@ -69,7 +69,7 @@ def test_the_judge_sees_a_photo_that_came_from_a_pipe(photos):
     assert result["captions"] == ["A blue box of 8."]
 
 
-@pytest.mark.usefixtures("no_card")
+@pytest.mark.usefixtures("no_gpu")
 def test_results_are_written_while_later_photos_are_yet_to_come(trained, tmp_path):
     lines = []
 

@@ -235,7 +235,7 @@ def test_the_default_judge_does_not_guess_at_other_languages(vqa, by_default):
         )
 
 
-@pytest.mark.usefixtures("no_card")
+@pytest.mark.usefixtures("no_gpu")
 def test_a_job_does_not_continue_under_another_judge(trained):
     def interrupted():
         yield from ["photos/red.png"] + [Image.new("RGB", (24, 24))] * 8

@@ -16,7 +16,7 @@ from cyclopts import App, CycloptsError, Parameter
 from varicap.cli.output import writing_results
 from varicap.core import host
 from varicap.core.errors import VaricapError, not_installed, spelling_options, unknown, worded
-from varicap.core.progress import say, speaks
+from varicap.core.progress import is_rank_zero, say
 from varicap.version import __version__
 
 # Each command lives in the module of its name, which is imported only when it is used.
@@ -118,7 +118,7 @@ def _run(arguments: Sequence[str]) -> int:
     try:
         with (
             warnings.catch_warnings(),
-            nullcontext() if speaks() else redirect_stdout(io.StringIO()),
+            nullcontext() if is_rank_zero() else redirect_stdout(io.StringIO()),
         ):
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             _check_command(arguments)

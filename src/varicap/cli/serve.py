@@ -41,9 +41,9 @@ def serve(
     try:
         import uvicorn
 
-        from varicap.server.album import Album
         from varicap.server.app import build_app
         from varicap.server.guard import is_loopback
+        from varicap.server.review_folder import ReviewFolder
         from varicap.server.worker import Worker
     except ModuleNotFoundError as error:
         raise VaricapError(
@@ -53,9 +53,9 @@ def serve(
         raise VaricapError("A captions file needs the folder of its photos. Name that too.")
     keywords = given(loading)
     options = LoadOptions(**keywords)
-    album = Album(folder, out, exclude or ()) if folder else None
-    if album:
-        album.scan()  # so that a mistake stops it here
+    review = ReviewFolder(folder, out, exclude or ()) if folder else None
+    if review:
+        review.scan()  # so that a mistake stops it here
     listener = _listen(host, check("port", port, int, at_least=0, at_most=65535))
     own = os.environ.get("VARICAP_TOKEN", "").strip()
     token = own or (None if is_loopback(listener.getsockname()[0]) else secrets.token_urlsafe(24))
@@ -69,7 +69,7 @@ def serve(
     sys.setswitchinterval(0.0005)  # or each file that a request reads waits 5 ms for the model
 
     worker = Worker(lambda: varicap.load(**keywords))  # which imports torch, on its own thread
-    app = build_app(worker, album, str(options.model or default_model(options.prompt)), token)
+    app = build_app(worker, review, str(options.model or default_model(options.prompt)), token)
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)
     uvicorn.Server(config).run([listener])
 

@@ -15,7 +15,7 @@ from varicap.captions.stores.file_store import replacing_file, save_results
 from varicap.core.devices import DEVICE_HELP, PRECISION_HELP, choose_device
 from varicap.core.errors import VaricapError, warn
 from varicap.core.files import StrPath, rewriting, write_json
-from varicap.core.options import Options, Precision, argument, option, required, takes_more_than
+from varicap.core.options import Options, Precision, argument, option, required, with_extra_options
 from varicap.core.ownership import reserved
 from varicap.core.plugins import ALLOW_CLASS_HELP, allowing
 from varicap.core.processes import join_group
@@ -126,7 +126,7 @@ class Evaluation(NamedTuple):
     captions: dict[str, list[str]]
 
 
-@takes_more_than(EvaluateOptions)
+@with_extra_options(EvaluateOptions)
 def evaluate(options: EvaluateOptions, **decoder_options: object) -> EvaluateResult:
     """Caption a split with a run or a pretrained model, and score it as `varicap.score` does.
 

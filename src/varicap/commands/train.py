@@ -11,7 +11,7 @@ import numpy as np
 from varicap.core.devices import DEVICE_HELP, choose_device, seeded
 from varicap.core.errors import VaricapError, counted, warn
 from varicap.core.files import StrPath, atomic, write_json
-from varicap.core.options import Options, argument, read_config, required, takes_more_than
+from varicap.core.options import Options, argument, read_config, required, with_extra_options
 from varicap.core.ownership import locked, mark
 from varicap.core.plugins import ALLOW_CLASS_HELP, allowing, is_plugin, name_of
 from varicap.core.processes import join_group
@@ -72,7 +72,7 @@ class TrainResult(TypedDict):
     validation: dict[str, float]  # at the best step
 
 
-@takes_more_than(TrainOptions)
+@with_extra_options(TrainOptions)
 def train(job: TrainOptions, **options: object) -> TrainResult:
     """Train a model into a run folder, and return a summary.
 

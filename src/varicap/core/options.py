@@ -77,10 +77,10 @@ class OpenCommand(Protocol[P, Result]):
 
 def takes(options: Callable[P, T]) -> Callable[[Callable[[T], Result]], Callable[P, Result]]:
     """Let a function of one options object be called with that object's fields."""
-    return takes_more_than(options)
+    return with_extra_options(options)
 
 
-def takes_more_than(
+def with_extra_options(
     options: Callable[P, object],
 ) -> Callable[[Callable[..., Result]], OpenCommand[P, Result]]:
     """As `takes`, and any other keywords go to the function itself."""

@@ -24,7 +24,7 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
-def speaks() -> bool:
+def is_rank_zero() -> bool:
     """Of the processes that torchrun starts, only the first reports."""
     return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
 
@@ -32,7 +32,7 @@ def speaks() -> bool:
 def say(message: str, *, always: bool = False) -> None:
     if listener := _listener.get():
         listener(message)
-    elif always or speaks():
+    elif always or is_rank_zero():
         print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -60,7 +60,7 @@ def pace(done: int, failed: int, seconds: float) -> str:
 @contextmanager
 def progress(description: str, total: int | None, *, done: int = 0) -> Iterator[Advance]:
     """Yield a function to call with each amount of work done."""
-    if sys.stderr.isatty() and speaks():
+    if sys.stderr.isatty() and is_rank_zero():
         with _bar(description, total, done) as advance:
             yield advance
         return

@@ -18,7 +18,7 @@ ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _LONGEST = 128  # tokens, as both were trained. A longer text is read in pieces
-_AT_ONCE, _AT_ONCE_ON_A_CARD = 24, 512
+_AT_ONCE, _AT_ONCE_ON_A_GPU = 24, 512
 _LOADING = threading.Lock()
 
 
@@ -44,7 +44,7 @@ class SentenceEncoder:
         pieces, owners = read["input_ids"], np.array(read["overflow_to_sample_mapping"])
         by_length = np.argsort(list(map(len, pieces)), kind="stable")  # so that little is padding
         sums = np.zeros((len(texts), self._network.config.hidden_size))
-        at_once = _AT_ONCE if self._network.device.type == "cpu" else _AT_ONCE_ON_A_CARD
+        at_once = _AT_ONCE if self._network.device.type == "cpu" else _AT_ONCE_ON_A_GPU
         for start in range(0, len(pieces), at_once):
             rows = by_length[start : start + at_once]
             np.add.at(sums, owners[rows], self._sums([pieces[row] for row in rows]))

@@ -27,7 +27,7 @@ from varicap.models.pretrained.blip.vision import see
 from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.subwords import TOKENIZING
 
-_AT_ONCE, _AT_ONCE_ON_A_CARD = 64, 512
+_AT_ONCE, _AT_ONCE_ON_A_GPU = 64, 512
 _SIZE = {"height": 480, "width": 480}  # as it was trained. The hub's 384 judges less well
 
 _Seen = Sequence[tuple[Tensor, Tensor, Tensor | None]]  # each layer's keys, values and their bias
@@ -87,7 +87,7 @@ class BlipVqa:
     @torch.no_grad()
     def _ask(self, seen: _Seen, questions: Sequence[str]) -> Floats:
         margins: list[float] = []
-        at_once = _AT_ONCE if self._device.type == "cpu" else _AT_ONCE_ON_A_CARD
+        at_once = _AT_ONCE if self._device.type == "cpu" else _AT_ONCE_ON_A_GPU
         for chunk in chunks(questions, at_once):
             with TOKENIZING:
                 tokens = self._tokenizer(

@@ -37,7 +37,7 @@ class Evidence(NamedTuple):
         return [1.0, self.whole, float(softest)]
 
 
-class Interview(NamedTuple):
+class JudgePrompts(NamedTuple):
     """What a kind of model is asked, and how its answers count."""
 
     about_sentence: str
@@ -45,12 +45,12 @@ class Interview(NamedTuple):
     weights: Sequence[float]  # of the signals, in the log-odds of truth
 
 
-BLIP_VQA, CHAT = (Interview(**FITTED["judges"][kind]) for kind in ("blip-vqa", "chat"))
+BLIP_VQA, CHAT = (JudgePrompts(**FITTED["judges"][kind]) for kind in ("blip-vqa", "chat"))
 
 
 class QuestionJudge(Judge):
-    def __init__(self, model: str, answers: Answers, interview: Interview) -> None:
-        self._answers, self._interview = answers, interview
+    def __init__(self, model: str, answers: Answers, prompts: JudgePrompts) -> None:
+        self._answers, self._prompts = answers, prompts
         self.signature = model
 
     def shrink(self, photo: Image.Image) -> Image.Image:
@@ -65,7 +65,7 @@ class QuestionJudge(Judge):
         return [list(map(self.verdict, each)) for each in map(self.evidence, views, sentences)]
 
     def evidence(self, ask: Ask, captions: Sequence[str]) -> list[Evidence]:
-        about_sentence, about_word = self._interview.about_sentence, self._interview.about_word
+        about_sentence, about_word = self._prompts.about_sentence, self._prompts.about_word
         wholes = [about_sentence.format(each.lower().rstrip(".!? ")) for each in captions]
         words = [{w: about_word.format(w.lower()) for w in claimed_words(c)} for c in captions]
         questions = sorted({*wholes, *chain(*map(dict.values, words))}, key=_by_length)
@@ -76,7 +76,7 @@ class QuestionJudge(Judge):
         ]
 
     def verdict(self, evidence: Evidence) -> Verdict:
-        log_odds = np.dot(self._interview.weights, evidence.signals)
+        log_odds = np.dot(self._prompts.weights, evidence.signals)
         doubts = [w for w, margin in evidence.words.items() if margin < 0]
         return Verdict(float(np.exp(-np.logaddexp(0, -log_odds))), doubts)
 

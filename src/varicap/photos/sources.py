@@ -21,7 +21,7 @@ from varicap.core.threads import read_ahead
 from varicap.photos.decoding import Photo
 from varicap.photos.parquet import ParquetShard
 from varicap.photos.shard import FileShard, Sample, Shard
-from varicap.photos.storage import StorageError, StoredFile, locate, reaching, without_secrets
+from varicap.photos.storage import StorageError, StoredFile, locate, storage_errors, without_secrets
 from varicap.photos.tar import TAR_SUFFIXES, TarShard
 
 Source = Sample | Shard
@@ -121,14 +121,14 @@ class Finder:
         system, path = locate(url)
         if not is_pattern(url) and split_suffix(without_secrets(path))[1]:
             try:
-                with reaching(url):
+                with storage_errors(url):
                     info = system.info(path)
             except StorageError:
                 return [StoredFile(system, path, *_UNLISTED)]
             if info["type"] == "file":
                 is_wanted = not is_excluded(path.rpartition("/")[2], self._exclude)
                 return [_stored(system, path, info)] * is_wanted
-        with reaching(url):
+        with storage_errors(url):
             listing = (system.glob if is_pattern(url) else system.find)(path, detail=True)
         names = sorted(name for name in listing if listing[name]["type"] != "directory")
         names = [name for name in names if not self._is_excluded(name, path)]
@@ -167,7 +167,7 @@ def _expanded(place: StrPath) -> list[StrPath]:
 def _stored(system: Any, path: str, info: dict[str, Any] | None = None) -> StoredFile:
     """Describe a shard. One that can't be reached, such as a dead link, fails when it is read."""
     try:
-        with reaching(path):
+        with storage_errors(path):
             return StoredFile.listed(system, (info or system.info(path)) | {"name": path})
     except StorageError:
         return StoredFile(system, path, *_UNLISTED)

@@ -28,7 +28,7 @@ def without_secrets(text: object) -> str:
 
 
 @contextmanager
-def reaching(place: object, verb: str = "read") -> Iterator[None]:
+def storage_errors(place: object, verb: str = "read") -> Iterator[None]:
     try:
         yield
     except VaricapError:
@@ -45,7 +45,7 @@ def locate(place: StrPath) -> tuple["AbstractFileSystem", str]:
 
     if not is_url(place):  # fsspec would take a name with :: for a chain of URLs
         return (system := filesystem("file")), system._strip_protocol(place)
-    with reaching(place, "open"):
+    with storage_errors(place, "open"):
         system, path = url_to_fs(place)
     system.invalidate_cache()  # what it listed for an earlier job
     return system, path
@@ -64,7 +64,7 @@ class StoredFile(NamedTuple):
     @classmethod
     def listed(cls, system: "AbstractFileSystem", info: dict[str, Any]) -> "StoredFile":
         if info.get("islink") or info["size"] is None:  # a listing doesn't say what they hold
-            with reaching(info["name"]):
+            with storage_errors(info["name"]):
                 info = system.info(info["name"])
         version = next((info[name] for name in _VERSIONS if info.get(name)), "")
         return cls(system, info["name"], info["size"] or 0, str(version))
@@ -82,7 +82,7 @@ class StoredFile(NamedTuple):
 
     @contextmanager
     def open(self, **settings: object) -> Iterator["Reader"]:
-        with reaching(self.address):
+        with storage_errors(self.address):
             file = self.system.open(self.path, "rb", **settings)
         with file:
             yield Reader(file, self)
@@ -94,13 +94,13 @@ class StoredFolder:
     def __init__(self, place: StrPath) -> None:
         self.name = without_secrets(place)
         self._system, self._path = locate(place)
-        with reaching(self.name):
+        with storage_errors(self.name):
             if self._system.isfile(self._path):
                 raise VaricapError(f"{self.name} is a file, not a folder.", "choose another {out}")
 
     def files(self) -> dict[str, StoredFile]:
         self._system.invalidate_cache()
-        with reaching(self.name), suppress(FileNotFoundError):
+        with storage_errors(self.name), suppress(FileNotFoundError):
             listing = self._system.ls(self._path, detail=True)
             files = (StoredFile.listed(self._system, each) for each in listing)
             return {name: file for file in files if (name := file.path.rpartition("/")[2])}
@@ -108,7 +108,7 @@ class StoredFolder:
 
     def file(self, name: str) -> StoredFile | None:
         self._system.invalidate_cache()
-        with reaching(f"{self.name}/{name}"), suppress(FileNotFoundError):
+        with storage_errors(f"{self.name}/{name}"), suppress(FileNotFoundError):
             return StoredFile.listed(self._system, self._system.info(f"{self._path}/{name}"))
         return None
 
@@ -118,7 +118,7 @@ class StoredFolder:
         with suppress(Exception):  # the right to write below a bucket is no right to see it
             is_possible = is_possible or self._system.exists(re.sub("(?<=[^/])/.*", "", self._path))
         if is_possible:
-            with reaching(self.name, "write"):
+            with storage_errors(self.name, "write"):
                 self._system.makedirs(self._path, exist_ok=True)
 
     def put(self, name: str, content: bytes) -> None:
@@ -128,16 +128,16 @@ class StoredFolder:
                 partial.write_bytes(content)
             return
         hidden = f"{self._path}/{partial_name()}"
-        with reaching(f"{self.name}/{name}", "write"):
+        with storage_errors(f"{self.name}/{name}", "write"):
             self._system.pipe_file(hidden, content)
             self._system.mv(hidden, f"{self._path}/{name}")
 
     def rename(self, old: str, new: str) -> None:
-        with reaching(f"{self.name}/{old}", "rename"), suppress(FileNotFoundError):
+        with storage_errors(f"{self.name}/{old}", "rename"), suppress(FileNotFoundError):
             self._system.mv(f"{self._path}/{old}", f"{self._path}/{new}")
 
     def remove(self, name: str) -> None:
-        with reaching(f"{self.name}/{name}", "remove"), suppress(FileNotFoundError):
+        with storage_errors(f"{self.name}/{name}", "remove"), suppress(FileNotFoundError):
             self._system.rm_file(f"{self._path}/{name}")
 
     def remove_partial_files(self, before: Mapping[str, StoredFile]) -> None:
@@ -160,14 +160,14 @@ class Reader(io.BufferedIOBase):
         return True
 
     def read(self, size: int | None = -1) -> bytes:
-        with reaching(self._address):
+        with storage_errors(self._address):
             data: bytes = self._file.read(size)
             if size and not data and self.tell() < self._size:
                 raise OSError("it ended before its listed size")
         return data
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        with reaching(self._address):
+        with storage_errors(self._address):
             return int(self._file.seek(offset, whence))
 
     def tell(self) -> int:

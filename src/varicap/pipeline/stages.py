@@ -57,7 +57,10 @@ class Write(ModelStage[Writer]):
         for draft, new in zip(drafts, written, strict=True):
             if (old := draft.samples).captions:
                 captions = distinct([*old.captions, *new.captions])
-                new = old._replace(captions=captions, voters=[*old.voters, *new.voters])
+                new = old._replace(
+                    captions=captions,
+                    pseudo_references=[*old.pseudo_references, *new.pseudo_references],
+                )
             draft.samples = new
 
 
@@ -124,7 +127,7 @@ class DropFalseSentences(_JudgeStage):
             # What is left of some is a stub, which is true and says nothing.
             kept.sort(key=lambda each: -len(each.words))
             fullest = kept[: max(2 * self.n, len(kept) // 2)]
-            draft.samples = draft.samples._replace(captions=fullest, reserves=())
+            draft.samples = draft.samples._replace(captions=fullest, fallbacks=())
 
 
 @dataclass(frozen=True)
@@ -173,12 +176,12 @@ class JudgePool(_JudgeStage):
         for draft, known in zip(drafts, found, strict=True):
             assert draft.pool
             draft.pool = draft.pool.judged(self._judged(draft.pool.candidates, known))
-            reserves = self._judged(draft.samples.reserves, known)
-            draft.samples = draft.samples._replace(reserves=reserves)
+            fallbacks = self._judged(draft.samples.fallbacks, known)
+            draft.samples = draft.samples._replace(fallbacks=fallbacks)
 
     def _unjudged(self, draft: Draft) -> list[str]:
         assert draft.pool
-        captions = (*draft.pool.candidates, *draft.samples.reserves)
+        captions = (*draft.pool.candidates, *draft.samples.fallbacks)
         return [self.wording.styled(each) for each in captions if not each.verdict]
 
     def _judged(self, captions: Sequence[Caption], known: dict[str, Verdict]) -> list[Caption]:
@@ -219,5 +222,5 @@ class Choose:
                 chosen = draft.pool.choose_as_varied_as(self.n, self.people_self_cider)
             else:
                 chosen = draft.pool.choose(self.n, self.diversity)
-            filled = [*chosen, *draft.samples.reserves][: self.n]
+            filled = [*chosen, *draft.samples.fallbacks][: self.n]
             draft.chosen = [each._replace(text=self.wording.write(each)) for each in filled]

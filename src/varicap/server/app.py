@@ -11,17 +11,19 @@ from fastapi.staticfiles import StaticFiles
 
 from varicap.core.errors import ServerError, VaricapError
 from varicap.core.progress import printable
-from varicap.server.album import Album, ConflictError
 from varicap.server.api import api_routes
 from varicap.server.background import Background
 from varicap.server.guard import Guard
 from varicap.server.page_routes import page_routes
+from varicap.server.review_folder import ConflictError, ReviewFolder
 from varicap.server.worker import Worker
 from varicap.version import __version__
 
 
-def build_app(worker: Worker, album: Album | None, model_name: str, token: str | None) -> FastAPI:
-    background = Background(album, worker) if album else None
+def build_app(
+    worker: Worker, review: ReviewFolder | None, model_name: str, token: str | None
+) -> FastAPI:
+    background = Background(review, worker) if review else None
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -36,7 +38,7 @@ def build_app(worker: Worker, album: Album | None, model_name: str, token: str |
         title="varicap", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan
     )
     app.include_router(api_routes(worker))
-    app.include_router(page_routes(worker, album, background, model_name))
+    app.include_router(page_routes(worker, review, background, model_name))
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     app.add_middleware(Guard, token=token)
 

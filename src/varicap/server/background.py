@@ -16,8 +16,8 @@ from varicap.core.errors import ItemError
 from varicap.core.progress import printable
 from varicap.core.threads import in_this_context
 from varicap.photos.decoding import load_photo
-from varicap.server.album import Album, Entry, Finding
 from varicap.server.pools import PhotoPool
+from varicap.server.review_folder import Entry, Finding, ReviewFolder
 from varicap.server.worker import Worker
 from varicap.text.caption import Verdict
 
@@ -36,8 +36,8 @@ class Progress:
 
 
 class Background:
-    def __init__(self, album: Album, worker: Worker) -> None:
-        self._album, self._worker = album, worker
+    def __init__(self, review: ReviewFolder, worker: Worker) -> None:
+        self._review, self._worker = review, worker
         self._stopping, self._starting = threading.Event(), threading.Lock()
         self._findings: list[Finding] = []  # that wait to be stored together
         self._storing = threading.Lock()
@@ -49,7 +49,7 @@ class Background:
         with self._starting:
             self._stopping.clear()
             if not self.progress.running:
-                entries = self._album.entries(self._album.scan())
+                entries = self._review.entries(self._review.scan())
                 due = list(filter(self._is_due, entries))
                 # "Caption all" doesn't wait for the judge to read the rest, which "Check all" does.
                 keys = [each["id"] for each in [e for e in due if not e["captions"]] or due]
@@ -74,7 +74,7 @@ class Background:
                     break
                 with self._skipping():
                     self._look_at(key, n, diversity)
-                if time.monotonic() - stored >= self._album.store.seconds_between_writes:
+                if time.monotonic() - stored >= self._review.store.seconds_between_writes:
                     self._store_findings()
                     stored = time.monotonic()
                 progress.done = done
@@ -94,9 +94,9 @@ class Background:
         return unchecked or entry["state"] == "uncaptioned"
 
     def _look_at(self, key: str, n: int, diversity: float) -> None:
-        if not self._is_due(entry := self._album.entry(key)):
+        if not self._is_due(entry := self._review.entry(key)):
             return
-        path, facts = self._album.photo(key), Facts()
+        path, facts = self._review.photo(key), Facts()
         if captions := entry["captions"]:
             verdicts = self._worker.submit(partial(_check, path, captions), wait=True).result()
         else:
@@ -104,7 +104,7 @@ class Background:
             try:
                 drawn = self._worker.submit(draw, wait=True).result()
             except ItemError:
-                self._album.thumbnail(key, 1)  # which notes it, if the photo is at fault
+                self._review.thumbnail(key, 1)  # which notes it, if the photo is at fault
                 raise
             captions = drawn.choose(n, diversity)
             facts["agreement"] = round(drawn.pool.agreement, 1)
@@ -119,7 +119,7 @@ class Background:
     def _store_findings(self) -> None:
         with self._storing:
             with self._skipping():
-                self._album.fill(self._findings)
+                self._review.fill(self._findings)
                 self.finished += [each.entry["id"] for each in self._findings]
             self._findings = []
 

@@ -15,10 +15,10 @@ from varicap.core.progress import printable
 from varicap.photos.decoding import Photo, thumbnail
 from varicap.pipeline.presets import DEFAULT_COUNT, DIVERSITY
 from varicap.scoring.metrics.content import content_words
-from varicap.server.album import Album, Entry
 from varicap.server.api import MOST_CAPTIONS, Share
 from varicap.server.background import Background
 from varicap.server.pools import PhotoPool
+from varicap.server.review_folder import Entry, ReviewFolder
 from varicap.server.worker import Worker
 from varicap.text.language import looks_english
 from varicap.text.tokenizer import AUTO, tokenize
@@ -69,7 +69,7 @@ def _name(photo: UploadFile) -> str:
 
 
 def page_routes(
-    worker: Worker, album: Album | None, background: Background | None, model_name: str
+    worker: Worker, review: ReviewFolder | None, background: Background | None, model_name: str
 ) -> APIRouter:
     router = APIRouter(prefix="/page", include_in_schema=False)
     pools: dict[str, PhotoPool] = {}
@@ -90,10 +90,10 @@ def page_routes(
             "judge": worker.judge,
             "state": worker.state,
             "detail": printable(worker.detail),
-            "folder": album and printable(album.folder.name),
+            "folder": review and printable(review.folder.name),
             "progress": background and background.progress,
             "finished": len(finished),
-            "changed": album.entries(finished[since:][-200:]) if album else [],
+            "changed": review.entries(finished[since:][-200:]) if review else [],
         }
 
     @router.post("/pictures")
@@ -116,31 +116,31 @@ def page_routes(
     def adds(given: Captions) -> list[list[str]]:
         return new_words(given.captions)
 
-    if album is None or background is None:
+    if review is None or background is None:
         return router
 
     @router.get("/photos")
     def photos() -> Response:
-        return Response(json.dumps(album.entries(album.scan())), media_type="application/json")
+        return Response(json.dumps(review.entries(review.scan())), media_type="application/json")
 
     @router.get("/photos/{key}")
     def entry(key: str) -> Entry:
-        return album.entry(key)
+        return review.entry(key)
 
     @router.put("/photos/{key}")
     def save(key: str, edit: Edit) -> Entry:
-        return album.save(key, edit.captions, edit.version)
+        return review.save(key, edit.captions, edit.version)
 
     @router.get("/photos/{key}/{size}.jpg")
     def picture(key: str, size: Literal["small", "large"]) -> Response:
-        jpeg = album.thumbnail(key, _SIDES[size])
+        jpeg = review.thumbnail(key, _SIDES[size])
         return Response(
             jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=60"}
         )
 
     @router.post("/photos/{key}/pool")
     async def pool_of_photo(key: str, seed: Seed = 0) -> dict[str, object]:
-        return await keep_pool(path := album.photo(key), printable(path.name), seed)
+        return await keep_pool(path := review.photo(key), printable(path.name), seed)
 
     @router.post("/captioning")
     def start(setting: Setting) -> None:

@@ -40,9 +40,9 @@ class Samples(NamedTuple):
     """What was written for one image. Only selection reads more than the `captions`."""
 
     captions: list[Caption]
-    voters: Sequence[Caption] = ()  # stand in for the image's references
-    exclude_own_vote: bool = True  # the captions were taken from the voters
-    reserves: Sequence[Caption] = ()  # unfinished ones, to fill a set where the captions run out
+    pseudo_references: Sequence[Caption] = ()  # stand in for the image's references
+    exclude_own_vote: bool = True  # the captions were taken from the pseudo-references
+    fallbacks: Sequence[Caption] = ()  # unfinished ones, to fill a set where the captions run out
 
 
 class TokenCodec(Protocol):

@@ -90,7 +90,7 @@ class Notes:
         return self._reviews.get(_text_digest(captions), []) if self._reviews else []
 
 
-class UnboundMarks:
+class V1Notes:
     """The notes of format 1, which lie in the folder that was served and name a photo alone."""
 
     def __init__(self) -> None:

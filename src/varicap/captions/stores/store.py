@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from varicap.captions.stores.notes import Facts, Notes, UnboundMarks
+from varicap.captions.stores.notes import Facts, Notes, V1Notes
 from varicap.captions.stores.written import WrittenFiles
 from varicap.core.errors import VaricapError
 from varicap.core.ownership import editing
@@ -21,7 +21,7 @@ _FOLDERS_REMEMBERED = 1024
 class Store(ABC):
     def __init__(self) -> None:
         self._notes_in = lru_cache(_FOLDERS_REMEMBERED)(Notes)
-        self._unbound = UnboundMarks()
+        self._v1_notes = V1Notes()
         self._is_changing = False
         self._written = WrittenFiles()
 
@@ -80,7 +80,7 @@ class Store(ABC):
         notes = self._notes_in(folder).refreshed()
         if name in notes or not captions:
             return notes.about(name, photo, captions)
-        if (unbound := self._unbound.of(photo)).get("reviewed"):
+        if (unbound := self._v1_notes.of(photo)).get("reviewed"):
             # From now on it is of this text and picture, unless the folder is read-only.
             with suppress(VaricapError), nullcontext() if self._is_changing else editing(folder):
                 notes.add(name, photo, captions, unbound)
@@ -92,5 +92,5 @@ class Store(ABC):
 
     def _was_reviewed(self, folder: Path, name: str, photo: Path, captions: Sequence[str]) -> bool:
         notes = self._notes_in(folder).refreshed()
-        unbound = name not in notes and self._unbound.of(photo).get("reviewed")
+        unbound = name not in notes and self._v1_notes.of(photo).get("reviewed")
         return bool(captions and (unbound or notes.has_review(name, photo, captions)))

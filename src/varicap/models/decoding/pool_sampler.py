@@ -19,7 +19,7 @@ from varicap.text.caption import Caption, Samples
 
 # A model that reinforcement learning has made repetitive needs heat to give enough captions.
 RETRY_TEMPERATURE_FACTORS = (1.5, 2.5, 4.0, 8.0)
-_TEMPERATURE_SPREAD = 0.1  # cool samples make good candidates, and warm ones good voters
+_TEMPERATURE_SPREAD = 0.1  # cool samples make good candidates, and warm ones good pseudo-references
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,12 +37,12 @@ class PoolSampler(Decoder):
         size, stand_ins = self.size, self.stand_ins
         temperatures = model.tensor([self.temperature] * size)
         if stand_ins:
-            voters = sample(model.tensor([self.stand_in_temperature] * stand_ins))
+            pseudo_references = sample(model.tensor([self.stand_in_temperature] * stand_ins))
             drawn = sample(temperatures)
         else:
             temperatures *= 1 + _TEMPERATURE_SPREAD * model.tensor(np.linspace(-1, 1, size))
             temperatures[0] = 0  # the greedy caption
-            voters = drawn = sample(temperatures)
+            pseudo_references = drawn = sample(temperatures)
         candidates = list(map(usable, drawn))
         for factor in RETRY_TEMPERATURE_FACTORS:
             if min(map(len, candidates)) >= request.n:
@@ -60,7 +60,7 @@ class PoolSampler(Decoder):
         # A barely trained model may never finish a caption, and an image must get one.
         return [
             Samples(whole or every[:1], votes, exclude_own_vote=not stand_ins)
-            for whole, every, votes in zip(candidates, drawn, voters, strict=True)
+            for whole, every, votes in zip(candidates, drawn, pseudo_references, strict=True)
         ]
 
     def samples(self, drawn: list[Caption]) -> Samples:

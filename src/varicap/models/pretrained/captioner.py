@@ -34,7 +34,7 @@ _MOST_TOKENS, _SHARE_OF_CAPTIONS_THAT_FIT = 512, 0.99
 
 _NEVER = -100.0  # a logit that is as good as minus infinity, but survives label smoothing
 # For the captions that are written at once.
-_CACHE_BYTES, _SHARE_OF_A_CARD = 1 << 30, 0.3
+_CACHE_BYTES, _SHARE_OF_A_GPU = 1 << 30, 0.3
 _COPIES_OF_LOGITS = 5  # that drawing a token holds at once
 _BLANK = Image.new("RGB", (64, 64))
 
@@ -196,8 +196,8 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         return Loss(loss, {"cross_entropy": loss.detach()}, len(targets))
 
     def most_rows(self, memory: "Prompts") -> int:
-        on_a_card = self.device.type == "cuda"
-        budget = int(_SHARE_OF_A_CARD * free_memory(self.device)) if on_a_card else _CACHE_BYTES
+        on_a_gpu = self.device.type == "cuda"
+        budget = int(_SHARE_OF_A_GPU * free_memory(self.device)) if on_a_gpu else _CACHE_BYTES
         cache = self.start(memory, 1).bytes_per_row(self.max_length)
         return max(1, budget // (cache + _COPIES_OF_LOGITS * self._id_count * self.dtype.itemsize))
 

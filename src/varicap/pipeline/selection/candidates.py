@@ -29,15 +29,15 @@ def usable(captions: Sequence[Caption]) -> list[Caption]:
 
 
 def given_samples(texts: Sequence[str], tokenizer: str, n: int) -> Samples:
-    """Return captions that were written elsewhere as the candidates, and also as their voters."""
+    """Return captions that were written elsewhere as the candidates, and as their pseudo-references."""
     english = looks_english(texts)
     captions = [
         Caption(text, tokenize(text, tokenizer), complete=seems_complete(text, english=english))
         for text in texts
     ]
     whole = usable(captions) or distinct(captions) or captions[:1]
-    reserves = distinct([*whole, *captions])[len(whole) :][:n] if len(whole) < n else []
-    return Samples(whole, captions, reserves=reserves)
+    fallbacks = distinct([*whole, *captions])[len(whole) :][:n] if len(whole) < n else []
+    return Samples(whole, captions, fallbacks=fallbacks)
 
 
 def seems_complete(text: str, *, english: bool) -> bool:

@@ -46,31 +46,36 @@ def truths(candidates: Sequence[Caption]) -> Floats:
     return np.asarray(_TRUTH_WEIGHT * np.log(chances / (1 - chances)))
 
 
-def rarities(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Floats:
+def rarities(candidates: Sequence[Caption], pseudo_references: Sequence[Caption]) -> Floats:
     """How surprising each one's content words are in the pool, per word of a usual voter.
 
     A word that few samples have is often a slip, which would pass for a new meaning.
     """
-    votes, english = _votes(voters)
+    votes, english = _votes(pseudo_references)
     named = (content_words(each.words, english=english) for each in candidates)
     sums = [
-        sum(math.log(len(voters) / (votes[word] or 1)) for word in sorted(own)) for own in named
+        sum(math.log(len(pseudo_references) / (votes[word] or 1)) for word in sorted(own))
+        for own in named
     ]
-    return np.asarray(np.array(sums) * len(voters) / (votes.total() or 1))
+    return np.asarray(np.array(sums) * len(pseudo_references) / (votes.total() or 1))
 
 
-def expected_content(candidates: Sequence[Caption], voters: Sequence[Caption]) -> Coverage:
+def expected_content(
+    candidates: Sequence[Caption], pseudo_references: Sequence[Caption]
+) -> Coverage:
     """A content word weighs as much as its chance of being in five people's captions."""
-    votes, english = _votes(voters)
+    votes, english = _votes(pseudo_references)
     words = sorted(word for word, count in votes.items() if count > 1)  # one vote may be a slip
-    shares = np.array([votes[word] - 1 for word in words]) / len(voters)
+    shares = np.array([votes[word] - 1 for word in words]) / len(pseudo_references)
     chances = 1 - (1 - shares) ** _PEOPLE
     weights = chances / (chances.sum() or 1)
     return Coverage(np.zeros((0, len(words)), bool), weights, words, english).of(candidates)
 
 
-def _votes(voters: Sequence[Caption]) -> tuple[Counter[str], bool]:
+def _votes(pseudo_references: Sequence[Caption]) -> tuple[Counter[str], bool]:
     """How many of them name each content word, and whether they were read as English."""
-    english = looks_english([each.text for each in voters])
-    named = (word for each in voters for word in content_words(each.words, english=english))
+    english = looks_english([each.text for each in pseudo_references])
+    named = (
+        word for each in pseudo_references for word in content_words(each.words, english=english)
+    )
     return Counter(named), english

@@ -26,10 +26,12 @@ class MeaningSimilarity:
         self._known: dict[str, Floats] = {}
 
     def agreement(self, samples: Samples) -> Floats:
-        voters = self.meanings(samples.voters)
-        votes = self.meanings(samples.captions) @ voters.sum(0) - samples.exclude_own_vote
-        cosines = votes / max(1, len(voters) - samples.exclude_own_vote)
-        rarity = rarities(samples.captions, samples.voters)
+        pseudo_references = self.meanings(samples.pseudo_references)
+        votes = (
+            self.meanings(samples.captions) @ pseudo_references.sum(0) - samples.exclude_own_vote
+        )
+        cosines = votes / max(1, len(pseudo_references) - samples.exclude_own_vote)
+        rarity = rarities(samples.captions, samples.pseudo_references)
         blend = _MEANING_WEIGHT * cosines - _RARITY_COST * rarity
         # Centred, so that estimates stay on CIDEr's scale.
         return np.asarray(self._words.agreement(samples) + blend - blend.mean())

@@ -46,7 +46,7 @@ class Pool:
         self._cosines = similarity.cosines(self.candidates)
         self._coverage: Coverage | None = None
         if coverage:
-            covered = expected_content(self.candidates, samples.voters)
+            covered = expected_content(self.candidates, samples.pseudo_references)
             self._coverage = covered._replace(weights=coverage * covered.weights)
 
     def take(self, indices: list[int]) -> Self:
@@ -64,8 +64,12 @@ class Pool:
         old, samples = self.candidates, self._samples
         new = [each._replace(verdict=None) for each in distinct([*old, *captions])[len(old) :]]
         # A candidate's own vote is taken off its agreement, so it must have one.
-        voters = [*samples.voters, *new] if samples.exclude_own_vote else samples.voters
-        samples = samples._replace(captions=[*old, *new], voters=voters)
+        pseudo_references = (
+            [*samples.pseudo_references, *new]
+            if samples.exclude_own_vote
+            else samples.pseudo_references
+        )
+        samples = samples._replace(captions=[*old, *new], pseudo_references=pseudo_references)
         return Pool(samples, self._similarity, *self._terms)
 
     def judged(self, candidates: Sequence[Caption]) -> Self:

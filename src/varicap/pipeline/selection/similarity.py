@@ -31,7 +31,7 @@ class Cosines(NamedTuple):
 
 class Similarity(Protocol):
     def agreement(self, samples: Samples) -> Floats:
-        """Each caption's mean agreement with the voters, on about CIDEr's scale of 0 to 10."""
+        """Each caption's mean agreement with the pseudo-references, from 0 to about 10."""
 
     def cosines(self, captions: Sequence[Caption]) -> Cosines: ...
 
@@ -43,13 +43,17 @@ class WordSimilarity:
     frequencies: DocumentFrequencies
 
     def agreement(self, samples: Samples) -> Floats:
-        votes = Counter(tuple(each.words) for each in samples.voters)
+        votes = Counter(tuple(each.words) for each in samples.pseudo_references)
         ours = vectorize([each.words for each in samples.captions], self.frequencies)
         theirs = vectorize(list(votes), self.frequencies)
-        kernel = LONG_KERNEL if are_long([each.words for each in samples.voters]) else "cider-d"
+        kernel = (
+            LONG_KERNEL
+            if are_long([each.words for each in samples.pseudo_references])
+            else "cider-d"
+        )
         total = similarities(ours, theirs, kernel) @ np.array([*votes.values()])
         own = (ours.norms > 0).mean(1) if samples.exclude_own_vote else 0
-        others = len(samples.voters) - samples.exclude_own_vote
+        others = len(samples.pseudo_references) - samples.exclude_own_vote
         return np.asarray(SCALE * (total - own) / max(1, others))
 
     def cosines(self, captions: Sequence[Caption]) -> Cosines:

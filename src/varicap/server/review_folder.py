@@ -49,7 +49,7 @@ class ConflictError(Exception):
         self.current = current
 
 
-class Album:
+class ReviewFolder:
     def __init__(self, folder: Path, out: Path | None, exclude: Sequence[str] = ()) -> None:
         if not folder.is_dir():
             raise VaricapError(f"{folder} is not a folder. Name the folder of the photos.")

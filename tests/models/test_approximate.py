@@ -24,7 +24,7 @@ from varicap.models.pretrained.captioner import Pretrained
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::varicap.VaricapWarning"),
-    pytest.mark.usefixtures("no_card"),
+    pytest.mark.usefixtures("no_gpu"),
 ]
 on_x86 = pytest.mark.skipif(not int8.has_kernel(), reason="needs an x86 processor")
 
