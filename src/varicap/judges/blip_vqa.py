@@ -34,7 +34,7 @@ _Seen = Sequence[tuple[Tensor, Tensor, Tensor | None]]  # each layer's keys, val
 
 
 class _Packing(NamedTuple):
-    """Where the real tokens are among the padded ones. Indexing by a mask would stall a card."""
+    """Where the real tokens are among the padded ones. Indexing by a mask would stall a GPU."""
 
     real: Tensor  # [questions, length]
     places: Tensor
@@ -105,7 +105,7 @@ class BlipVqa:
         return np.array(margins)
 
     def _read(self, ids: Tensor, packing: _Packing, seen: _Seen) -> Tensor:
-        """The states of the real tokens, in one row."""
+        """Return the states of the real tokens, in one row."""
         encoder = self._network.text_encoder
         states: Tensor = packing.packed(encoder.embeddings(input_ids=ids))
         for layer, photo in zip(encoder.encoder.layer, seen, strict=True):

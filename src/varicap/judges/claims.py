@@ -8,5 +8,5 @@ _WORD = regex.compile(r"(?<!\w['\u2019])\b\w+(?:-\w+)*")  # not the s of "man's"
 
 
 def claimed_words(text: str) -> list[str]:
-    """Its content words, once each and as it spells them."""
+    """Return a text's content words, once each and as it spells them."""
     return list(dict.fromkeys(w for w in _WORD.findall(text) if content_words([w.lower()])))

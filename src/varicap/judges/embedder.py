@@ -25,7 +25,7 @@ _CLIP_OPENING, _CLIP_WEIGHT = "A photo depicts ", 2.5
 
 
 class ImageText:
-    """An `Embedder`. It remembers its vectors, since captions and photos come again."""
+    """Embeds captions and photos, and remembers the vectors, since both come again."""
 
     def __init__(self, name: StrPath | None, device: torch.device | str) -> None:
         import transformers
@@ -52,7 +52,7 @@ class ImageText:
         return self._remembered(paths, self._embed_photos)
 
     def picture(self, photo: Image.Image) -> Floats:
-        """The vector of a photo that has no path to be remembered by."""
+        """Embed a photo that has no path to be remembered by."""
         return np.asarray(self._units([photo], self._embed_photos)[0], float)
 
     def texts(self, texts: Sequence[str]) -> Floats:
@@ -66,7 +66,7 @@ class ImageText:
         return cosines if self._is_siglip else _CLIP_WEIGHT * cosines.clip(0)
 
     def chances(self, cosines: Floats) -> Floats:
-        """That a text is a photo's own, as SigLIP learned it. CLIP has only its score."""
+        """Return SigLIP's chance that each text is the photo's own, or else CLIP's score."""
         if not self._is_siglip:
             return self.rescale(cosines).clip(0, 1)
         logits = self._model.logit_scale.exp().item() * cosines + self._model.logit_bias.item()

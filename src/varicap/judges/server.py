@@ -66,7 +66,7 @@ def _verdict(caption: str, choice: Any) -> Verdict:
 
 
 def _chances(tokens: Sequence[Any], answer: str) -> dict[str, float]:
-    """Of yes and no, at the token where the server gave its `answer`. Empty if it tells none."""
+    """Return the chances of yes and no at the token of the `answer`, if the server tells them."""
 
     def word(token: Any) -> str:
         return "".join(filter(str.isalpha, str(getattr(token, "token", "")))).lower()

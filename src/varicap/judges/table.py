@@ -16,7 +16,7 @@ def load_judge(
     concurrency: int = presets.CONCURRENCY,
     precision: Precision = "float32",
 ) -> Judge | None:
-    """None for "none"."""
+    """Load the judge that `name` stands for, or return None for "none"."""
     if callable(name):
         own = name if hasattr(name, "__qualname__") else type(name)
         return FunctionJudge(f"{own.__module__}:{own.__qualname__}", name)

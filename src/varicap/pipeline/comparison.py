@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 
 class ByMeaning:
-    """Where meaning is only the default, a model that can't be had gives way to words."""
+    """Finds a pool's sentence model. Unless it was asked for, a missing one gives way to words."""
 
     def __init__(self, device: str, *, required: bool) -> None:
         self._device, self._required = device, required
         self._missing: set[bool] = set()
 
     def suits(self, diversity: object) -> bool:
-        """By default, "human" compares words, since its self-CIDEr is a measure of words."""
+        """Say whether to use meaning. By default "human" doesn't, as self-CIDEr counts words."""
         return self._required or diversity != "human"
 
     def encoder(self, *, english: bool) -> "SentenceEncoder | None":

@@ -71,7 +71,7 @@ class WriteRequest(NamedTuple):
 
 
 class Writer(PhotoModel, ABC):
-    """A subclass implements `write`."""
+    """A model that writes captions for photos. A subclass implements `write`."""
 
     style: Style = "sentence"
     tokenizer = AUTO
@@ -102,7 +102,7 @@ class Writer(PhotoModel, ABC):
 
 
 class Judge(PhotoModel, ABC):
-    """A subclass implements `check`, and `look` if it can read a photo ahead of the captions."""
+    """A model that checks sentences against photos. A subclass implements `check`."""
 
     signature: str  # changes when its verdicts may
     code: str | None = None  # a digest of the user's own function, which a name doesn't pin down

@@ -36,7 +36,7 @@ DIVERSITY_HELP = (
     "From 0, the most accurate distinct captions, to 1; or human, as varied as people's."
 )
 COVERAGE_HELP = "Weight of naming many of the things that the pool names."
-APPROXIMATE_HELP = "Of pretrained models. auto takes shortcuts for speed, and float32 is exact."
+APPROXIMATE_HELP = "Of pretrained models. auto is approximate and quick, and float32 is exact."
 COMPARE_HELP = (
     "How select tells captions apart. meaning blends words with sentence embeddings. By default "
     "meaning, but words for the diversity human and"
@@ -50,13 +50,13 @@ JUDGE_SERVER_HELP = "The address of the OpenAI-compatible server for a judge nam
 
 
 def judge_on_server(judge: JudgeName | None) -> str | None:
-    """The server's name for the model, if the judge is on one."""
+    """Return the server's name for the model, if the judge is on one."""
     kind, _, model = str(judge).partition(":")
     return model if kind == "server" else None
 
 
 def default_model(prompt: str | None) -> str:
-    """The best captioner doesn't follow instructions."""
+    """Return the best captioner, or for a prompt one that follows instructions."""
     return DEFAULT_MODEL if prompt is None else PROMPTED_MODEL
 
 
@@ -88,7 +88,7 @@ class Selection(Options):
 
     @classmethod
     def of(cls, preset: str, given: Mapping[str, object]) -> Self:
-        """The `given` options, and the preset's for the rest."""
+        """Build from the `given` options, and the preset's for the rest."""
         if given.get("stand_ins", "stand_in_temperature" in given):
             preset += ", second draw"
         if preset not in _PRESETS:
@@ -96,7 +96,7 @@ class Selection(Options):
         return cls.pick({**_PRESETS[preset], **given})
 
     def settings(self) -> dict[str, object]:
-        """What a calibration depends on. A term that has no weight is left out."""
+        """Return what a calibration depends on, without the terms that have no weight."""
         unused = ("diversity",) if self.stand_ins else ("diversity", "stand_in_temperature")
         return {name: each for name, each in asdict(self).items() if each and name not in unused}
 

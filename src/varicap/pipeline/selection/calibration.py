@@ -12,7 +12,7 @@ _HALVINGS = 8
 def calibrate(
     pools: Sequence[Pool], n: int, target: float, frequencies: DocumentFrequencies
 ) -> tuple[float, float]:
-    """The least diversity whose sets have a mean self-CIDEr of `target`, and what they have."""
+    """Return the least diversity whose sets reach a mean self-CIDEr of `target`, and that mean."""
 
     def reached(diversity: float) -> float:
         sets = [[each.words for each in pool.choose(n, diversity)] for pool in pools]

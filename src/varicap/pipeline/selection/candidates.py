@@ -23,13 +23,13 @@ _CUT_OFF_IN_ENGLISH = re.compile(
 
 
 def usable(captions: Sequence[Caption]) -> list[Caption]:
-    """Those that are whole sentences, with the first of any that have the same words."""
+    """Return the whole sentences, with the first of any that have the same words."""
     english = looks_english([each.text for each in captions])
     return distinct(each for each in captions if _is_whole(each, english))
 
 
 def given_samples(texts: Sequence[str], tokenizer: str, n: int) -> Samples:
-    """Return captions that were written elsewhere as the candidates, and as their pseudo-references."""
+    """Return captions from elsewhere as the candidates, and as their pseudo-references."""
     english = looks_english(texts)
     captions = [
         Caption(text, tokenize(text, tokenizer), complete=seems_complete(text, english=english))
@@ -41,7 +41,7 @@ def given_samples(texts: Sequence[str], tokenizer: str, n: int) -> Samples:
 
 
 def seems_complete(text: str, *, english: bool) -> bool:
-    """For a caption whose writer doesn't say whether a limit on its length cut it off."""
+    """Guess that no limit on its length cut a caption off, where its writer doesn't say."""
     return not (_CUT_OFF_AT_A_MARK.search(text) or (english and _CUT_OFF_IN_ENGLISH.search(text)))
 
 

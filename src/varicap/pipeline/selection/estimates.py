@@ -25,7 +25,7 @@ class Coverage(NamedTuple):
     english: bool = True
 
     def of(self, candidates: Sequence[Caption]) -> Self:
-        """For other candidates."""
+        """Return the coverage of the same words by other candidates."""
         columns = {word: column for column, word in enumerate(self.words)}
         names = np.zeros((len(candidates), len(columns)), bool)
         for row, candidate in enumerate(candidates):
@@ -35,19 +35,19 @@ class Coverage(NamedTuple):
 
 
 def fluencies(candidates: Sequence[Caption]) -> Floats:
-    """The log-probability per word, the end included. It is 0 where it isn't known."""
+    """Return the log-probability per word, the end included, or 0 where it isn't known."""
     return np.array([(each.log_probability or 0) / (1 + len(each.words)) for each in candidates])
 
 
 def truths(candidates: Sequence[Caption]) -> Floats:
-    """What each verdict is worth. It is 0 where there is none."""
+    """Return what each verdict is worth, or 0 where there is none."""
     known = [c.verdict.per_sentence(c.text) if c.verdict else 0.5 for c in candidates]
     chances = np.clip(known, 1 - _SUREST, _SUREST)
     return np.asarray(_TRUTH_WEIGHT * np.log(chances / (1 - chances)))
 
 
 def rarities(candidates: Sequence[Caption], pseudo_references: Sequence[Caption]) -> Floats:
-    """How surprising each one's content words are in the pool, per word of a usual voter.
+    """Return how surprising each one's content words are in the pool, per word of a usual sample.
 
     A word that few samples have is often a slip, which would pass for a new meaning.
     """
@@ -63,7 +63,7 @@ def rarities(candidates: Sequence[Caption], pseudo_references: Sequence[Caption]
 def expected_content(
     candidates: Sequence[Caption], pseudo_references: Sequence[Caption]
 ) -> Coverage:
-    """A content word weighs as much as its chance of being in five people's captions."""
+    """Weigh each content word by its chance of being in five people's captions."""
     votes, english = _votes(pseudo_references)
     words = sorted(word for word, count in votes.items() if count > 1)  # one vote may be a slip
     shares = np.array([votes[word] - 1 for word in words]) / len(pseudo_references)
@@ -73,7 +73,7 @@ def expected_content(
 
 
 def _votes(pseudo_references: Sequence[Caption]) -> tuple[Counter[str], bool]:
-    """How many of them name each content word, and whether they were read as English."""
+    """Count the captions that name each content word, and say whether they are English."""
     english = looks_english([each.text for each in pseudo_references])
     named = (
         word for each in pseudo_references for word in content_words(each.words, english=english)

@@ -18,11 +18,11 @@ _COUNTS = (500, 100)  # of each function word, and of each pair of them
 
 
 def function_word_frequencies() -> DocumentFrequencies:
-    """English function words and their pairs weigh little. All other n-grams weigh the same."""
+    """Return frequencies under which only English function words and their pairs weigh little."""
     keys = np.unique(count_ngrams(list(product(_FUNCTION_WORDS.split(), repeat=2))).keys)
     return DocumentFrequencies(keys, np.array(_COUNTS, np.int32)[keys >> ORDER_SHIFT], _IMAGES)
 
 
 def usual_self_cider(n: int) -> float:
-    """That of `n` people's captions, under those frequencies."""
+    """Return the self-CIDEr of `n` people's captions, under those frequencies."""
     return _PEOPLES_SELF_CIDER.get(n, _PEOPLES_SELF_CIDER[5])

@@ -47,7 +47,7 @@ class MeaningSimilarity:
 
 
 def variety_with_each(cosines: Floats, members: Sequence[int]) -> Floats:
-    """What the set is worth with each candidate added: its Vendi score, less the cost of repeats.
+    """Return the set's Vendi score with each candidate added, less the cost of repeats.
 
     The Vendi score alone would take a paraphrase, if the set's other captions are far apart.
     """

@@ -79,7 +79,7 @@ class Pool:
         return pool
 
     def shortlist(self, size: int, n: int, diversity: float) -> "Pool":
-        """The candidates that could be chosen: the best set, the best of the rest, and so on."""
+        """Keep those that could be chosen: the best set, the best of the rest, and so on."""
         if size >= len(self.candidates):
             return self
         listed: list[Caption] = []
@@ -97,7 +97,7 @@ class Pool:
         pinned: Sequence[Caption] = (),
         refused: Sequence[Caption] = (),
     ) -> list[Caption]:
-        """The set with the highest mean merit + weight x self-CIDEr + coverage, best first.
+        """Return the set with the most mean merit + weight x self-CIDEr + coverage, best first.
 
         Where captions have embeddings, the variety of their meanings replaces self-CIDEr. A merit
         is the estimate and what any verdict adds. The `pinned` captions count among its `n` but
@@ -121,7 +121,7 @@ class Pool:
         return pool._captions(pool._improve(first, weights, fixed))
 
     def choose_as_varied_as(self, n: int, self_cider: float) -> list[Caption]:
-        """The set whose own self-CIDEr is nearest to the given one, among those of any weight."""
+        """Return the set whose self-CIDEr is nearest to the given one, at any weight."""
         members, low, high = self._most_accurate(n), 0.0, 2.0
         if len(members) < 2:
             return self._captions(members)
@@ -151,7 +151,7 @@ class Pool:
         return _Weights(weight * diversity**2, 1 + _MORE_COVERAGE_UNDER_A_JUDGE * diversity)
 
     def _captions(self, members: list[int]) -> list[Caption]:
-        """With their estimates on CIDEr's scale."""
+        """Return these candidates, with their estimates on CIDEr's scale."""
         return [
             self.candidates[i]._replace(estimate=100 * float(self.estimates[i])) for i in members
         ]
@@ -207,7 +207,7 @@ class Pool:
         return int(hopefuls[reached.argmax()])
 
     def _diversity_ceilings(self, members: list[int], columns: Floats) -> Floats:
-        """Upper bounds on self-CIDEr with each candidate added, which spare most eigenvalues.
+        """Bound self-CIDEr from above with each candidate added, which spares most eigenvalues.
 
         A candidate adds at most its own length to the sum of singular values. The largest
         eigenvalue is at least that in the plane of the candidate and the members' first axis.

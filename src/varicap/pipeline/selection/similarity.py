@@ -31,14 +31,14 @@ class Cosines(NamedTuple):
 
 class Similarity(Protocol):
     def agreement(self, samples: Samples) -> Floats:
-        """Each caption's mean agreement with the pseudo-references, from 0 to about 10."""
+        """Return each caption's mean agreement with the pseudo-references, from 0 to about 10."""
 
     def cosines(self, captions: Sequence[Caption]) -> Cosines: ...
 
 
 @dataclass(frozen=True)
 class WordSimilarity:
-    """By shared n-grams: CIDEr-D for agreement, and the cosines of self-CIDEr."""
+    """Compares shared n-grams: by CIDEr-D for agreement, and by the cosines of self-CIDEr."""
 
     frequencies: DocumentFrequencies
 
