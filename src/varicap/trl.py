@@ -38,7 +38,7 @@ def cider_reward(
     corpus: Sequence[Sequence[str]] | None = None,
     **columns: Any,
 ) -> list[float | None]:
-    """CIDEr-D from 0 to 10, against the column `references`, `captions` or `caption`.
+    """Return CIDEr-D from 0 to 10, against the column `references`, `captions` or `caption`.
 
     With `functools.partial`, `corpus` may be every training image's captions, in which rare
     n-grams are then counted. A row without references gets None, which TRL passes over.
@@ -59,7 +59,7 @@ def cider_reward(
 def truth_reward(
     completions: Sequence[Completion], *, judge: JudgeName | None = None, **columns: Any
 ) -> list[float | None]:
-    """From 0 to 1, the judge's chance that a sentence is true of the column `image` or `images`.
+    """Return the judge's chance that a sentence is true of the column `image` or `images`.
 
     A completion that the judge can't read, or whose photo it fails on, gets None.
     """
@@ -82,7 +82,7 @@ def truth_reward(
 def diversity_reward(
     completions: Sequence[Completion], prompts: Sequence[object], **columns: Any
 ) -> list[float]:
-    """From 0 to 1, how far in meaning each is from the others of its prompt and photo.
+    """Return how far in meaning, from 0 to 1, each is from the others of its prompt and photo.
 
     Nonsense is far from everything, so use it beside a reward for accuracy.
     """

@@ -22,7 +22,7 @@ _UNFINISHED = ("length", "content_filter", "abort", "error", "tool_calls")
 
 
 def caption_in(choice: Any, *, verbatim: bool = False) -> Caption | None:
-    """None for an empty, refused or cut-off reply."""
+    """Return the reply's caption, or None if it is empty, refused or cut off."""
     text = without_reasoning(_content(choice)).strip() if verbatim else answer_in(choice)
     unfinished = getattr(choice, "finish_reason", None) in _UNFINISHED
     if unfinished or _REFUSAL.match(text) or not (words := tokenize(text, AUTO)):
@@ -47,7 +47,7 @@ def without_reasoning(reply: str) -> str:
 
 
 def tokens_in(choice: Any) -> list[Any]:
-    """With their log-probabilities, unless the tokens of any reasoning may be among them."""
+    """Return the reply's tokens and log-probabilities, unless reasoning may be among them."""
     message = getattr(choice, "message", None)
     reasoned = _THOUGHTS.match(_content(choice)) or any(
         getattr(message, key, None) for key in ("reasoning", "reasoning_content")

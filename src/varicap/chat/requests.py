@@ -74,7 +74,7 @@ class ServerAbilities(NamedTuple):
         return {name: each for name, each in (fields | more).items() if name not in refused}
 
     def without(self, names: Set[str], sent: Mapping[str, Any]) -> "ServerAbilities | None":
-        """What to try once these fields are refused. With none, the likeliest are given up."""
+        """Return what to try once these fields are refused. With none, the likeliest go."""
         droppable = sent.keys() - self.refused
         if names:
             dropped = droppable & names & {"max_tokens", *chain(*OPTIONAL_FIELDS)}

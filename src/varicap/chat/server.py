@@ -39,7 +39,7 @@ class ChatServer:
         concurrency: int = 1,
         fields: Mapping[str, Any] = {},
     ) -> None:
-        """`option` is the one that named the model. `fields` overrule ours. None removes one."""
+        """Make a client. `option` named the model. `fields` overrule ours, and None removes one."""
         try:
             parts = urlsplit(url)
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -129,14 +129,14 @@ class ChatServer:
         return choices[:n]
 
     def redacted_message(self, error: object) -> str:
-        """On one short line, with no trace of the key or the photo."""
+        """Return the error on one short line, with no trace of the key or the photo."""
         body = getattr(error, "body", None) or error
         text = str(body.get("message", body) if isinstance(body, dict) else body)
         text = text.replace(self._key, "[key]") if self._key else text
         return " ".join(re.sub(r"base64,[\w+/=]+", "...", text).split())[:300]
 
     def _without_openais_headers(self) -> dict[str, Any]:
-        """The client fills its headers from variables of its own, such as OPENAI_ORG_ID."""
+        """Leave out the headers that the client fills from variables such as OPENAI_ORG_ID."""
         plain = ("accept", "content-type", "user-agent")
         names = (name for name in self._client.default_headers if name.lower() not in plain)
         return dict.fromkeys(names, openai.omit) | {
@@ -146,7 +146,7 @@ class ChatServer:
     def _simpler(
         self, abilities: ServerAbilities, sent: dict[str, Any], error: openai.APIStatusError
     ) -> ServerAbilities:
-        """What to try after this refusal, or else the error for the user."""
+        """Return what to try after this refusal, or else raise the error for the user."""
         status, message = error.status_code, self.redacted_message(error)
         cause = f"{self.url} answered {status} ({message})."
         named = {name for name, words in _FIELD_NAMES.items() if re.search(words, message, re.I)}

@@ -64,7 +64,7 @@ def _flag(
 
 
 def _as_typed(kind: Any) -> Any:
-    """Where Python takes a path or an object, a command line takes the path."""
+    """Return the type that a command line takes: the path, where Python takes an object too."""
     members = get_args(kind)
     if PathOrUrl in members:
         return str

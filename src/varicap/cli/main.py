@@ -58,7 +58,7 @@ def build_app() -> App:
 
 
 def _check_command(arguments: Sequence[str]) -> None:
-    """To suggest a command, cyclopts would import every one of them, and with them torch."""
+    """Refuse an unknown command. To suggest one, cyclopts would import them all, and torch."""
     if arguments and arguments[0] not in (*COMMANDS, "--help", "-h", "--version"):
         raise unknown("command", arguments[0], COMMANDS)
 

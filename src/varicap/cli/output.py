@@ -48,7 +48,7 @@ def print_captions(title: str, captions: list[str], scores: Sequence[float] = ()
 
 
 def marked(caption: str, doubts: Sequence[str]) -> str:
-    """With each doubted word in brackets."""
+    """Return the caption with each doubted word in brackets."""
     words = "|".join(map(re.escape, filter(None, doubts)))
     return re.sub(rf"(?i)(?<!\w)({words})(?!\w)", r"[\1]", caption) if words else caption
 
@@ -66,7 +66,7 @@ def refuse_json_of_parts(options: "JobOptions", *, as_json: bool) -> None:
 
 
 def print_sets(report: "JobReport", saved_in: object, *, as_json: bool) -> int:
-    """Returns the exit status."""
+    """Print a job's captions, or where they were saved, and return the exit status."""
     if as_json:
         print_json(report.results)
     elif saved_in:

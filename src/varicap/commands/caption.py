@@ -82,7 +82,7 @@ class LoadedModel(Models):
         workers: int | None = None,
         **options: object,
     ) -> list[CaptionResult]:
-        """`{"image": path, "captions": [...]}` for each photo, also in folders and shards.
+        """Return `{"image": path, "captions": [...]}` for each photo, also in folders and shards.
 
         Photos are paths, PIL images, arrays or binary files. One without a path is named by its
         place in the list, from "0". A photo that fails gets a warning and no entry. If all do,

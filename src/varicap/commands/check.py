@@ -20,7 +20,7 @@ from varicap.text.language import spread_sample
 
 @takes(CheckOptions)
 def check(options: CheckOptions) -> list[CaptionResult]:
-    """`{"image", "captions", "truth", "doubts"}` for each image, with its captions as given.
+    """Return `{"image", "captions", "truth", "doubts"}` for each image, its captions as given.
 
     `truth` is each caption's chance of saying nothing false, and `doubts` has its words that the
     judge can't find in the photo. An image that fails gets a warning and no entry. Verdicts

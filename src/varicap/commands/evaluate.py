@@ -74,7 +74,7 @@ class EvaluationSettings(Options):
     seed: int = option(0, "Seeds the decoding.", at_least=0)
 
     def suited(self, model: type[Captioner], model_options: Options, given: Iterable[str]) -> Self:
-        """With the model's own decoder, unless one is named or the `given` options are sample's."""
+        """Fill in the model's own decoder, unless one is named or `given` has sample's options."""
         if self.decoder is not None:
             return self
         name, n = model.usual_decoding(model_options)

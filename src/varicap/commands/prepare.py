@@ -169,7 +169,7 @@ def _encoder_spec(options: PrepareOptions) -> EncoderSpec | None:
 
 
 def _findable(model: StrPath) -> str:
-    """A run must find a model's folder from any working directory."""
+    """Name a model's folder so that a run finds it from any working directory."""
     return str(Path(model).resolve() if model != PIXELS and Path(model).is_dir() else model)
 
 

@@ -99,7 +99,7 @@ def score(options: ScoreOptions) -> "ScoreResult":
 
 
 def _show_photos(scorer: "Scorer", options: ScoreOptions) -> None:
-    """Only the models that the metrics need are loaded, and only they need torch."""
+    """Give the scorer the photos, and load only the models that its metrics need."""
     from varicap.scoring.scorer import with_photos, with_truth
 
     wanted = set(scorer.metrics or keys.IMAGE_TEXT)

@@ -49,7 +49,7 @@ def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 def wants_bfloat16(device: torch.device, precision: Precision) -> bool:
-    """If asked, or for "auto" on a GPU that has it in hardware."""
+    """Say whether to use bfloat16: if asked, or for "auto" on a GPU that has it in hardware."""
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return native if precision == "auto" else precision == "bfloat16"
 
@@ -70,7 +70,7 @@ def cpu_has_avx512(extension: Literal["bf16", "vnni"]) -> bool:
 
 
 def free_memory(device: torch.device) -> int:
-    """In bytes. On a GPU, what PyTorch holds and doesn't use counts as free."""
+    """Return the free bytes. On a GPU, what PyTorch holds and doesn't use counts as free."""
     if device.type != "cuda":
         return int(psutil.virtual_memory().available)
     unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -88,7 +88,7 @@ placement = ContextVar("placement", default=_ON_THE_HOST)
 
 @contextmanager
 def placing(device: torch.device, precision: Precision) -> Iterator[None]:
-    """In this block, a pretrained model's weights are loaded straight to where they will run."""
+    """Load a pretrained model's weights straight to where they will run, in this block."""
     dtype = torch.bfloat16 if wants_bfloat16(device, precision) else torch.float32
     token = placement.set(Placement(device, dtype))
     try:

@@ -27,11 +27,11 @@ class VaricapError(Exception):
 
 
 class NotInstalledError(VaricapError):
-    """Optional data or a package is absent. Metrics that don't need it can go on."""
+    """The absence of optional data or a package. Metrics that don't need it can go on."""
 
 
 class ItemError(VaricapError):
-    """Something is wrong with one photo, or with its text file or replies. A job goes on."""
+    """A fault of one photo, or of its text file or replies. A job goes on."""
 
 
 class ServerError(VaricapError):
@@ -39,7 +39,7 @@ class ServerError(VaricapError):
 
 
 class ServerItemError(ServerError, ItemError):
-    """It has failed on one photo, which may be the cause. A job goes on."""
+    """A server's failure on one photo, which may be the cause. A job goes on."""
 
 
 class VaricapWarning(UserWarning):
@@ -52,7 +52,7 @@ def warn(cause: str, *remedies: str) -> None:
 
 @contextmanager
 def spelling_options(*ways: Spelling) -> Iterator[None]:
-    """In this block, the first of `ways` that has an option spells it."""
+    """Spell each option by the first of `ways` that has it, in this block."""
     token = spellings.set(ways)
     try:
         yield
@@ -92,13 +92,13 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> VaricapError:
 
 
 def excerpt(value: object) -> str:
-    """`value` as a message may quote it."""
+    """Return `value` as a message may quote it."""
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
 
 def counted(count: int, noun: str, *verbs: str) -> str:
-    """Such as "1 photo" or "2,000 photos", and then the singular or the plural of two `verbs`."""
+    """Return "1 photo" or "2,000 photos", and then the singular or the plural of two `verbs`."""
     return " ".join([f"{count:,} {noun}{'' if count == 1 else 's'}", *verbs[count != 1 :][:1]])
 
 
@@ -109,7 +109,7 @@ def list_ids(ids: Iterable[str], shown: int = 5) -> str:
 
 
 def not_installed(error: ImportError) -> str:
-    """What to do about a package that the install for scoring alone leaves out."""
+    """Say what to do about a package that the install for scoring alone leaves out."""
     while isinstance(error.__cause__, ImportError):
         error = error.__cause__
     return (

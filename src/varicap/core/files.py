@@ -44,7 +44,7 @@ def partial_name() -> str:
 
 
 def real_path(path: Path) -> Path:
-    """`Path.resolve` raises where links form a loop."""
+    """Resolve a path even where links form a loop, which makes `Path.resolve` raise."""
     return Path(os.path.realpath(path))
 
 
@@ -76,7 +76,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def rewriting(path: Path) -> Iterator[Path]:
-    """`atomic` for a file that is the user's, which keeps its links, its owner and its mode."""
+    """Replace a user's file as `atomic` does, keeping its links, its owner and its mode."""
     path = real_path(path) if path.is_symlink() else path
     with _partial_for(path) as partial:
         if old := path.stat() if path.exists() else None:
@@ -98,7 +98,7 @@ def rewriting(path: Path) -> Iterator[Path]:
 
 
 def rewrite_text(path: Path, text: str) -> tuple[FileStamp | None, str]:
-    """In UTF-8, with the line endings that the file has. Returns its new stamp and digest."""
+    """Rewrite a file in UTF-8 with its own line endings, and return its new stamp and digest."""
     with rewriting(path) as partial:
         ending = "\r\n" if path.exists() and b"\r" in path.read_bytes() else "\n"
         partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline=ending)
@@ -117,7 +117,7 @@ def _partial_for(path: Path) -> Iterator[Path]:
 
 
 def _copy_into(path: Path, partial: Path) -> None:
-    """For a file with several names. It grows first, so that a full disk leaves it as it was."""
+    """Copy into a file with several names. It grows first, so a full disk leaves it as it was."""
     new = partial.read_bytes()
     with path.open("rb+", buffering=0) as file:
         end = file.seek(0, os.SEEK_END)
@@ -182,7 +182,7 @@ def digest_of_file(path: Path) -> str:
 
 
 def jpeg_address(jpeg: bytes) -> str:
-    """One that holds the picture itself."""
+    """Return a data URL that holds the picture itself."""
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
@@ -203,7 +203,7 @@ def read_stored(path: Path, kind: type[T], remedy: str, line: bytes | None = Non
 
 
 def as_stored(value: object, kind: type[T], path: Path, remedy: str) -> T:
-    """`value`, which was read from `path`, or an error that says where it isn't a `kind`."""
+    """Return `value`, which was read from `path`, or raise where it isn't a `kind`."""
     from pydantic import ValidationError  # `score` and `--help` needn't wait for it
 
     try:

@@ -31,7 +31,7 @@ class Repository:
     """
 
     def __init__(self, role: str, name: str, revision: str | None = None) -> None:
-        """`role`, such as "encoder", is what messages call it, and the option that names it."""
+        """Find a model's files. `role`, such as "encoder", names it and its option in messages."""
         self._role, self.name, self.folder = role, name, Path(name)
         self._option = "{" + re.sub("[ -]", "_", role) + "}"
         self.revision: str | None = None
@@ -60,7 +60,7 @@ class Repository:
                 self._snapshot(patterns, self.revision, offline=False)
 
     def load(self, kind: Any, **keywords: Any) -> Any:
-        """`kind.from_pretrained`."""
+        """Call `kind.from_pretrained` on these files."""
         with self.loading():
             # Left unset, transformers would ask whether to run the model's own code.
             return kind.from_pretrained(
@@ -74,7 +74,7 @@ class Repository:
     def network(self, kind: Any, optional: str = "", **keywords: Any) -> tuple[Any, bool]:
         """The model, ready to run, and whether it has the weights that are named `optional`."""
         self.fetch(_SAFETENSORS if self._named(_SAFETENSORS) else _PYTORCH)
-        # On a card, transformers would otherwise download kernels and run them.
+        # On a GPU, transformers would otherwise download kernels and run them.
         network, report = self.load(kind, output_loading_info=True, use_kernels=False, **keywords)
         missing = {key for key in report["missing_keys"] if "num_batches_tracked" not in key}
         # transformers fills them in at random.

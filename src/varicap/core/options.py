@@ -83,7 +83,7 @@ def takes(options: Callable[P, T]) -> Callable[[Callable[[T], Result]], Callable
 def with_extra_options(
     options: Callable[P, object],
 ) -> Callable[[Callable[..., Result]], OpenCommand[P, Result]]:
-    """As `takes`, and any other keywords go to the function itself."""
+    """Decorate as `takes` does, and pass any other keywords to the function itself."""
     own = inspect.signature(options).parameters
 
     def decorate(command: Callable[..., Result]) -> Any:
@@ -179,7 +179,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """Options from a flat TOML file. Keys may be spelled with hyphens, as flags are."""
+    """Read options from a flat TOML file. Keys may be spelled with hyphens, as flags are."""
     table = read_toml(path)
     if isinstance(table.get("runs"), dict):
         raise VaricapError(f"{path} is a study. Run it with `varicap study`.")

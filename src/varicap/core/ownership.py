@@ -49,7 +49,7 @@ def check_folder(folder: Path, kind: FolderKind) -> None:
 
 
 def mark(folder: Path, kind: FolderKind) -> None:
-    """Before the first file is written, so that a job that is killed leaves a folder of ours."""
+    """Mark a folder as ours. Do so before the first file, since a job may be killed."""
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / kind.marker).touch()
@@ -107,7 +107,7 @@ def editing(folder: Path) -> AbstractContextManager[None]:
 
 @contextmanager
 def _holding(path: Path, output: Path, wait: float = 0, *, passing: bool = False) -> Iterator[None]:
-    """The system frees the lock if the process dies. A `passing` lock leaves no file behind."""
+    """Hold a lock, which the system frees if the process dies. A `passing` one leaves no file."""
     from filelock import FileLock, Timeout  # imports asyncio, which readers need not wait for
 
     lock = FileLock(path)

@@ -45,7 +45,7 @@ def name_of(value: object) -> object:
 
 @contextmanager
 def allowing(*groups: object) -> Iterator[None]:
-    """Each group is a name, a class or a list of them. A reward's weight may follow its name."""
+    """Allow these names, classes or lists of them in this block. A weight may follow a name."""
     values = (v for g in groups for v in (g if isinstance(g, list | tuple | set) else [g]))
     names = {str(name_of(value)).partition("=")[0].strip() for value in values}
     token = _allowed.set(_allowed.get() | names)
@@ -74,7 +74,7 @@ def imported(name: str) -> Any:
 
 @contextmanager
 def _searching_the_working_folder() -> Iterator[None]:
-    """Put it on `sys.path`, which a console script doesn't. Another program gets its path back."""
+    """Put the working folder on `sys.path`, as a console script doesn't. A host's is restored."""
     if added := (folder := str(Path.cwd())) not in sys.path:
         sys.path.append(folder)
     try:

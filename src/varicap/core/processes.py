@@ -21,7 +21,7 @@ _PATIENCE = timedelta(days=20)
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """Every process must make the same calls in the same order."""
+    """The processes that work together. Each must make the same calls in the same order."""
 
     rank: int = 0
     size: int = 1
@@ -35,7 +35,7 @@ class ProcessGroup:
         return items[self.rank :: self.size]
 
     def merge(self, results: list[T]) -> list[T]:
-        """Everyone's results for their `share`, in the order of the items."""
+        """Return everyone's results for their `share`, in the order of the items."""
         shares = self.gather(results)
         count = sum(map(len, shares))
         return [shares[place % self.size][place // self.size] for place in range(count)]
@@ -56,13 +56,13 @@ class ProcessGroup:
 
     @contextmanager
     def holding(self, lock: AbstractContextManager[None]) -> Iterator[None]:
-        """The main process holds `lock` for all."""
+        """Let the main process hold `lock` for all."""
         with ExitStack() as held:
             self.on_main(lambda: held.enter_context(lock))
             yield
 
     def gather(self, value: T) -> list[T]:
-        """Each process's `value`."""
+        """Return each process's `value`."""
         values = [value] * self.size
         if self.size > 1:
             from torch import distributed
@@ -91,9 +91,11 @@ def join_group() -> ProcessGroup:
 
     if distributed.is_initialized():
         return ProcessGroup()
-    cards = torch.cuda.is_available() and distributed.is_nccl_available()
+    has_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
     try:
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if cards else "gloo", timeout=_PATIENCE)
+        distributed.init_process_group(
+            "cpu:gloo,cuda:nccl" if has_gpus else "gloo", timeout=_PATIENCE
+        )
     except (ValueError, RuntimeError) as error:
         raise VaricapError(
             f"RANK and WORLD_SIZE are set, but the other processes can't be joined ({error}). "

@@ -25,7 +25,7 @@ def printable(text: str) -> str:
 
 
 def is_rank_zero() -> bool:
-    """Of the processes that torchrun starts, only the first reports."""
+    """Say whether this process reports. Of those that torchrun starts, only the first does."""
     return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
 
 
@@ -38,7 +38,7 @@ def say(message: str, *, always: bool = False) -> None:
 
 @contextmanager
 def notices(listener: Callable[[str], object]) -> Iterator[None]:
-    """In this block, what is said goes to `listener`, as on a machine that nobody watches."""
+    """Send what is said in this block to `listener`, as on a machine that nobody watches."""
     token = _listener.set(listener)
     try:
         yield

@@ -58,7 +58,7 @@ class SentenceEncoder:
 
 
 def sentence_encoder(*, english: bool, device: str = "auto") -> SentenceEncoder:
-    """Each is loaded once in a process."""
+    """Return a sentence encoder, which is loaded once in a process."""
     name = ENGLISH_MODEL if english else MULTILINGUAL_MODEL
     choose_device(device)  # a wrong one is the user's mistake, and no missing model
     try:

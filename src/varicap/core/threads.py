@@ -18,7 +18,7 @@ _MOST_THREADS = 8
 
 
 def in_this_context(work: Callable[P, Result]) -> Callable[P, Result]:
-    """For other threads, whose messages then spell options as this thread's do."""
+    """Wrap a function for other threads, so that its messages spell options as this one's do."""
     context = copy_context()
     return lambda *args, **kwargs: context.copy().run(work, *args, **kwargs)
 
@@ -26,7 +26,7 @@ def in_this_context(work: Callable[P, Result]) -> Callable[P, Result]:
 def read_ahead(
     read: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 32
 ) -> Iterator[Result]:
-    """`map` on threads, in order, at most `ahead` items ahead of its consumer."""
+    """Map on threads, in order, at most `ahead` items ahead of the consumer."""
     pool = ThreadPoolExecutor(min(_MOST_THREADS, ahead, os.cpu_count() or 1))
     pending: deque[Future[Result]] = deque()
     try:
@@ -43,7 +43,7 @@ def read_ahead(
 def in_any_order(
     work: Callable[[Item], Result], items: Iterable[Item], at_once: int
 ) -> Iterator[Result]:
-    """`map` on threads. Work that has begun may be paid for, so it is yielded before an error."""
+    """Map on threads. Work that has begun may be paid for, so it is yielded before an error."""
     pool = ThreadPoolExecutor(at_once)
     running: set[Future[Result]] = set()
     try:

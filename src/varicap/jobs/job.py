@@ -77,7 +77,7 @@ class Record(NamedTuple):
 
 
 class Sink:
-    """Where records go. This one keeps nothing. An `ItemError` of a sink fails one sample."""
+    """A place for records. This one keeps nothing. An `ItemError` of a sink fails one sample."""
 
     needs_digests = False
 

@@ -42,7 +42,7 @@ class JobOptions(Options):
         return str(self.out).rstrip("/\\").lower().endswith(".parquet")
 
     def share(self) -> slice:
-        """Of a list of shards or photos."""
+        """Return this job's slice of a list of shards or photos."""
         if self.shard is None:
             return slice(0, None, 1)
         match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", str(self.shard).strip())

@@ -104,7 +104,7 @@ def divide(nodes: list[dict[str, float]], workers: int | None, device: str) -> W
 
 
 class _Worker:
-    """It returns its errors, which Ray would bury in tracebacks."""
+    """A Ray actor that runs shards. It returns its errors, which Ray would bury in tracebacks."""
 
     def __init__(
         self, start: Callable[[], Work], folder: Path, ways: tuple[Spelling, ...], events: Any
@@ -130,7 +130,7 @@ class _Worker:
 
 
 class RayRunner:
-    """A worker gets a shard only once it has loaded, as the cluster may never have room for it."""
+    """A runner on Ray. A worker gets shards only once loaded, as there may never be room for it."""
 
     def __init__(self, start: Callable[[], Work], workers: int | None, device: str) -> None:
         import ray

@@ -117,7 +117,7 @@ class Journal(Sink):
 
 
 class CaptionsFile(Journal):
-    """JSON, JSON Lines or CSV, which is written from a journal beside it once that is whole."""
+    """A JSON, JSON Lines or CSV file, written from a journal beside it once that is whole."""
 
     def __init__(self, work: Work, options: JobOptions, *, spares_reviewed: bool) -> None:
         self._output = path = Path(str(options.out))

@@ -61,7 +61,7 @@ class Background:
         self._stopping.set()
 
     def close(self) -> None:
-        """The server is ending, and what the model has done must not end with it."""
+        """Keep what the model has done, as the server is ending."""
         self.stop()
         self._store_findings()
 

@@ -29,7 +29,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 class Guard:
-    """Without a token, only this machine's own names are served, which defeats DNS rebinding."""
+    """The check of each request. Without a token only local names pass, against DNS rebinding."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._token = app, token

@@ -98,7 +98,7 @@ def page_routes(
 
     @router.post("/pictures")
     def picture_of_upload(photo: UploadFile) -> str:
-        """Browsers can't show every kind of photo."""
+        """Return a picture of the upload, since browsers can't show every kind of photo."""
         return jpeg_address(thumbnail(photo.file, _SIDES["large"], _name(photo)))
 
     @router.post("/pools")

@@ -27,7 +27,7 @@ class PhotoPool(NamedTuple):
         seed: int,
         model: "LoadedModel",
     ) -> Self:
-        """For one `setting` of the number of captions and their diversity, or else for any."""
+        """Draw a pool for one `setting` of the count and the diversity, or else for any."""
         from varicap.pipeline.draft import Draft
         from varicap.pipeline.recipe import build_pipeline  # the page needn't wait for Numba
 

@@ -115,7 +115,7 @@ class ReviewFolder:
         )
 
     def entries(self, keys: Sequence[str]) -> list[Entry]:
-        """Of those that are still there."""
+        """Return the entries of those photos that are still there."""
         found = []
         for key in keys:
             with self._lock:
@@ -123,7 +123,7 @@ class ReviewFolder:
         return found
 
     def save(self, key: str, captions: list[str], version: str) -> Entry:
-        """A person's edit, or approval, of the photo and the captions that had `version`."""
+        """Save a person's edit, or approval, of the photo and the captions that had `version`."""
         photo = self._find(key)[1]
         with self._lock, self.store.changing(photo):
             if not photo.exists():
@@ -144,7 +144,7 @@ class ReviewFolder:
             return self.entry(key)
 
     def fill(self, findings: Sequence[Finding]) -> None:
-        """Of photos that share a file, or of one. Whatever has changed meanwhile stays as it is."""
+        """Store findings for photos of one file. Whatever has changed meanwhile stays as it is."""
         with self._lock:
             known = [each for each in findings if each.entry["id"] in self._photos]
             photos = [self._photos[each.entry["id"]][1] for each in known]
@@ -171,7 +171,7 @@ class ReviewFolder:
 
 
 def _edited(old: list[str], sent: list[str]) -> list[str]:
-    """A page trims what it shows. A caption that is otherwise the same keeps its spelling."""
+    """Return the edited captions. One that the page has only trimmed keeps its spelling."""
 
     def as_shown(captions: list[str]) -> list[tuple[str, ...]]:
         return [tuple(each.strip().splitlines()) for each in captions if each.strip()]

@@ -31,7 +31,7 @@ class Worker:
             raise HTTPException(503, self.detail, {"Retry-After": "5"})
 
     def submit(self, task: Callable[["LoadedModel"], T], *, wait: bool = False) -> Future[T]:
-        """Unless told to `wait` for a place in a full queue, refuse."""
+        """Queue a task for the model. A full queue refuses it, unless told to `wait`."""
         self.check_ready()
         if not self._places.acquire(blocking=wait):
             cause = f"{MOST_WAITING} requests are waiting already, which is the limit. Try again."

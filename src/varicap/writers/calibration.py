@@ -28,7 +28,7 @@ def with_calibration(
     dataset: StrPath | None = None,
     helpers: Mapping[str, str] | None = None,
 ) -> Decoding:
-    """`decoding` with a number in place of "human": a stored one, or else a new one.
+    """Return `decoding` with a number in place of "human": a stored one, or else a new one.
 
     Where no dataset is at hand to measure one, or other models have a say in the choice, "human"
     stays, and each set aims at people's self-CIDEr by itself.

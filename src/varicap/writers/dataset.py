@@ -44,7 +44,7 @@ class Subset:
         seed: int,
         task: str,
     ) -> list[T]:
-        """`work` on each encoded batch. The results don't depend on the number of processes."""
+        """Run `work` on each encoded batch. The results don't depend on the number of processes."""
         model.eval()
         batches = self.group.share(list(enumerate(chunks(self.indices, size))))
         loaded = read_ahead(
@@ -67,7 +67,7 @@ class Subset:
         task: str,
         keep: Callable[[Draft], T],
     ) -> list[T]:
-        """What `keep` takes from each image's result, since pools are too large to keep all."""
+        """Return what `keep` takes from each image's result, as pools are too large to keep."""
         decoder, n, selection = decoding
         wording = Wording(model.style, self.dataset.tokenizer)
         pipeline = build_pipeline(

@@ -27,7 +27,7 @@ _CUT_OFF_BEFORE_GIVING_UP = 24  # replies, while no reply at all has been whole
 
 
 class ServerWriter(Writer):
-    """Its address is no part of its digest, so that a job continues when its server has moved."""
+    """A model on a server. Its digest lacks the address, so a job continues if that moves."""
 
     server: "ChatServer"
 
