@@ -37,8 +37,8 @@ def test_rewards_add_up_by_their_weights():
 
     cider, both = earned("cider"), earned("cider=2", "brevity:brevity=-3")
     assert both.parts["brevity:brevity"] == pytest.approx([-0.2, -0.2, -0.1])
-    assert both.usual == pytest.approx(2 * cider.usual + [0.6, 0.6, 0.3])
-    assert both.lenient == pytest.approx(2 * cider.lenient + [0.6, 0.6, 0.3])
+    assert both.mean == pytest.approx(2 * cider.mean + [0.6, 0.6, 0.3])
+    assert both.max == pytest.approx(2 * cider.max + [0.6, 0.6, 0.3])
 
 
 def test_a_users_function_moves_its_reward(scenes, trained, tmp_path):

@@ -163,13 +163,13 @@ def _lay_out(
     run: Run, data: Dataset, learner: Learner, start: Run | None, targets: Targets
 ) -> None:
     """Write all that a new run needs before its manifest declares it one."""
-    marks = data.marks(data.split("train").tolist()).ravel()
+    hashes = data.image_hashes(data.split("train").tolist()).ravel()
     if start and (inherited := start.trained_on()) is not None:
-        marks = np.append(marks, inherited)
+        hashes = np.append(hashes, inherited)
     mark(run.path, RUN)
     clear_run(run.path, type(learner.model))
     with atomic(run.path / TRAINED_ON) as partial, partial.open("wb") as file:
-        np.save(file, np.unique(marks))
+        np.save(file, np.unique(hashes))
     if targets:
         write_json(run.path / TARGETS, targets)
     learner.model.save(run.path)

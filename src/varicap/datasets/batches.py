@@ -62,7 +62,7 @@ class TokenBatch:
     def encode(
         cls, images: Sequence[Sequence[Caption]], vocabulary: TokenCodec, max_length: int
     ) -> Self:
-        """An image with fewer captions than the others gets rows that are all padding."""
+        """Encode each image's captions. One with fewer than the others gets rows of padding."""
         encoded = [[vocabulary.encode(each)[:max_length] for each in image] for image in images]
         length = min(max_length, 1 + max(len(ids) for image in encoded for ids in image))
         tokens = np.full((len(images), max(map(len, images)), length), BOUNDARY)

@@ -66,7 +66,7 @@ class Example(NamedTuple):
 
 
 class Dataset:
-    """Images are numbered from 0, in the order of the caption file."""
+    """A prepared dataset. Images are numbered from 0, in the order of the caption file."""
 
     def __init__(self, path: Path, manifest: dict[str, Any], device: str) -> None:
         as_stored(manifest, _Manifest, path / MANIFEST, PREPARE_AGAIN)
@@ -104,7 +104,7 @@ class Dataset:
 
     @classmethod
     def open(cls, path: StrPath, device: str = "auto") -> Self:
-        """`device` encodes the photos, if a model is the first to need their features."""
+        """Open a dataset. `device` encodes the photos, if nothing has needed their features yet."""
         folder = Path(path)
         if (folder / UNFINISHED).exists():
             raise VaricapError(
@@ -205,7 +205,7 @@ class Dataset:
             )
         return [photo.resolve() for photo in photos]
 
-    def marks(self, images: Sequence[int]) -> NDArray[np.uint64]:
+    def image_hashes(self, images: Sequence[int]) -> NDArray[np.uint64]:
         """[images, 2]: hashes by which an image is known again in another dataset.
 
         One is of its photo or features. The other, of its name and captions, survives resizing.
@@ -219,9 +219,9 @@ class Dataset:
         pairs = [(of(d) if d else name, name) for d, name in zip(digests, named, strict=True)]
         return np.array(pairs, np.uint64).reshape(-1, 2)
 
-    def split_marks(self, split: str) -> list[int]:
-        """Equal for datasets in which the split has the same names and captions."""
-        return sorted(self.marks(self.split(split).tolist())[:, 1].tolist())
+    def split_hashes(self, split: str) -> list[int]:
+        """Return hashes that are equal where a split has the same names and captions."""
+        return sorted(self.image_hashes(self.split(split).tolist())[:, 1].tolist())
 
     def _line(self, name: str, lines: list[bytes], image: int) -> list[str]:
         try:

@@ -40,7 +40,7 @@ def fill_pending_store(
     spec: EncoderSpec,
     device: str,
 ) -> None:
-    """The one that `prepare` left for later, when the photos had these `digests`."""
+    """Fill the store that `prepare` left for later, when the photos had these `digests`."""
     for photo, then, now in zip(photos, digests, read_ahead(digest_of_file, photos), strict=True):
         if now != then:
             raise VaricapError(

@@ -92,7 +92,7 @@ class FeatureStore:
         return self._features[rows], None if self._boxes is None else self._boxes[rows]
 
     def detected_categories(self) -> list[list[str]]:
-        """For each image of a detector's store, the category of each object from region 1 on."""
+        """Return, for each image of a detector's store, the categories of regions from 1 on."""
         return [json.loads(line) for line in (self.path / _CATEGORIES).read_bytes().splitlines()]
 
     def _map(self, name: str, *shape: int) -> NDArray[Any]:

@@ -53,7 +53,7 @@ class DecodeState(ABC):
         """Go on with these rows, in this order. A row may be left out or repeated."""
 
     def reorder(self, parents: Tensor) -> None:
-        """`select`, where each row's parent belongs to the same image as the row."""
+        """Do as `select`, where each row's parent belongs to the same image as the row."""
         self.select(parents)
 
 
@@ -78,7 +78,7 @@ def grid_cells(images: Tensor, count: int) -> tuple[Tensor, int]:
 
 
 def to_grid(x: Tensor, cells: Tensor, rows: int, columns: int) -> Tensor:
-    """With zeros in the other cells."""
+    """Lay `x` out in the grid, with zeros in the other cells."""
     grid = x.new_zeros(rows * columns, *x.shape[1:]).index_copy_(0, cells, x)
     return grid.view(rows, columns, *x.shape[1:])
 
@@ -92,7 +92,7 @@ StateT = TypeVar("StateT", bound=DecodeState, default=Any)
 
 
 class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
-    """A model implements `encode`, `start`, `step` and `score`. All else has a default.
+    """The base of all models, which implement `encode`, `start`, `step` and `score`.
 
     The defaults suit a model that is built as `cls(options, shape, vocabulary)`, and learns from a
     dataset's features and words.
@@ -125,7 +125,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
 
     @abstractmethod
     def encode(self, images: Images) -> MemoryT:
-        """All that the captions of an image can share."""
+        """Compute all that the captions of an image can share."""
 
     @abstractmethod
     def start(self, memory: MemoryT, n: int) -> StateT:
@@ -163,7 +163,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
         return sys.maxsize
 
     def approximate(self) -> None:
-        """From now on only decode, by any shortcut that changes little. It can't be undone."""
+        """From now on only decode, by any approximation that changes little. It can't be undone."""
 
     def with_max_tokens(self, count: int) -> Self:
         """The same model, with the same weights, and captions of at most `count` tokens."""

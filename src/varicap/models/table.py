@@ -62,7 +62,7 @@ def pretrained_name(source: StrPath) -> str | None:
 
 
 def untuned_blueprint(name: str, prompt: str | None, tokenizer: str) -> Blueprint:
-    """For what `pretrained_name` gave."""
+    """Describe the untuned model that `pretrained_name` gave."""
     return Pretrained.blueprint(name, PRETRAINED_OPTIONS(prompt=prompt), tokenizer)
 
 

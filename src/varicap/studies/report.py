@@ -182,7 +182,7 @@ def _measure(
     """On the images and against the references that the page names."""
     if options.dataset is None and Path(run.dataset).is_dir():  # it may have other features
         own = Dataset.open(run.dataset)
-        if own.split_marks(split) == data.split_marks(split):
+        if own.split_hashes(split) == data.split_hashes(split):
             data = own
     result = measure_run(run.path, data, options.device, split=split)
     if people.made(result):

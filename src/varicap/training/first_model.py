@@ -62,7 +62,7 @@ def _continued(run: Run, start: Run, words: list[str], device: torch.device) -> 
 
 
 def _grown(old: Tensor, fresh: Tensor) -> Tensor:
-    """New words start near the rarest old ones, which come last, so they are seldom written."""
+    """Add rows for new words, near the rarest old ones (the last), so they are seldom written."""
     for axis, (had, has) in enumerate(zip(old.shape, fresh.shape, strict=True)):
         if had != has:
             rare = old.split(max(1, had - _RARE_WORDS), axis)[-1].double().mean(axis, keepdim=True)

@@ -45,7 +45,7 @@ class Progress:
 
 
 class _Forward(nn.Module):
-    """DistributedDataParallel watches one `forward`, and objectives call several model methods."""
+    """An objective as the one `forward` that DistributedDataParallel watches."""
 
     def __init__(self, model: Captioner, others: Iterable[nn.Parameter]) -> None:
         super().__init__()

@@ -26,7 +26,7 @@ OPTION_OWNERS: dict[str, type[Options]] = {
 def choose_options(
     given: Mapping[str, Any], model: str, objective: str
 ) -> tuple[Options, Options, TrainingOptions]:
-    """Those of the model, of the objective and of training, checked and with their defaults."""
+    """Return the model's, the objective's and training's options, checked and with defaults."""
     _refuse_unused(given, model, objective)
     kind, signal = find_model(model), find_objective(objective)
     defaults = {**signal.training_defaults, **kind.training_defaults.get(signal.stage, {})}
@@ -73,7 +73,7 @@ def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run |
 
 
 def stored_options(run: Run) -> tuple[Options, TrainingOptions]:
-    """Those of a run's objective and of its training, checked."""
+    """Return the checked options of a run's objective and of its training."""
     objective = find_objective(run.objective)
     try:
         own = objective.options_type(**run.objective_options)

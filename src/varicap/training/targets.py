@@ -27,7 +27,7 @@ def read_targets(path: StrPath, dataset: Dataset) -> Targets:
 
 
 def kept_targets(run: Run, dataset: Dataset, given: StrPath | None) -> Targets:
-    """Those that a run began with, which resuming can't change."""
+    """Return the targets that a run began with, which resuming can't change."""
     path = run.path / TARGETS
     kept = read_targets(path, dataset) if path.exists() else {}
     if given is not None and read_targets(given, dataset) != kept:

@@ -49,7 +49,7 @@ class Validation:
         return dict(scorer.score(captions)["scores"])
 
     def _cider(self, captions: CaptionTable) -> float:
-        """Of descriptions, plain CIDEr-D would measure little but their length."""
+        """Score by CIDEr. On descriptions, plain CIDEr-D would measure little but their length."""
         if not (data := self._dataset).is_long:
             return self._score(captions, "cider")["cider"]
         sets = [[tokenize(t, data.tokenizer) for t in each] for each in captions.captions.values()]

@@ -19,7 +19,7 @@ _LONGEST_SHAPE = 8  # a sliver would be resized to nothing, so it is squashed to
 
 
 class Detector:
-    """Region 0 is the whole photo, as the mean of all queries. The rest come likeliest first."""
+    """Encodes objects, likeliest first, after region 0: the whole photo, as all queries' mean."""
 
     def __init__(self, spec: EncoderSpec, device: torch.device | str) -> None:
         target = choose_device(str(device))

@@ -73,7 +73,7 @@ class EncoderSpec:
         return 1 + self.grid**2
 
     def boxes(self) -> Features:
-        """x1, y1, x2, y2 in 0..1: the whole photo, then the cells row by row."""
+        """Return x1, y1, x2, y2 in 0..1 for the whole photo, then the cells row by row."""
         cells = [(x, y, x + 1, y + 1) for y in range(self.grid) for x in range(self.grid)]
         return np.array([(0, 0, self.grid, self.grid), *cells], np.float32) / np.float32(self.grid)
 

@@ -17,7 +17,7 @@ def load_encoder(spec: EncoderSpec, device: str = "auto") -> Encoder:
 
 
 def pinned(spec: EncoderSpec) -> EncoderSpec:
-    """With the commit that a hub model is at now."""
+    """Return `spec` with the commit that its hub model is at now."""
     if spec.name == PIXELS and not spec.detects:
         return spec
     from varicap.core.hub import Repository

@@ -10,7 +10,7 @@ from varicap.datasets.encoders.encoder import EncodedPhoto, EncoderSpec
 
 
 class PixelEncoder:
-    """Each region is its own 8 x 8 pixels, from -1 to 1. Enough for drawn scenes, not photos."""
+    """Encodes a region as its 8 x 8 pixels, from -1 to 1. Enough for drawn scenes, not photos."""
 
     _CELL = 8
 

@@ -11,7 +11,7 @@ from varicap.datasets.prepare.entries import Entry
 
 
 def add_categories(entries: Sequence[Entry], paths: Iterable[StrPath]) -> None:
-    """From COCO's instances files, or JSON from each image's id or file name to a list of names."""
+    """Add categories from COCO's instances files, or JSON from an image's id or name to a list."""
     for path in map(Path, paths):
         labelled, _ = read_objects(path)
         matches = Names(labelled).match(entries, ids_first=False)

@@ -100,7 +100,7 @@ def check_photos(entries: Sequence[Entry], folder: Path, problems: Problems) -> 
 
 
 def check_copies(entries: Sequence[Entry], problems: Problems) -> None:
-    """No held-out photo is trained on. The test split stays whole, since others report on it."""
+    """Keep held-out photos out of training. The test split stays whole, as others report on it."""
     holders: dict[object, Entry] = {}
     usable = (each for each in entries if each.split and each.id not in problems.skipped)
     for entry in sorted(usable, key=lambda each: -SPLITS.index(str(each.split))):

@@ -146,7 +146,7 @@ class BottomUpTable:
 
 
 def _unquoted(field: bytes) -> bytes:
-    """Run under Python 3, the original extraction script writes b'...' around its base64."""
+    """Strip the b'...' that the original extraction script writes under Python 3."""
     return field[2:-1] if field.startswith(b"b'") else field
 
 

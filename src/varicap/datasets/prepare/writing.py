@@ -106,7 +106,7 @@ def _write_lines(path: Path, values: Iterable[list[str]]) -> str:
 
 
 def _seen_from(folder: Path, photo_folder: Path) -> str:
-    """Relative where the photos lie next to the dataset, so that the two can move together."""
+    """Return a relative path if the photos lie next to the dataset, so both can move together."""
     folder, photo_folder = folder.resolve(), photo_folder.resolve()
     if photo_folder.is_relative_to(folder.parent):
         return Path(os.path.relpath(photo_folder, folder)).as_posix()

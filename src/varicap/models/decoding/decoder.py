@@ -41,7 +41,7 @@ class Decoder(Options, ABC):
         """Each image's captions."""
 
     def samples(self, drawn: list[Caption]) -> Samples:
-        """From one image's captions, whoever drew them."""
+        """Make samples of one image's captions, whoever drew them."""
         return Samples(drawn)
 
     def sampling(self) -> dict[str, float]:
@@ -61,7 +61,7 @@ class Decoder(Options, ABC):
         return n
 
     def batch_size(self, n: int, model: Captioner) -> int:
-        """For a dataset. It ignores the free memory, since each batch has its own seed."""
+        """Return the images per batch, ignoring free memory, since each batch has its own seed."""
         return max(1, self.most_images(n, model.device) // model.batch_divisor)
 
     def most_images(self, n: int, device: torch.device) -> int:

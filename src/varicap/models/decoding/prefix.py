@@ -23,7 +23,7 @@ class _Counted(DecodeState):
 
 
 class Prefixed(Captioner[Encoded, _Counted]):
-    """For decoding only. The prefix has probability 1, and counts towards the longest length."""
+    """A model that decodes after a prefix, which has probability 1 and counts in the length."""
 
     def __init__(self, model: Captioner, prefix: str) -> None:
         super().__init__(model.vocabulary, model.max_length)

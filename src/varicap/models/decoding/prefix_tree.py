@@ -77,7 +77,7 @@ def _grow(
 
 
 def _choose(scores: Tensor, rows: Tensor, temperatures: Tensor, chances: Tensor) -> Tensor:
-    """By the inverse distribution function, over blocks and then within one: cumsum is slow."""
+    """Draw by inverting the distribution, over blocks and then within one: cumsum is slow."""
     padded = torch.nn.functional.pad(scores, (0, -scores.shape[1] % _BLOCK), value=-torch.inf)
     sharpness = 1 / temperatures.clamp(min=1e-6)[:, None]
     weights = padded.index_select(0, rows).mul_(sharpness)

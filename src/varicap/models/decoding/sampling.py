@@ -71,7 +71,7 @@ def generate_in_turn(model: Captioner, memory: Encoded, noise: Tensor) -> TokenB
 
 
 def draw(logits: Tensor, generator: torch.Generator | None = None) -> Tensor:
-    """One token per row. Inverting the distribution takes one random number, not one per word."""
+    """Draw a token per row. Inverting the distribution takes one random number, not one a word."""
     cumulative = logits.softmax(-1).cumsum_(-1)
     total = cumulative[:, -1:]
     # In (0, total], so the first sum to reach it belongs to a token that can occur.

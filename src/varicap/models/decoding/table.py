@@ -45,7 +45,7 @@ def make_decoding(
     preset: str = "scratch",
     temperature: float = 1.0,
 ) -> Decoding:
-    """`temperature` is the model's own, which holds wherever the `options` name none."""
+    """Build a `Decoding`. The model's own `temperature` holds where the `options` name none."""
     given = {key: value for key, value in options.items() if value is not None}
     owners = {f"the decoder {other}": each for other, each in DECODERS.items()}
     refuse_unused(given, lookup("decoder", name, DECODERS).names(), owners)

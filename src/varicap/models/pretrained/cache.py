@@ -17,7 +17,7 @@ _SPARE_TOKENS = 16
 
 
 class InPlaceLayer(DynamicLayer):
-    """For decoding without gradients. The layer that it continues stays as it is."""
+    """A cache layer for decoding without gradients. The layer that it continues stays as it is."""
 
     keys: Tensor
     values: Tensor
@@ -65,7 +65,7 @@ class InPlaceLayer(DynamicLayer):
 
 
 class DifferentiableLayer(LinearAttentionLayer):
-    """For training. transformers overwrites a recurrent state that the gradient still needs."""
+    """A cache layer for training: transformers' overwrites a state that the gradient needs."""
 
     def __init__(self, layer: LinearAttentionLayer) -> None:
         vars(self).update(vars(layer))

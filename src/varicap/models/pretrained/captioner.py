@@ -62,7 +62,7 @@ class PretrainedOptions(Options):
 
 
 class Pretrained(Captioner["Prompts", "Rows"]):
-    """Only the adapter's weights are this module's own, so only they are trained and saved."""
+    """A pretrained network with an adapter, whose weights alone are trained and saved."""
 
     options_type = PretrainedOptions
     vocabulary: Subwords
@@ -245,7 +245,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
             self._lora.export(folder, self._encoder_spec.revision)
 
     def _logits(self, memory: "Prompts", captions: TokenBatch) -> Tensor:
-        """[tokens, ids], for each of the captions' real tokens."""
+        """Return logits [tokens, ids] for the captions' real tokens."""
         length = int(captions.mask.sum(-1).max())
         rows = self.start(memory, captions.tokens.shape[1])
         logits = memory.logits[rows.photos, None]
@@ -259,13 +259,13 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         return self._network.write(rows, (ids - FIRST_WORD).where(ids >= FIRST_WORD, self._ends[0]))
 
     def _as_ids(self, logits: Tensor) -> Tensor:
-        """All of the model's end tokens become the one boundary."""
+        """Fold all of the model's end tokens into the one boundary."""
         logits = logits.to(self.dtype)
         ending = torch.stack([logits[:, token] for token in self._ends]).logsumexp(0)[:, None]
         return torch.cat([ending, ending, logits], dim=1).index_fill_(1, self._banned, _NEVER)
 
     def _rule_out(self, logits: Tensor, inputs: Tensor, first: Tensor) -> Tensor:
-        """In place: a caption isn't empty, doesn't start with a full stop, and may end at one."""
+        """Ban, in place, an empty caption and a leading full stop. A caption may end at one."""
         logits[:, UNKNOWN] = -torch.inf
         logits[:, BOUNDARY].masked_fill_(first, -torch.inf)
         logits[:, self._stops] = logits[:, self._stops].masked_fill_(first[:, None], -torch.inf)
@@ -280,7 +280,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
     @torch.no_grad()
     def _try_out(self) -> None:
-        """An unlisted family may work. If it doesn't, say so now, and plainly."""
+        """Try out an unlisted family, and say plainly if it doesn't work."""
         try:
             state = self.start(self.read([_BLANK], [None]), 2)
             word = torch.full((2,), FIRST_WORD, device=self.device)
@@ -295,7 +295,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
             ) from error
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """What `to` calls. The network is outside the module tree, and must move too."""
+        """Move the network too when `to` is called, as it is outside the module tree."""
         self._network.module._apply(fn)
         self._stops, self._banned = fn(self._stops), fn(self._banned)
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]

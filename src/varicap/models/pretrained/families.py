@@ -10,7 +10,7 @@ CHAT_PROMPT = "What is happening in this photo? Answer in one sentence that star
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
-    """Parts are named by their dotted paths in the network."""
+    """How to run one kind of network. Parts are named by their dotted paths in it."""
 
     prompt: str = CHAT_PROMPT
     # chat: a turn of the chat template. task: text for the processor, as it is. opening: words

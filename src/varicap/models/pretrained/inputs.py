@@ -26,7 +26,7 @@ _MOST_ASPECT_RATIO = 16  # processors refuse a thin strip, or round its short si
 
 
 class Preprocessor:
-    """Follows `preprocessing`, since an adapter must see photos and prompts as in its training."""
+    """Makes a network's inputs by `preprocessing`, so an adapter sees them as in its training."""
 
     def __init__(self, parts: Parts, family: Family, preprocessing: str) -> None:
         self._parts, self._family = parts, family

@@ -114,7 +114,7 @@ def has_kernel() -> bool:
 
 
 def has_vnni() -> bool:
-    """Without it, `_int_mm` is a plain loop. With it, `_int_mm` spares the time to pack weights."""
+    """Whether the CPU has VNNI, without which `_int_mm` is a plain loop."""
     return cpu_has_avx512("vnni")
 
 

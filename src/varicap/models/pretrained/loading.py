@@ -43,8 +43,8 @@ def load_parts(name: str, revision: str | None) -> Parts:
     processor = repository.load(transformers.AutoProcessor)
     tokenizer = getattr(processor, "tokenizer", processor)
     images = processor.image_processor = repository.image_processor()
-    kind, card = transformers.AutoModelForImageTextToText, device if device.type == "cuda" else None
-    network, _ = repository.network(kind, dtype=dtype, device_map=card)
+    kind, gpu = transformers.AutoModelForImageTextToText, device if device.type == "cuda" else None
+    network, _ = repository.network(kind, dtype=dtype, device_map=gpu)
     return Parts(network.requires_grad_(False), processor, tokenizer, images, repository.revision)
 
 

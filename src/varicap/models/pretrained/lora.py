@@ -42,7 +42,7 @@ class Lora:
         return self.weights(adapter)
 
     def weights(self, adapter: str) -> nn.ParameterDict:
-        """Under the names that checkpoints have."""
+        """Return the adapter's weights under the names that checkpoints have."""
         suffix = f".{adapter}.weight"
         part = self._network.get_submodule(self._path)
         return nn.ParameterDict(

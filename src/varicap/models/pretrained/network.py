@@ -217,13 +217,13 @@ class Network:
 
     @property
     def _last_only(self) -> dict[str, int]:
-        """The logits of a long prompt's every token would take gigabytes."""
+        """Ask for the last token's logits alone: those of a long prompt would take gigabytes."""
         offered = "logits_to_keep" in inspect.signature(self.module.forward).parameters
         return {"logits_to_keep": 1} if offered else {}
 
     @cached_property
     def _takes_positions(self) -> bool:
-        """BART's kind of decoder takes no positions, and RoBERTa's counts them in its own way."""
+        """Whether to pass positions. BART's kind takes none, and RoBERTa's counts its own way."""
         own_way = (
             hasattr(each, "create_position_ids_from_input_ids") for each in self._writer.modules()
         )

@@ -80,11 +80,11 @@ class Rows(DecodeState):
         )
 
     def reorder(self, parents: Tensor) -> None:
-        """Unlike `select`, this never makes the host wait for a GPU."""
+        """Reorder the rows. Unlike `select`, this never makes the host wait for a GPU."""
         self._move(parents, torch.arange(len(parents), device=parents.device))
 
     def bytes_per_row(self, tokens: int) -> int:
-        """Of the cache, once so many more are written."""
+        """Return the size of a row's cache, once so many more tokens are written."""
         now = sum(each.nbytes for each in tensors(self._per_row)) // len(self.photos)
         return now + now * tokens // max(1, int(self._per_row.get_seq_length()))
 

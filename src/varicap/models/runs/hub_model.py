@@ -21,7 +21,7 @@ from varicap.text.tokenizer import AUTO
 
 
 class HubModel:
-    """Serves as a `Run` does. It borrows a given dataset's tokenizer and document frequencies."""
+    """A pretrained model in a `Run`'s place, with a given dataset's tokenizer and frequencies."""
 
     temperature = 1.0
 
@@ -63,7 +63,7 @@ class HubModel:
         return None
 
     def keep(self, *_: object) -> None:
-        """It has no folder to keep a calibration in."""
+        """Do nothing, as it has no folder to keep a calibration in."""
 
 
 ModelSource = Run | HubModel
@@ -85,7 +85,7 @@ def open_run(source: StrPath) -> Run:
 
 
 def _find_run(source: StrPath) -> Run | None:
-    """None for a pretrained model."""
+    """Return the run that `source` names, or None for a pretrained model."""
     if (Path(source) / MANIFEST).exists() or not (name := pretrained_name(source)):
         return Run.open(source)
     from varicap.core.hub import Repository  # transformers is slow to import

@@ -132,7 +132,7 @@ class Run:
         return training_temperature(self.objective_options)
 
     def checkpoint(self, name: Checkpoint) -> Path:
-        """Until the first validation, the best checkpoint is the last."""
+        """Return a checkpoint's path. Until the first validation, the best is the last."""
         path = self.path / lookup("checkpoint", name, CHECKPOINTS)
         if name == "last" and not path.exists() and (self.path / CHECKPOINTS["best"]).exists():
             raise VaricapError(
@@ -169,7 +169,7 @@ class Run:
 
     @property
     def precision_of_weights(self) -> Precision:
-        """In training. Only a pretrained model's frozen weights can do with less than float32."""
+        """Return the weights' precision in training: float32, except for frozen pretrained ones."""
         return "float32" if self.blueprint.features else self.training.get("precision", "float32")
 
     def training_option(self, name: str) -> int | None:
@@ -181,7 +181,7 @@ class Run:
         return read_stored(path, list[Calibration], remedy) if path.exists() else []
 
     def people_self_cider(self, n: int) -> float:
-        """From 0 to 1, for `n` captions, about as `frequencies` would measure it."""
+        """Return people's self-CIDEr (0 to 1) for `n` captions, about as `frequencies` gives it."""
         measured = (each for each in self.calibrations() if each["settings"].get("n") == n)
         return next((each["human_self_cider"] / 100 for each in measured), usual_self_cider(n))
 
@@ -210,7 +210,7 @@ class Run:
         return dataset
 
     def trained_on(self) -> NDArray[np.uint64] | None:
-        """The marks of its training images, and its ancestors', if it has them."""
+        """The hashes of its training images, and its ancestors', if it has them."""
         path = self.path / TRAINED_ON
         try:
             return np.asarray(np.load(path), np.uint64) if path.exists() else None
@@ -222,14 +222,14 @@ class Run:
     ) -> str | None:
         if split == "train":
             return None
-        if (marks := self.trained_on()) is None:
+        if (hashes := self.trained_on()) is None:
             if dataset.fingerprint == self.dataset_fingerprint:
                 return None
             return (
                 f"{dataset.path} is not the dataset that {self.path} was trained on, so its "
                 f"{split} split may hold training images, which would inflate the scores."
             )
-        if seen := int(np.isin(dataset.marks(images), marks).any(1).sum()):
+        if seen := int(np.isin(dataset.image_hashes(images), hashes).any(1).sum()):
             return (
                 f"{self.path} was trained on {seen:,} of the "
                 f"{counted(len(images), split + ' image')} of {dataset.path}, which inflates the "
@@ -267,7 +267,7 @@ class Run:
 
 
 def training_temperature(objective_options: Mapping[str, Any]) -> float:
-    """That of the samples that a run learned from, and so by default of those that it writes."""
+    """Return the temperature at which a run sampled in training, and by default writes."""
     return 1 / float(check("logit_scale", objective_options.get("logit_scale", 1), float, above=0))
 
 

@@ -54,7 +54,7 @@ def region_damping(strengths: Tensor) -> Tensor:
 
 
 def word_damping(strengths: Tensor) -> Tensor:
-    """The same below the diagonal, where a word's own link is that of a last token."""
+    """Return the damping below the diagonal, where a word's own link is that of a last token."""
     inner, last = _log(strengths)
     along = pad(inner.cumsum(-1), (1, 0))
     reach = pad(along[:, :-1] + last, (1, 0))
@@ -77,7 +77,7 @@ class LinkedAttention(Attention):
 
 class LinkedRegions(LinkedAttention):
     def forward(self, x: Tensor, mask: Tensor, strengths: Tensor | float) -> tuple[Tensor, Tensor]:
-        """The summary comes first, outside the chain, and hidden regions come last."""
+        """Encode regions. The summary comes first, outside the chain, and hidden ones last."""
         normed = self.norm(x)
         inner, last = links(self.neighbours(normed[:, 1:]))
         followed = pad(mask, (0, 1))[:, 3:]
@@ -129,7 +129,7 @@ class AutoParsing(AttentionCaptioner):
 
 
 def reading_order(boxes: Tensor, mask: Tensor) -> Tensor:
-    """By top edge and then by left edge, with hidden regions last."""
+    """Order regions by top edge and then by left edge, with hidden regions last."""
     order = boxes[..., 0].argsort(dim=1, stable=True)
     tops = boxes[..., 1].masked_fill(~mask, torch.inf).gather(1, order)
     return order.gather(1, tops.argsort(dim=1, stable=True))

@@ -29,7 +29,7 @@ class EarlierCaptions(nn.Module):
     def changes(
         self, words: nn.Embedding, earlier: Tensor, inputs: Tensor, hidden: Tensor
     ) -> Tensor:
-        """[tokens, ids]: to the logit of each earlier word."""
+        """Return the change [tokens, ids] to the logit of each earlier word."""
         of_words = self.of_word(words.weight) * words.embedding_dim**0.5
         again, same_pair = (of_words[earlier] + self.of_context(hidden)[:, None]).unbind(2)
         follows = pad(earlier[:, :-1], (1, 0), value=BOUNDARY) == inputs[:, None]

@@ -54,7 +54,7 @@ class Layout(ABC):
 
     @abstractmethod
     def history(self, owner: nn.Module, x: Tensor) -> Tensor:
-        """As `by_caption`, but with every position so far."""
+        """Group as `by_caption` does, but with every position so far."""
 
     @abstractmethod
     def so_far(self, owner: nn.Module, x: Tensor) -> Tensor:
@@ -130,7 +130,7 @@ class Step(Layout, DecodeState):
         self.positions = self.positions + 1
 
     def reorder(self, parents: Tensor) -> None:
-        """Unlike `select`, this never makes the host wait for a card."""
+        """Reorder the rows. Unlike `select`, this never makes the host wait for a GPU."""
         for history in self._histories.values():
             past = history[: len(parents), :, : self.position]
             past.copy_(past.index_select(0, parents))

@@ -31,7 +31,7 @@ class MacOptions(TransformerOptions):
 
 
 class SelfGated(Attention):
-    """Half of the output layer gates the other half."""
+    """Attention in which half of the output layer gates the other half."""
 
     def __init__(self, width: int, heads: int, rate: float) -> None:
         super().__init__(width, heads, rate)

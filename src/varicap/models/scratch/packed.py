@@ -24,7 +24,7 @@ class PackedCaptioner(Captioner[Memory, Step]):
 
     @abstractmethod
     def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
-        """[tokens, ids], in the weights' precision: sums of bfloat16 would skew the sampling."""
+        """Return logits [tokens, ids] in the weights' precision: bfloat16 would skew sampling."""
 
     def start(self, memory: Memory, n: int) -> Step:
         return Step(memory, n, self.max_length)

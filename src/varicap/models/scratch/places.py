@@ -92,7 +92,7 @@ class Places(Transformer):
         return "greedy", options.places
 
     def hidden_states(self, layout: Layout, inputs: Tensor, noise: Tensor) -> Tensor:
-        """With the latents beside each state, since the logits need them too."""
+        """Return each hidden state with its latents beside it, since the logits need them too."""
         latents = layout.so_far(self, noise)[:, 0]
         place, earlier, scale = self._read(latents)
         x = self.embed_inputs(layout, inputs) + self.places(place)
@@ -122,7 +122,7 @@ class Places(Transformer):
         return self.latents.of_places(self._anchor, places)
 
     def _noise_in_order(self, references: TokenBatch) -> Tensor:
-        """When the places are full, another set begins."""
+        """Return the noise of the places in turn. When they are full, another set begins."""
         captions, noises = references.tokens.where(references.mask, BOUNDARY), []
         for slot in range(captions.shape[1]):
             place = slot % self._count

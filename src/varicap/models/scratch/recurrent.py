@@ -76,7 +76,7 @@ class RecurrentCaptioner(WordLevel, Recurrence):
 
     @property
     def _drops_finished(self) -> bool:
-        """To find the finished captions, the host would have to wait for a card."""
+        """Whether to drop finished captions. To find them, the host would wait for a GPU."""
         return self.device.type == "cpu"
 
     def _words(self, inputs: Tensor) -> Tensor:
@@ -125,7 +125,7 @@ class AdditiveAttention(nn.Module):
         return self.mix(self.energies(self.query(hidden), state), state)
 
     def energies(self, queries: Tensor, state: Step) -> Tensor:
-        """[images, captions, regions]"""
+        """Return attention's scores [images, captions, regions]."""
         keys, _ = state.memory.projections[self]
         queries = state.by_image(queries[:, None]).transpose(1, 2)
         return self.score(keys, queries).masked_fill(~state.memory.mask[:, None], -torch.inf)

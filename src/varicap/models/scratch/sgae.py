@@ -40,7 +40,7 @@ class TextDecoder(TwoLstms):
 
 
 class Sgae(UpDown):
-    """`Memory.summary` is the image's part of the gates: this decoder's, then the text's."""
+    """The scene graph auto-encoder. `Memory.summary` is its image gates, then the text's."""
 
     options_type = SgaeOptions
 

@@ -47,7 +47,7 @@ class VatOptions(TransformerOptions):
 
 
 def usual_beta(components: int) -> float:
-    """Fewer components take up more of the KL, so this keeps it near 0.1 nats a token."""
+    """Return a beta that keeps the KL near 0.1 nats a token. Fewer components take up more."""
     return round(0.47 - 0.024 * math.log2(min(components, 32)), 3)
 
 

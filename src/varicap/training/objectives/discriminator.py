@@ -10,7 +10,7 @@ _KERNEL_WIDTH = 4
 
 
 class Discriminator(nn.Module):
-    """Sees captions only through their closeness to the image and to one another."""
+    """A critic that sees captions only through their closeness to the image and to one another."""
 
     def __init__(self, tokens: int, image_width: int, width: int) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class Discriminator(nn.Module):
         nn.init.constant_(self.judge.weight[:, _KERNELS:], _KERNELS**-0.5)
 
     def embed(self, captions: TokenBatch) -> Tensor:
-        """[images, captions, 2, kernels, kernel width]"""
+        """Return embeddings [images, captions, 2, kernels, kernel width]."""
         length = int(captions.mask.sum(-1).max())
         tokens, mask = captions.tokens[..., :length], captions.mask[..., :length, None]
         states = self.lstm(self.words(tokens.flatten(0, 1)))[0].view(*tokens.shape, -1)

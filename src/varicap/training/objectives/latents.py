@@ -17,7 +17,7 @@ def elbo_weight_option() -> Any:
 
 
 def latent_term(model: Captioner, memory: Encoded, batch: Batch, elbo_weight: float) -> Loss:
-    """Alone, the KL term falls to 0: nothing pays the latents for saying anything of a caption."""
+    """Return the latents' loss. The KL alone would fall to 0, as nothing pays them to inform."""
     if not elbo_weight:
         return model.latent_loss(memory, batch.references)
     memory = model.train().encode(batch.images)

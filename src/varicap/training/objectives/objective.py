@@ -27,7 +27,7 @@ class Objective(nn.Module, ABC):
     step = 0  # how many steps are done
 
     def __init__(self, options: Any, model: Captioner, frequencies: DocumentFrequencies) -> None:
-        """`model` is as the stage begins; `frequencies` are those of the training split."""
+        """Set up for `model` as the stage begins, with the training split's `frequencies`."""
         super().__init__()
         self.options = options
         self.frequencies = frequencies

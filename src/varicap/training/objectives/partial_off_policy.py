@@ -90,13 +90,13 @@ class PartialOffPolicy(PolicyGradient):
             log_q = self.sampler.score(frozen_memory, frozen_samples)
             samples = samples.replace(off, frozen_samples)
 
-        usual, lenient = self.rewards(model, samples, batch)
-        off_policy_rewards = lenient if self.options.off_policy_reward == "max-cider" else usual
-        rewards = torch.where(off[:, None], off_policy_rewards, usual)
+        mean, best = self.rewards(model, samples, batch)
+        off_policy_rewards = best if self.options.off_policy_reward == "max-cider" else mean
+        rewards = torch.where(off[:, None], off_policy_rewards, mean)
         advantages = rewards - self.baseline(rewards, off, batch)
         # Both models read a sample with the same noise, whose density cancels from the ratio.
         log_p = model.score(memory, samples)
-        statistics = {"reward": usual[~off], "off_policy_reward": rewards[off]}
+        statistics = {"reward": mean[~off], "off_policy_reward": rewards[off]}
         if log_q is not None:
             statistics["log_ratio"] = log_ratio = log_p.detach()[off] - log_q
             advantages[off] *= self.importance(log_ratio, samples.mask[off].sum(-1))
@@ -130,21 +130,21 @@ class PartialOffPolicy(PolicyGradient):
     def _similarity(self, rewards: Tensor, batch: Batch) -> Tensor:
         """[images, 1]: the mean over all pairs of references, each with itself too, from 0 to 1."""
         references = [example.references for example in batch.examples]
-        each = rewards.new_tensor(self._cider(references, batch.examples).usual) / SCALE
+        each = rewards.new_tensor(self._cider(references, batch.examples).mean) / SCALE
         return torch.stack([one.mean() for one in each.split(list(map(len, references)))])[:, None]
 
     def _agreement(self, example: Example) -> float:
         """The mean reward of an image's own references."""
         references = example.references
         if self.options.baseline == "reference":
-            return float(self.reward([references], [example]).usual.mean())
+            return float(self.reward([references], [example]).mean.mean())
         if len(references) == 1:
             return 0.0
         others = [
             example._replace(references=references[:slot] + references[slot + 1 :])
             for slot in range(len(references))
         ]
-        return float(self.reward([[each] for each in references], others).usual.mean())
+        return float(self.reward([[each] for each in references], others).mean.mean())
 
     def summarise(self, statistics: dict[str, Tensor]) -> dict[str, float]:
         if "log_ratio" not in statistics:

@@ -28,7 +28,7 @@ class PolicyGradientOptions(RewardOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ComparedSamplesOptions(PolicyGradientOptions):
-    """For objectives that compare an image's samples with one another."""
+    """The options of objectives that compare an image's samples with one another."""
 
     samples: int = option(5, "Captions drawn per image.", at_least=2, at_most=1024)
 
@@ -80,13 +80,13 @@ class PolicyGradient(Objective):
     def rewards(
         self, model: Captioner, captions: TokenBatch, batch: Batch
     ) -> tuple[Tensor, Tensor]:
-        """The usual and the lenient `Earnings`, each [images, captions]."""
-        earnings = self.reward(captions.decode(model.vocabulary), batch.examples)
+        """Return the `mean` and the `max` of `Rewards`, each [images, captions]."""
+        rewards = self.reward(captions.decode(model.vocabulary), batch.examples)
         self._earned = self._earned or {
-            f"reward/{name}": torch.from_numpy(each) for name, each in earnings.parts.items()
+            f"reward/{name}": torch.from_numpy(each) for name, each in rewards.parts.items()
         }
-        usual, lenient = (model.tensor(each).view(len(batch.images), -1) for each in earnings[:2])
-        return usual, lenient
+        mean, best = (model.tensor(each).view(len(batch.images), -1) for each in rewards[:2])
+        return mean, best
 
 
 def reinforce(

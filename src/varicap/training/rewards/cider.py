@@ -1,4 +1,4 @@
-"""CIDEr as a reward, from 0 to 10. Its lenient form is max-CIDEr."""
+"""CIDEr as a reward, from 0 to 10. Its `max` is max-CIDEr."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from varicap.scoring.metrics.cider import score_groups
 from varicap.scoring.metrics.frequencies import END, DocumentFrequencies
 from varicap.text.caption import Caption
 from varicap.text.tokenizer import Words
-from varicap.training.rewards.reward import Earnings
+from varicap.training.rewards.reward import Rewards
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,12 @@ class CiderReward:
 
     def __call__(
         self, captions: Sequence[Sequence[Caption]], examples: Sequence[Example]
-    ) -> Earnings:
+    ) -> Rewards:
         ours = [_with_ends(image) for image in captions]
         theirs = [_with_ends(example.references) for example in examples]
-        return Earnings(*score_groups(ours, theirs, self.frequencies, self.kernel))
+        return Rewards(*score_groups(ours, theirs, self.frequencies, self.kernel))
 
 
 def _with_ends(captions: Sequence[Caption]) -> list[Words]:
-    """The end of a caption counts as a word. Otherwise captions learn to stop at "with a"."""
+    """Count a caption's end as a word. Otherwise captions learn to stop at "with a"."""
     return [[*each.words, END] if each.complete else each.words for each in captions]

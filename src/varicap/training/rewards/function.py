@@ -13,7 +13,7 @@ from varicap.core.errors import VaricapError, counted, excerpt
 from varicap.datasets.dataset import Example
 from varicap.photos.decoding import load_photo
 from varicap.text.caption import Caption
-from varicap.training.rewards.reward import Earnings
+from varicap.training.rewards.reward import Rewards
 
 
 class FunctionReward:
@@ -28,7 +28,7 @@ class FunctionReward:
 
     def __call__(
         self, captions: Sequence[Sequence[Caption]], examples: Sequence[Example]
-    ) -> Earnings:
+    ) -> Rewards:
         texts = [caption.text for each in captions for caption in each]
         owners = [example for example, each in zip(examples, captions, strict=True) for _ in each]
         references = [[each.text for each in example.references] for example in owners]
@@ -44,7 +44,7 @@ class FunctionReward:
         if not (finite := np.isfinite(values)).all():
             place = int(finite.argmin())
             raise self._failure(f"gave {values[place]} for image {excerpt(owners[place].id)}")
-        return Earnings(values, values)
+        return Rewards(values, values)
 
     def _failure(self, what: str) -> VaricapError:
         return VaricapError(
@@ -60,7 +60,7 @@ def photo_of(example: Example) -> Path:
 
 
 class _Photos(Sequence[Image.Image]):
-    """Each is loaded only if it is used."""
+    """A sequence of photos, each loaded only if it is used."""
 
     def __init__(self, examples: Sequence[Example]) -> None:
         self._examples, self._load = examples, cache(load_photo)

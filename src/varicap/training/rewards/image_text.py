@@ -7,7 +7,7 @@ from varicap.datasets.dataset import Example
 from varicap.scoring.photos import Embedder, caption_scores
 from varicap.text.caption import Caption
 from varicap.training.rewards.function import photo_of
-from varicap.training.rewards.reward import Earnings
+from varicap.training.rewards.reward import Rewards
 
 _SCALE = 10.0
 
@@ -18,8 +18,8 @@ class ImageTextReward:
 
     def __call__(
         self, captions: Sequence[Sequence[Caption]], examples: Sequence[Example]
-    ) -> Earnings:
+    ) -> Rewards:
         sets = [[caption.text for caption in each] for each in captions]
         values = _SCALE * caption_scores(self.embedder, list(map(photo_of, examples)), sets)
         self.embedder.cut_texts.clear()
-        return Earnings(values, values)
+        return Rewards(values, values)

@@ -20,7 +20,7 @@ from varicap.text.caption import Caption
 from varicap.training.rewards.cider import CiderReward
 from varicap.training.rewards.function import FunctionReward
 from varicap.training.rewards.image_text import ImageTextReward
-from varicap.training.rewards.reward import Earnings, Reward
+from varicap.training.rewards.reward import Reward, Rewards
 from varicap.training.rewards.truth import TruthReward
 
 _BUILT_IN = ("cider", "truth", "image-text")
@@ -74,12 +74,10 @@ class _Sum:
 
     def __call__(
         self, captions: Sequence[Sequence[Caption]], examples: Sequence[Example]
-    ) -> Earnings:
+    ) -> Rewards:
         earned = {name: reward(captions, examples) for name, reward in self.rewards.items()}
-        usual, lenient = sum(
-            self.weights[name] * np.array(each[:2]) for name, each in earned.items()
-        )  # type: ignore[misc]
-        return Earnings(usual, lenient, {name: each.usual for name, each in earned.items()})
+        mean, best = sum(self.weights[name] * np.array(each[:2]) for name, each in earned.items())  # type: ignore[misc]
+        return Rewards(mean, best, {name: each.mean for name, each in earned.items()})
 
 
 def reward_names(given: object) -> tuple[str, ...]:

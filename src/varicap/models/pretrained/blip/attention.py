@@ -10,7 +10,7 @@ _QUERY_BLOCK = 32  # PyTorch keeps about 1 MB for each shape of a product, so th
 
 
 def narrowed(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-    """In bfloat16, if the processor has it. Both are [photos, heads, tokens, width]."""
+    """Cast keys and values [photos, heads, tokens, width] to bfloat16, if the CPU has it."""
     if not cpu_has_bfloat16():
         return keys, values
     # Softmax ignores what all keys share, which would take up the few digits that there are.
@@ -21,7 +21,7 @@ def narrowed(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
 def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
     if keys.dtype == queries.dtype:
         return scaled_dot_product_attention(queries, keys, values, bias)
-    # On a processor, the fused kernel may be no quicker in bfloat16. Plain products are.
+    # On a CPU, the fused kernel may be no quicker in bfloat16. Plain products are.
     count, width = queries.shape[2:]
     scaled = pad((queries * width**-0.5).to(keys.dtype), (0, 0, 0, -count % _QUERY_BLOCK))
     scores = scaled @ keys.mT

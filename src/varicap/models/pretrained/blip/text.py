@@ -9,7 +9,7 @@ from varicap.models.pretrained.blip.attention import attention, narrowed
 
 
 def fuse(decoder: Any) -> None:
-    """Its layers follow the `is_approximate` that it has when they run."""
+    """Fuse the decoder's layers, which follow the `is_approximate` that it has when they run."""
     decoder.is_approximate = False
     for layer in decoder.bert.encoder.layer:
         for each in (layer.attention.self, layer.crossattention.self):
@@ -27,7 +27,7 @@ def keys_and_values(layer: Any, states: Tensor) -> tuple[Tensor, Tensor]:
 def attend(
     layer: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None
 ) -> Tensor:
-    """The keys and the values are in heads already. The queries and the result are not."""
+    """Attend to keys and values that are in heads already. The queries and the result are not."""
     return attention(heads(layer, queries), keys, values, mask).transpose(1, 2).flatten(2)
 
 

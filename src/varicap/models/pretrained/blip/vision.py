@@ -23,7 +23,7 @@ class Tokens(NamedTuple):
 
 
 def fuse(tower: Any) -> None:
-    """From now on, calling it runs `see`, with the `is_approximate` that it has by then."""
+    """Make the tower run `see`, with the `is_approximate` that it has when it is called."""
     tower.is_approximate, tower.forward = False, partial(_forward, tower)
 
 
@@ -47,7 +47,7 @@ def see(tower: Any, pixels: Tensor, approximate: bool = False) -> Tokens:
 
 
 def _forward(tower: Any, pixel_values: Tensor, **_: object) -> BaseModelOutputWithPooling:
-    """A merged token is repeated, or the decoder would give it too little attention."""
+    """Run the tower, and repeat each merged token, or the decoder would attend to it too little."""
     approximate = tower.is_approximate
     seen = (see(tower, pixels, approximate) for pixels in pixel_values)
     whole = [
@@ -58,7 +58,7 @@ def _forward(tower: Any, pixel_values: Tensor, **_: object) -> BaseModelOutputWi
 
 
 def merge(tokens: Tokens, keys: Tensor, pairs: int) -> Tokens:
-    """Each even token picks the odd one most like it, and the surest `pairs` of them join it."""
+    """Merge the surest `pairs` of even tokens into the odd one most like each."""
     states, sizes = tokens
     keys = normalize(keys, dim=1)
     likeness, partners = (keys[2::2] @ keys[1::2].T).max(1)  # the class token stays apart
