@@ -103,7 +103,10 @@ class CaptionTable:
         )
 
     def _pair(self, candidates: "CaptionTable") -> dict[str, list[str]] | None:
-        """Pair two lists by their order. None if the candidates' names are places in this list."""
+        """Pair two lists by their order.
+
+        Return None if the candidates' names are places in this list.
+        """
         if self.listed and candidates.listed and len(self.captions) == len(candidates.captions):
             by_order = (
                 self.listed == "records" or candidates.captions.keys() != self.captions.keys()
@@ -122,7 +125,7 @@ class CaptionTable:
 def load_candidates(
     candidates: "CaptionSource | CaptionTable", references: CaptionTable | None
 ) -> CaptionTable:
-    """From one source, or from a list of files."""
+    """Read the candidates from one source, or from a list of files."""
     files = list(candidates) if isinstance(candidates, list | tuple) else []
     if not files or not all(isinstance(each, os.PathLike | CaptionFile) for each in files):
         return load(candidates, "candidates")
@@ -131,7 +134,7 @@ def load_candidates(
 
 
 def _joined(tables: Sequence[CaptionTable], references: CaptionTable | None) -> CaptionTable:
-    """Several systems' or runs' captions as one set for each image."""
+    """Join several systems' or runs' captions as one set for each image."""
     base, shards = references or tables[0], dict[str, str]()
     for image, shard in (each for table in tables for each in table.shards.items()):
         # One job may name a shard with more folders than another.
@@ -157,7 +160,7 @@ def _joined(tables: Sequence[CaptionTable], references: CaptionTable | None) -> 
 
 
 def as_id(image: Any) -> str:
-    """42, "42" and an array's or tensor's 42 are one id."""
+    """Return an id as text, so that 42, "42" and an array's or tensor's 42 are one id."""
     if not isinstance(image, str):
         with suppress(TypeError):
             return str(operator.index(image))

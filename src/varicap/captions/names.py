@@ -41,7 +41,10 @@ def is_photo_name(name: str) -> bool:
 
 
 class Match(NamedTuple):
-    """Without a `place`, nothing fits, or several do, or the one that does fits another too."""
+    """Where an image was found.
+
+    Without a `place`, nothing fits, or several do, or the one that does fits another too.
+    """
 
     place: int | None
     fitting: list[int]
@@ -68,7 +71,7 @@ class _Name(NamedTuple):
         return cls(text, (*path, number[1] if number else stem.casefold()), stem, extension, query)
 
     def closeness(self, other: "_Name") -> tuple[int, ...] | None:
-        """None if the two contradict each other."""
+        """Return a key that ranks how well two names fit, or None if they contradict each other."""
         shared = min(len(self.path), len(other.path))
         if self.path[-shared:] != other.path[-shared:]:
             return None
@@ -119,7 +122,7 @@ class Names:
         self._images = images
 
     def match(self, images: Sequence[ImageName], *, ids_first: bool = True) -> list[Match]:
-        """File names decide where both sides have one, and no id overrules them.
+        """Find each image among these. File names decide where both sides have one, not ids.
 
         A bare name such as "7" may be an id or a file's stem. All are read in the same way,
         whichever pairs more, and `ids_first` settles a tie.
@@ -155,7 +158,7 @@ class Names:
 
 
 def match_listing(images: Sequence[ImageName], listing: Sequence[str]) -> list[Match]:
-    """Among the paths in a folder, or the keys in a file, which have one name each."""
+    """Find each image among a folder's paths or a file's keys, which have one name each."""
     names = Names([ImageName(name) for name in listing])
     matches = names.match(images, ids_first=False)
     if any(each.fitting for each in matches):
@@ -175,7 +178,7 @@ def match_listing(images: Sequence[ImageName], listing: Sequence[str]) -> list[M
 
 
 def coco_id(name: str) -> int | str:
-    """42 for "42" and for COCO's file of that image. Any other name stays as it is."""
+    """Return 42 for "42" and for COCO's file of that image. Any other name stays as it is."""
     parsed = _Name.parse(name)
     is_number = name == parsed.path[-1] or len(parsed.stem) >= 12
     return int(parsed.path[-1]) if is_number and _COCO_NUMBER.fullmatch(parsed.path[-1]) else name
@@ -193,7 +196,10 @@ def _files_decide(one: ImageName, other: ImageName) -> bool:
 def _within_one_root(
     images: Sequence[ImageName], listing: Sequence[str], matches: list[Match]
 ) -> list[Match]:
-    """If cats/1.jpg is found in its folder, then dogs/2.jpg is not the 2.jpg at the top."""
+    """Undo the matches that imply another root folder.
+
+    If cats/1.jpg is found in its folder, then dogs/2.jpg is not the 2.jpg at the top.
+    """
     above: dict[int, tuple[str, ...]] = {}  # the folders that a name has beyond its file's
     roots = set()
     for own, (place, _) in enumerate(matches):

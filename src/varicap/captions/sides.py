@@ -21,7 +21,10 @@ Side = CaptionSource | None
 def read_sides(
     candidates: Side, references: Side, baseline: Side, shared: ColumnNames, own: ColumnNames
 ) -> tuple[Side, Side, Side]:
-    """`shared` names apply to each file that has them, unless the references have their `own`."""
+    """Read the candidates, the references and the baseline.
+
+    `shared` names apply to each file that has them, unless the references have their `own`.
+    """
     if references is None and own.given():
         raise VaricapError("A column of references is named, but no file.", "pass {references}")
     ours = replace(shared, role="candidates", optional=frozenset(shared.given()))
@@ -69,6 +72,6 @@ class _Reader:
         return source
 
     def insist(self, path: StrPath, columns: ColumnNames) -> None:
-        """A name that no file has had is misspelt. Reading with it gives the error that says so."""
+        """Raise the reader's error for a column name that no file has had, since it is misspelt."""
         if columns.optional - self._used and Path(path).is_file():
             read_columns(path, replace(columns, optional=columns.optional & self._used))

@@ -14,7 +14,7 @@ Annotations = Mapping[Any, Sequence[Mapping[str, Any]]]
 
 class PTBTokenizer:
     def tokenize(self, captions_for_image: Annotations) -> dict[Any, list[str]]:
-        """From `{id: [{"caption": text}]}` to `{id: [tokenised text]}`.
+        """Turn `{id: [{"caption": text}]}` into `{id: [tokenised text]}`.
 
         As in the original, a caption's last token can depend on how the next caption starts.
         """

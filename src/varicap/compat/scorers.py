@@ -91,7 +91,7 @@ class BleuScorer(_Accumulator):
     def compute_score(
         self, option: str | None = None, verbose: int = 0
     ) -> tuple[list[float], list[list[float]]]:
-        """`option` chooses the reference length: closest, average or shortest."""
+        """Compute BLEU. `option` chooses the reference length: closest, average or shortest."""
         option = option or ("average" if self.size() == 1 else "closest")
         return _bleu(*_pair(*self._texts()), self.n, self.special_reflen or option)
 
@@ -205,7 +205,7 @@ class CiderScorer(_Accumulator):
 
 
 class CiderD(Cider):
-    """That of Vedantam's `cider` repository, which self-critical training code uses.
+    """The CIDEr-D of Vedantam's `cider` repository, which self-critical training code uses.
 
     `df` is "corpus", a caption file of tokenised references or a dataset's frequencies.npz.
     """
@@ -225,7 +225,7 @@ class CiderD(Cider):
     def compute_score(
         self, gts: Texts, res: Texts | Sequence[Mapping[str, Any]]
     ) -> tuple[np.float64, Floats]:
-        """`res` is a list of `{"image_id": id, "caption": [text]}`, in which ids may repeat."""
+        """Score `res`, a list of `{"image_id": id, "caption": [text]}` in which ids may repeat."""
         if isinstance(res, Mapping):
             return super().compute_score(gts, res)
         try:
@@ -240,7 +240,7 @@ class CiderD(Cider):
 
 
 class Spice:
-    """Approximate, and it says so, unless it is given the original parser's tuples."""
+    """SPICE, which is approximate, and says so, unless it is given the original parser's tuples."""
 
     def __init__(
         self, *, spice_tuples: StrPath | None = None, meteor_data: StrPath | None = None
@@ -256,7 +256,7 @@ class Spice:
     def compute_score(
         self, gts: Texts, res: Texts
     ) -> tuple[np.float64, list[dict[str, dict[str, float]]]]:
-        """The images' scores are in the order of their sorted ids, and have "All" alone."""
+        """Compute SPICE. The images' scores follow their sorted ids, and have "All" alone."""
         order = sorted(gts)
         candidates, references = _pair({image: gts[image] for image in order}, res)
         scores = self._spice.score(candidates.sets, references.sets)

@@ -52,12 +52,12 @@ def storable(text: object) -> str:
 
 
 def shards_for(photos: int) -> int:
-    """A small folder gets small shards, so that several workers can share it too."""
+    """Return the number of shards. A small folder gets small ones, so that workers can share it."""
     return max(1, math.isqrt(photos) // 2, photos // USUAL_PHOTOS)
 
 
 def cut(photos: Sequence[Sample], shards: int) -> dict[int, PhotoShard]:
-    """A photo's name alone decides its shard, so no other photo's coming or going moves it."""
+    """Cut photos into shards by their names alone, so that no other's coming or going moves one."""
     members: dict[int, list[Sample]] = {}
     for photo in sorted(photos, key=lambda each: str(each.key)):
         members.setdefault(zlib.crc32(storable(photo.key).encode()) % shards, []).append(photo)

@@ -38,13 +38,13 @@ def arrow() -> Any:
 
 
 def damage() -> tuple[type[Exception], ...]:
-    """What pyarrow raises on damaged bytes."""
+    """Return the errors that pyarrow raises on damaged bytes."""
     return arrow().ArrowException, OSError, UnicodeDecodeError
 
 
 @contextmanager
 def open_parquet(stored: StoredFile) -> Iterator[Any]:
-    """It is read page by page, since one group of rows may take gigabytes."""
+    """Open a Parquet file to be read page by page, since one group of rows may take gigabytes."""
     with stored.open(cache_type="none") as file:
         yield arrow().parquet.ParquetFile(file, buffer_size=_BYTES_A_REQUEST, pre_buffer=False)
 
@@ -58,7 +58,7 @@ class _Layout(NamedTuple):
 
 class ParquetShard(FileShard):
     def is_table(self) -> bool:
-        """Say whether it is known to hold no photos."""
+        """Say whether the file is known to hold no photos."""
         return (schema := self._schema()) is not None and not self._photo_columns(schema)
 
     def mistake(self) -> VaricapError | None:
@@ -71,7 +71,7 @@ class ParquetShard(FileShard):
         return None
 
     def _schema(self) -> Any:
-        """Return None if it can't be read, which `samples` will report."""
+        """Return the file's schema, or None if it can't be read, which `samples` will report."""
         with suppress(StorageError, *damage()), open_parquet(self.file) as file:
             return file.schema_arrow
         return None
@@ -172,7 +172,10 @@ class ParquetShard(FileShard):
         return Sample(key, photo, captions, position=position)
 
     def _linked(self, path: str) -> Path:
-        """`datasets` may store only a path. A stranger's file must not reach any photo by it."""
+        """Return the photo that a row gives by path alone.
+
+        A stranger's file must not reach outside its own folder.
+        """
         if self.file.is_local and "\0" not in path:
             home = Path(self.file.path).parent
             for photo in (home / path, Path(path)):  # `datasets` keeps a path as it was given

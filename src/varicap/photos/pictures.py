@@ -33,7 +33,7 @@ def is_sideways(photo: Image.Image) -> bool:
 
 
 def decode(photo: Image.Image) -> None:
-    """Some phones' panoramas lack the JPEG's end marker, and have every pixel all the same."""
+    """Load the pixels, even of a panorama that lacks the JPEG's end marker, as some phones' do."""
     try:
         photo.load()
     except OSError as error:
@@ -46,14 +46,17 @@ def decode(photo: Image.Image) -> None:
 
 
 def _orientation(photo: Image.Image) -> int:
-    """Pillow's `exif_transpose` also rewrites the EXIF block, and fails on any mistyped tag."""
+    """Return the photo's EXIF orientation.
+
+    Pillow's `exif_transpose` also rewrites the EXIF block, and fails on any mistyped tag.
+    """
     with suppress(Exception):  # viewers show a photo whatever its metadata is like
         return int(photo.getexif().get(ExifTags.Base.Orientation, 1))
     return 1
 
 
 def _in_eight_bits(photo: Image.Image) -> Image.Image:
-    """Pillow would clip deep greys to white instead of scaling them."""
+    """Scale deep greys to eight bits, where Pillow would clip them to white."""
     if not photo.mode.startswith(("I", "F")):
         return photo
     levels = np.nan_to_num(np.asarray(photo, np.float32))
@@ -73,7 +76,7 @@ def _in_srgb(photo: Image.Image) -> Image.Image:
 
 
 def _on_a_ground(photo: Image.Image) -> Image.Image:
-    """White, unless that would hide most of what there is to see."""
+    """Flatten transparency onto white, unless that would hide most of what there is to see."""
     if not photo.has_transparency_data:
         return photo
     photo = photo.convert("RGBA")

@@ -23,7 +23,7 @@ UNREACHED = "-" * 16  # in place of the digest of a file that can't be opened
 
 
 class DamagedShardError(VaricapError):
-    """Raised after the samples that could be read."""
+    """A shard's damage, which is raised after the samples that could be read."""
 
 
 class Sample(NamedTuple):
@@ -35,7 +35,7 @@ class Sample(NamedTuple):
     content: bytes | None = None  # of a photo that is a file, once it is read
 
     def read(self) -> Self:
-        """Return it with its file's content, so that one read serves its digest and its pixels."""
+        """Return the sample with its file's bytes, so that one read serves digest and pixels."""
         if isinstance(self.photo, str | os.PathLike):
             with suppress(OSError, ValueError):  # whoever decodes it says why
                 if (path := Path(self.photo)).stat().st_size <= MAX_PHOTO_BYTES:
@@ -55,20 +55,20 @@ class Sample(NamedTuple):
 
 
 class Shard(ABC):
-    """It can be pickled, for another machine to read."""
+    """A part of a job's samples, which can be pickled for another machine to read."""
 
     @property
     @abstractmethod
     def source(self) -> str:
-        """Where it is."""
+        """The shard's path or address."""
 
     @abstractmethod
     def stamp(self) -> str:
-        """Quick to find, and changes when its samples may have."""
+        """A value that is quick to find, and changes when the samples may have."""
 
     @abstractmethod
     def samples(self) -> Iterator[Sample]:
-        """Read as they are needed. It may end in `DamagedShardError` or `StorageError`."""
+        """Yield the samples as needed. It may end in `DamagedShardError` or `StorageError`."""
 
     def origin(self, sample: Sample) -> str | None:
         """Return what tells a sample from others with its key."""

@@ -33,7 +33,10 @@ _MOST_NAMES = 1_000_000  # from one pair of braces or several
 def find_sources(
     photos: Photo | Iterable[Photo], exclude: Patterns = (), out: StrPath | None = None
 ) -> Iterable[Source]:
-    """Return a list, unless the photos come from an iterator. The parts in `out` are no shards."""
+    """Return the photos and shards, as a list unless they come from an iterator.
+
+    The parts in `out` are no shards.
+    """
     is_one = isinstance(photos, str | bytes | os.PathLike) or hasattr(photos, "read")
     if is_one or getattr(photos, "ndim", 0) in (2, 3) or not isinstance(photos, Iterable):
         photos = [photos]  # type: ignore[list-item]
@@ -141,7 +144,7 @@ class Finder:
         return [*filter(self._is_input, (_stored(system, n, listing[n]) for n in shards))]
 
     def _is_excluded(self, path: str, place: str) -> bool:
-        """The folders above a pattern or a folder are not what `exclude` is about."""
+        """Say whether `exclude` fits a path, apart from the folders above the named `place`."""
         top = re.sub(r"[^/]*[*?\[].*", "", place).rstrip("/")
         return is_excluded(path.removeprefix(top), self._exclude)
 
@@ -181,7 +184,7 @@ def usable(
     tars = {split_suffix(each.source)[0] for each in sources if isinstance(each, TarShard)}
 
     def accompanies(table: FileShard) -> bool:
-        """img2dataset leaves a 00000.parquet beside each 00000.tar, or each folder 00000."""
+        """Say whether this is the 00000.parquet that img2dataset leaves beside a tar or folder."""
         stem = split_suffix(table.source)[0]
         is_metadata = table.source.rpartition("/")[2] in METADATA_FILES
         is_of_photos = is_metadata or os.path.isdir(stem)  # noqa: PTH112
@@ -215,6 +218,6 @@ def _mistake(source: Source) -> VaricapError | None:
 
 
 def split_suffix(name: str) -> tuple[str, str]:
-    """The suffix is empty unless it is a shard's."""
+    """Split a name into its stem and its suffix, which is empty unless it is a shard's."""
     suffix = next(filter(name.lower().endswith, (*TAR_SUFFIXES, ".parquet")), "")
     return name[: len(name) - len(suffix)], suffix

@@ -75,7 +75,7 @@ class StoredFile(NamedTuple):
 
     @property
     def address(self) -> str:
-        """Fit to be shown and stored."""
+        """The file's address without secrets, fit to be shown and stored."""
         if self.is_local:
             return self.path
         return without_secrets(self.system.unstrip_protocol(self.path))
@@ -113,7 +113,7 @@ class StoredFolder:
         return None
 
     def make(self) -> None:
-        """Make it and the folders above it, but no bucket, as `makedirs` would after a typo."""
+        """Make the folder and those above it, but no bucket, as `makedirs` would after a typo."""
         is_possible = _is_local(self._system)
         with suppress(Exception):  # the right to write below a bucket is no right to see it
             is_possible = is_possible or self._system.exists(re.sub("(?<=[^/])/.*", "", self._path))
@@ -148,7 +148,7 @@ class StoredFolder:
 
 
 class Reader(io.BufferedIOBase):
-    """Its failures are `StorageError`, so that a parser's caller doesn't take them for damage."""
+    """A file whose failures are `StorageError`, so that nobody takes them for damage."""
 
     def __init__(self, file: Any, stored: StoredFile) -> None:
         self._file, self._size, self._address = file, stored.size, stored.address

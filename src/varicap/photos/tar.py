@@ -27,7 +27,7 @@ _NO_SAMPLE = re.compile(r"__[^/]*__($|/)|(.*/)?\.[^/]*$")  # WebDataset's metada
 
 
 class _Header(tarfile.TarInfo):
-    """tarfile takes a missing or damaged header for the archive's end, and says nothing."""
+    """A header that reports being missing or damaged, which tarfile takes for the archive's end."""
 
     @classmethod
     def fromtarfile(cls, archive: Any) -> Self:
@@ -72,7 +72,7 @@ class _Archive(tarfile.TarFile):
 
 @dataclass
 class _Group:
-    """Neighbours with one key."""
+    """Neighbouring files that have one key."""
 
     key: str
     continues: bool = False  # the group before it, which grew too large

@@ -42,7 +42,7 @@ class CaptionSets:
     def picked(
         self, images: Iterable[int], pick: Callable[[Sequence[str]], Sequence[str]]
     ) -> "CaptionSets":
-        """Some of the captions of some of the images."""
+        """Return some of the captions of some of the images."""
         chosen = list(images)
         return CaptionSets(*([pick(each[i]) for i in chosen] for each in (self.sets, self.written)))
 

@@ -17,7 +17,7 @@ def check_tokens(captions: CaptionSets, ids: Sequence[str], role: str) -> None:
 
 
 def check_copies(candidates: CaptionSets, references: CaptionSets, source: str) -> None:
-    """A good model repeats a reference now and then, but not for most images."""
+    """Check whether most images' candidates copy a reference, as a good model's seldom do."""
     copies = Counter(
         slot
         for own, others in zip(candidates.sets, references.sets, strict=True)

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 
 def digest(items: Iterable[object]) -> str:
-    """Of a collection of JSON values, whatever their order."""
+    """Return a digest of a collection of JSON values, whatever their order."""
     return hashlib.sha256("\n".join(sorted(map(json.dumps, items))).encode()).hexdigest()[:8]
 
 
 def references_digest(sets: Iterable[Iterable[str]]) -> str:
-    """Of the scored images' references, whatever the images are called."""
+    """Return a digest of the scored images' references, whatever the images are called."""
     return digest(sorted(" ".join(caption.split()) for caption in each) for each in sets)

@@ -72,13 +72,13 @@ class Objects:
         return [None if place is None else self._shown[place] for place in found]
 
     def signature(self, shown: ImageObjects) -> str:
-        """Of the scored images' labels, and of the categories that only the labels name."""
+        """Return a digest of the scored images' labels, and the categories that only they name."""
         return digest([*self._unlisted, *(sorted(each) for each in shown if each is not None)])
 
     def count(
         self, candidates: CaptionSets, references: CaptionSets, shown: ImageObjects
     ) -> Floats:
-        """[candidates, 2]: the objects that each invents, and all that it names.
+        """Count the objects that each candidate invents, and all that it names, [candidates, 2].
 
         An object is there if it is labelled, or if a reference names it.
         """

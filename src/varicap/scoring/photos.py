@@ -42,7 +42,10 @@ class Photos:
     find: Callable[[Sequence[ImageName]], list[Path]]
 
     def of_images(self, images: Sequence[ImageName], sets: Sets, references: Sets | None) -> Floats:
-        """[captions, 2]: that score, and its harmonic mean with the nearest reference's cosine."""
+        """Return each caption's image-text scores, [captions, 2].
+
+        The second is the harmonic mean of the first and the nearest reference's cosine.
+        """
         paths, rows = self.find(images), []
         with progress("Comparing captions with photos", len(paths)) as advance:
             for start in range(0, len(paths), _IMAGES_AT_ONCE):

@@ -34,7 +34,7 @@ class PairedTest(TypedDict):
 
 
 class Tradeoff(TypedDict, total=False):
-    """A rate is left out where it is undefined."""
+    """The trade-off rates. One is left out where it is undefined."""
 
     human: dict[str, float]
     tpr: float
@@ -121,7 +121,10 @@ def rates_against_people(
     people_per_image: PerImage,
     axes: tuple[str, str] = TRADEOFF_KEYS,
 ) -> dict[str, float]:
-    """`axes` are the keys of the system's accuracy and diversity."""
+    """Return the rates against people.
+
+    `axes` are the keys of the system's accuracy and diversity.
+    """
     sides = [(system, per_image, axes), (people, people_per_image, TRADEOFF_KEYS)]
     points = [(totals[x], totals[y]) for totals, _, (x, y) in sides]
     pairs = [

@@ -59,7 +59,7 @@ class Settings:
         return self.corpus.images if self.corpus else scored
 
     def __getstate__(self) -> dict[str, object]:
-        """Without the language data, which is large and loads again when it is needed."""
+        """Return the state without the language data, which is large and reloads when needed."""
         loaded = ("meteor", "_meteor_data")
         return {k: v for k, v in vars(self).items() if k not in loaded} | {"_spices": {}}
 

@@ -32,6 +32,6 @@ def interval(resampled: Floats) -> list[float]:
 
 
 def p_value(difference: float, resampled_differences: Floats) -> float:
-    """How often resampling alone moves the difference by as much as it is, in either direction."""
+    """Return how often resampling alone moves the difference by its own size, either way."""
     as_far = np.abs(resampled_differences - difference) >= abs(difference) - 1e-12
     return float((as_far.sum() + 1) / (len(as_far) + 1))

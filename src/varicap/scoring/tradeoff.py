@@ -26,7 +26,7 @@ def tradeoff_conversion_rate(before: Point, after: Point) -> float:
 
 
 def complex_pearson(system: ArrayLike, human: ArrayLike) -> float:
-    """How far a system finds the same images easy as people do, from 0 to 1.
+    """Return how far a system finds the same images easy as people do, from 0 to 1.
 
     Each argument is one (accuracy, diversity) pair per image. Both parts are standardised by
     people's scores, and the result is the modulus of the correlation of accuracy + i diversity.

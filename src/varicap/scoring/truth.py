@@ -25,7 +25,7 @@ class Truth:
     chose: bool = field(default=False, init=False)  # whether this judge was that one
 
     def of_images(self, images: Sequence[ImageName], sets: Sets) -> Floats:
-        """Of each caption, image after image. It is NaN where the judge failed."""
+        """Return each caption's truth, image after image. It is NaN where the judge failed."""
         captions = [caption for each in sets for caption in each]
         self.check_language(captions)
         values: list[float] = []

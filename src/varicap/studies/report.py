@@ -140,7 +140,7 @@ def _split_of(dataset: Path, split: str) -> str:
 
 
 def _named(paths: list[Path]) -> dict[str, Path]:
-    """Each by its own name, or where that is shared, by its path."""
+    """Name each source by its own name, or where that is shared, by its path."""
     paths = list({path.resolve(): path for path in paths}.values())
     short = [path.resolve().name if path.is_dir() else path.stem for path in paths]
     uses = Counter(short)
@@ -148,7 +148,7 @@ def _named(paths: list[Path]) -> dict[str, Path]:
 
 
 def _open(path: Path) -> StoredStudy | Run | Result | Path:
-    """A file of captions is returned as its path, to be scored once the references are known."""
+    """Open a source. A captions file stays a path, to be scored once the references are known."""
     if not path.exists():
         raise VaricapError(f"There is no study, run or file {path}. Check the path.")
     if (path / MANIFEST).exists():
@@ -179,7 +179,7 @@ def _dataset(
 def _measure(
     run: Run, data: Dataset, people: References, split: str, options: ReportOptions
 ) -> Result:
-    """On the images and against the references that the page names."""
+    """Score a source on the images and against the references that the page names."""
     if options.dataset is None and Path(run.dataset).is_dir():  # it may have other features
         own = Dataset.open(run.dataset)
         if own.split_hashes(split) == data.split_hashes(split):
@@ -232,7 +232,7 @@ def _add_study(comparison: Comparison, study: StoredStudy, prefix: str) -> None:
 
 
 def _add_people(comparison: Comparison, people: References | None) -> None:
-    """On the first system's images, from the references or else from a score file's rates."""
+    """Add people's scores on the first system's images, from references or a score file."""
     first = next(iter(comparison.systems.values())).seeds[0]
     if people:
         comparison.references, comparison.photos = people.captions, people.photos

@@ -111,7 +111,7 @@ class Scheduler:
         )
 
     def steps(self, stage: Stage) -> tuple[int, int]:
-        """How many steps are done, and how many the stage has."""
+        """Return how many steps are done, and how many the stage has."""
         path = self.run_folder(stage)
         done = Run.open(path).step("last") if (path / RUN_MANIFEST).exists() else 0
         return done, stage.training.total_steps(len(self.data.split("train")))
@@ -127,7 +127,7 @@ class Scheduler:
         return done >= total
 
     def pending(self) -> list[Task]:
-        """Results that are missing, and the runs that they need: a deleted run may stay so."""
+        """Return the missing results and the runs that they need: a deleted run may stay so."""
         keys = set()
         for trial in self.trials:
             for task in _chain(trial):

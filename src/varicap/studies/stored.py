@@ -80,7 +80,7 @@ class StoredStudy:
 
 
 def save_result(result: Result, study: Path, name: str) -> None:
-    """The summary comes last, since it is what marks the work as done."""
+    """Save a result. The summary comes last, since it is what marks the work as done."""
     for folder in (CAPTIONS, RESULTS):
         (study / folder).mkdir(exist_ok=True)
     if result.captions:
@@ -93,7 +93,7 @@ def save_result(result: Result, study: Path, name: str) -> None:
 
 
 def load_result(study: Path, name: str) -> Result:
-    """Captions are optional, so that a study can be passed on as its small files alone."""
+    """Load a result. Captions are optional, so that a study can be passed on as its small files."""
     remedy, path = "Delete it, and run the study again.", study / RESULTS / name
     summary = check_summary(read_stored(path, dict[str, Any], remedy), path)
     path = study / CAPTIONS / name

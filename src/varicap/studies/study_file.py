@@ -34,7 +34,7 @@ RESULTS_VERSION = 1
 
 
 def as_toml_key(name: str, value: str) -> str | None:
-    """How messages spell an option of the file."""
+    """Return how messages spell an option of the file."""
     if name not in _SETTINGS:
         return None
     return (
@@ -97,7 +97,7 @@ class StudyFile:
                 raise VaricapError("There is no run. Add a table such as [runs.transformer].")
 
     def named_code(self) -> list[object]:
-        """What the file gives as models, objectives and rewards. The user has chosen to run it."""
+        """Return the file's models, objectives and rewards, which the user has chosen to run."""
         tables = [
             self._table.get("train"),
             self._table.get("fine_tune"),
@@ -192,7 +192,7 @@ def _words(options: TomlTable) -> list[str]:
 
 
 def _curve(name: str, swept: TomlTable) -> str | None:
-    """Systems lie on a curve if the last option that is swept is a number."""
+    """Return the name of a system's curve. It has one if the last swept option is a number."""
     key, value = next(reversed(swept.items()), ("", None))
     if type(value) not in (int, float):
         return None

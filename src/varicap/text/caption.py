@@ -46,14 +46,14 @@ class Samples(NamedTuple):
 
 
 class TokenCodec(Protocol):
-    """Between captions and a model's token ids."""
+    """A converter between captions and a model's token ids."""
 
     def __len__(self) -> int: ...
 
     def encode(self, caption: Caption) -> list[int]: ...
 
     def encode_text(self, text: str) -> list[int]:
-        """The start of a caption, exactly as it is given."""
+        """Encode the start of a caption, exactly as it is given."""
 
     def decode(self, ids: Iterable[int], complete: bool = True) -> Caption: ...
 

@@ -18,7 +18,7 @@ def spread_sample(captions: Sequence[str]) -> Sequence[str]:
 
 
 def looks_english(captions: Sequence[str]) -> bool:
-    """A text that is too short to tell passes for English."""
+    """Say whether the text is English. One that is too short to tell passes for it."""
     text = " ".join(spread_sample(captions)).lower()
     words = text.split()
     # Most English needn't wait for the model to load.

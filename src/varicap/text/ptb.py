@@ -169,7 +169,7 @@ def split(caption: str, following: str = "A x") -> list[str]:
 
 
 def join(words: Sequence[str]) -> str:
-    """Readable text for tokens: clitics attached, brackets restored."""
+    """Join tokens into readable text, with clitics attached and brackets restored."""
     text = ""
     previous = ""
     for word in words:

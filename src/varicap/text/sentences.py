@@ -15,12 +15,12 @@ _BETWEEN_BLOCKS = regex.compile(r"\n\s*\n|\n(?=[ \t]*(?:[-*•]|\d{1,2}[.)]) )")
 
 
 def sentences(text: str) -> list[str]:
-    """Without headings, which claim nothing, and without Markdown. There is always one."""
+    """Return at least one sentence, without Markdown, and without headings, which claim nothing."""
     blocks = map(without_markdown, _BETWEEN_BLOCKS.split(_HEADING.sub("\n", text)))
     parts = [part.strip() for block in blocks for part in _BETWEEN_SENTENCES.split(block)]
     return [part for part in parts if any(map(str.isalpha, part))] or [text]
 
 
 def without_markdown(text: str) -> str:
-    """On one line, without bold type, and without the marks of headings and lists."""
+    """Return the text on one line, without bold type or the marks of headings and lists."""
     return " ".join(_MARKDOWN.sub("", text).split())

@@ -4,7 +4,7 @@ _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def spreadsheet_text(cell: str, guard: str = "' ") -> str:
-    """`cell`, in a form that a spreadsheet won't compute."""
+    """Return `cell` in a form that a spreadsheet won't compute."""
     return guard + cell if cell.startswith(_FORMULA_MARKS) else cell
 
 

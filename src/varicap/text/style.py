@@ -43,7 +43,7 @@ class Wording(NamedTuple):
     prefix: str = ""
 
     def write(self, caption: Caption) -> str:
-        """With the prefix as the user spelled it, whether or not the model wrote it."""
+        """Style a caption, with the user's spelling of the prefix, even if the model omitted it."""
         text = self.styled(caption)
         if not self.prefix:
             return text
@@ -62,7 +62,10 @@ class Wording(NamedTuple):
 
 
 def as_sentence(text: str, *, capital: bool = True) -> str:
-    """On one line, with a capital and a full stop. Its own case and punctuation stay."""
+    """Return the text on one line, with a capital and a full stop.
+
+    Its case and punctuation stay.
+    """
     text = _SPACE_BEFORE_PUNCTUATION.sub("", " ".join(text.split())).rstrip(",;: ")
     if text.islower():
         text = _LATER_SENTENCE.sub(lambda letter: letter[0].title(), text)
@@ -85,7 +88,7 @@ def opening_in(prefix: str) -> str:
 
 
 def after_prefix(text: str, prefix: str) -> str | None:
-    """What follows `prefix`, whose case or punctuation a model may have lost. None if it's absent.
+    """Return what follows `prefix`, or None. A model may have lost its case or punctuation.
 
     A model that continued the prefix has written only its opening.
     """
@@ -98,13 +101,13 @@ def after_prefix(text: str, prefix: str) -> str | None:
 
 
 def whole_sentences(text: str) -> str:
-    """`text` without an unfinished last sentence."""
+    """Return `text` without an unfinished last sentence."""
     found = _UP_TO_THE_LAST_STOP.match(text)
     return found[0] if found else ""
 
 
 def rejoin_word_pieces(text: str) -> str:
-    """From "a man ' s t - shirt" to "a man's t-shirt"."""
+    """Turn "a man ' s t - shirt" into "a man's t-shirt"."""
     for pattern, joined in _WORD_PIECE_JOINS:
         text = pattern.sub(joined, text)
     return text

@@ -18,7 +18,7 @@ _INNER_STOP = re.compile(r"(?<=\w{3})[.!]+(?= )")
 
 
 class Subwords:
-    """The model's token t has the id t + 2, which leaves room for the two special ids."""
+    """A pretrained model's tokens. Token t has the id t + 2, to leave room for two special ids."""
 
     def __init__(
         self,
@@ -30,7 +30,10 @@ class Subwords:
         one_sentence: bool,
         unseen: str,
     ) -> None:
-        """A caption follows the token `after`. Unless `as_written`, only its words are encoded."""
+        """Wrap a tokenizer.
+
+        A caption follows `after`, and is only its words unless `as_written`.
+        """
         self.one_sentence = one_sentence
         self._pieces = pieces
         self._word_tokenizer = word_tokenizer
@@ -72,7 +75,7 @@ class Subwords:
         return [each for each, text in enumerate(texts, FIRST_WORD) if text.lstrip()[1:2].isalnum()]
 
     def _writable(self, text: str) -> str:
-        """Marks that a model never saw look like its unused tokens, even after LoRA.
+        """Replace the marks that a model never saw, which look like unused tokens even after LoRA.
 
         Taught to write one, it writes any of them. For that reason no model is taught a caption's
         last full stop, which the sentence style adds anyway.

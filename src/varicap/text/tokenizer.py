@@ -39,7 +39,7 @@ class Tokenizer(NamedTuple):
 
 
 def without_markers(caption: str) -> str:
-    """Without what a model's code puts around a caption, such as <start> and <end>."""
+    """Remove what a model's code puts around a caption, such as <start> and <end>."""
     if not ("<" in caption or "[" in caption or "seq" in caption.lower()):  # which is far quicker
         return caption
     text, found = _MARKER.subn(" ", caption)
@@ -47,7 +47,7 @@ def without_markers(caption: str) -> str:
 
 
 def _tidied(caption: str) -> str:
-    """An accent may be stored apart from its letter, which no reader can see."""
+    """Remove markers and compose accents, which may be stored apart from their letters."""
     return unicodedata.normalize("NFC", without_markers(caption))
 
 
@@ -56,7 +56,7 @@ def _split_words(caption: str) -> list[str]:
 
 
 def _split_characters(caption: str) -> list[str]:
-    """Each letter with its marks. Latin words and numbers among them stay whole."""
+    """Split into letters with their marks. Latin words and numbers among them stay whole."""
     return _CHARACTER.findall(_tidied(caption).lower())
 
 
@@ -76,7 +76,7 @@ TOKENIZERS = {
 
 
 def choose_tokenizer(name: str, captions: Sequence[str]) -> str:
-    """`name`, or for auto the one that suits most of `captions`."""
+    """Return `name`, or for auto the one that suits most of `captions`."""
     if name == AUTO:
         return "characters" if _are_unspaced(captions) else "ptb"
     if name == "ptb" and _are_unspaced(captions):
@@ -99,7 +99,7 @@ def _is_unspaced(text: str) -> bool:
 
 
 def _suited(name: str, text: str) -> Tokenizer:
-    """For one caption, whose tokens must not depend on the others of a job."""
+    """Return the tokenizer for one caption, whose tokens must not depend on the others of a job."""
     if name == AUTO:
         name = "characters" if _is_unspaced(text) else "ptb"
     return find_tokenizer(name)
@@ -122,5 +122,5 @@ def tokenize(caption: str, tokenizer: str = "ptb") -> list[str]:
 
 
 def detokenize(words: Words, tokenizer: str = "ptb") -> str:
-    """Text for people to read, which tokenises to `words` again."""
+    """Return text for people to read, which tokenises to `words` again."""
     return _suited(tokenizer, "".join(words)).join(words)

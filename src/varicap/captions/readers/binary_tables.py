@@ -25,7 +25,7 @@ _EXACT_IN_A_WORKBOOK = 1e15
 
 
 def binary_format(path: Path) -> str | None:
-    """Either "parquet", "xlsx" or None. A pipe can be read only once, and is taken for text."""
+    """Return "parquet", "xlsx" or None. A pipe can be read only once, and is taken for text."""
     try:
         if path.is_file():
             with path.open("rb") as file:

@@ -68,7 +68,7 @@ class ColumnNames:
         return VaricapError(cause, "remove all but one", f"choose with {self.option(column)}")
 
     def among(self, header: Sequence[str]) -> Self:
-        """Without the optional names that `header` lacks."""
+        """Return a copy without the optional names that `header` lacks."""
         if not self.optional:
             return self
         absent = {name for name in self.optional if plain(name) not in map(plain, header)}
@@ -81,7 +81,7 @@ class ColumnNames:
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions in a row. `id` equals `file` where a file name is all that names an image."""
+    """The positions of a table's columns. `id` equals `file` if only a file name names an image."""
 
     id: int | None  # None where rows go by their order
     file: int | None
@@ -93,7 +93,7 @@ class Columns:
     shard: int | None = None  # equal ids in different shards are different images
 
     def in_folder(self, name: str, row: Sequence[object]) -> str:
-        """A bare file name with its folder, without which cats/1.jpg would be dogs/1.jpg."""
+        """Put its folder before a bare file name, or cats/1.jpg would be dogs/1.jpg."""
         folder = None if self.folder is None else row[self.folder]
         if not isinstance(folder, str) or not (folder := folder.strip().rstrip("/\\")):
             return name
@@ -139,7 +139,7 @@ def names_an_image(header: Sequence[str], chosen: ColumnNames) -> bool:
 
 
 def goes_by_order(header: Sequence[str], chosen: ColumnNames) -> bool:
-    """Whether these are all captions, so that no column could name the image."""
+    """Say whether all these columns hold captions, so that none could name the image."""
     captions = (names_a_caption([name], ColumnNames()) for name in header)
     others = {plain(name) for name, caption in zip(header, captions, strict=True) if not caption}
     others -= {"", *_SPLITS, plain(chosen.caption or ""), plain(chosen.not_caption or "")}
@@ -183,7 +183,7 @@ def find_columns(header: Sequence[str], chosen: ColumnNames) -> Columns:
 
 
 def _kind(name: str) -> str:
-    """caption_1 to caption_5 are one kind."""
+    """Return a name without its number, so that caption_1 to caption_5 are one kind."""
     return name.rstrip("0123456789")
 
 
@@ -194,7 +194,7 @@ def _is_rarer_caption(name: str) -> bool:
 def caption_columns(
     header: Sequence[str], chosen: ColumnNames
 ) -> tuple[tuple[int, ...], str | None]:
-    """Their positions, and a notice if a likely column was passed over."""
+    """Return the captions' positions, and a notice if a likely column was passed over."""
     names = [plain(name) for name in header]
     if chosen.caption is not None:
         return tuple(p for p, name in enumerate(names) if name == plain(chosen.caption)), None

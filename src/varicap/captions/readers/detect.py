@@ -166,7 +166,7 @@ def _read_metadata(collector: Collector, names: list[str], chosen: ColumnNames) 
 
 
 def _read_parts(collector: Collector, names: list[str], chosen: ColumnNames) -> None:
-    """One table in several Parquet files, as in split=test/0.parquet or test-00000.parquet."""
+    """Read one table from several Parquet files, as in split=test/0.parquet or test-0.parquet."""
     paths = [collector.path / name for name in names]
     photos = photo_names([path for path in paths if binary_format(path) == "parquet"])
     for name, path in zip(names, paths, strict=True):

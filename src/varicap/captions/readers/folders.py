@@ -20,7 +20,7 @@ _SYSTEM_FOLDERS = (
 
 
 def files_under(folder: Path, exclude: Patterns = ()) -> list[str]:
-    """Sorted paths of its files, relative to `folder`, without what fits a pattern in `exclude`.
+    """List a folder's files as sorted relative paths, without what fits a pattern in `exclude`.
 
     Hidden names are passed over: macOS leaves a `._a.jpg` beside each `a.jpg` that it copies.
     """
@@ -72,7 +72,7 @@ class PhotoFolder:
         self._listing = photos_among(self.path, files_under(self.path))
 
     def find(self, images: Sequence[ImageName]) -> dict[str, Path]:
-        """By id, the photos of the images that have exactly one."""
+        """Return, by id, the photos of the images that have exactly one."""
         found = zip(images, match_listing(images, self._listing), strict=True)
         return {i.id: self.path / self._listing[at] for i, (at, _) in found if at is not None}
 

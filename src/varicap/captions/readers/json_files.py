@@ -43,7 +43,7 @@ def read_json(text: str, collector: Collector, chosen: ColumnNames) -> None:
 
 
 def read_records(records: Iterable[object], source: str, chosen: ColumnNames) -> CaptionFile:
-    """Records that a program holds, read as they would be from a JSON file."""
+    """Read records that a program holds, as they would be read from a JSON file."""
 
     def as_json(value: object) -> object:
         if isinstance(value, Mapping):
@@ -66,7 +66,10 @@ class _Finder:
         self._reader = RecordReader(collector, chosen)
 
     def read(self, node: Any, place: str = "", split: str | None = None) -> None:
-        """`place` is the keys that lead to `node`, as messages show them."""
+        """Read the captions in `node`.
+
+        `place` is the keys that lead to it, as messages show them.
+        """
         if isinstance(node, list):
             self._read_list(node, f"{place}item", split)
             return
@@ -123,7 +126,7 @@ class _Finder:
         return bool(wraps) and not names_a_caption(list(value), self._chosen)
 
     def _chosen_branch(self, branches: dict[str, Any]) -> str | None:
-        """Where predictions and references lie side by side, the one that was asked for."""
+        """Return the key that was asked for, where predictions and references lie side by side."""
         if named := [key for key in branches if plain(key) == plain(self._chosen.caption or " ")]:
             first = next(iter(branches[named[0]]))
             if not (isinstance(first, dict) and plain(named[0]) in map(plain, first)):
@@ -139,7 +142,7 @@ class _Finder:
         return keys[0]
 
     def _rows_of_columns(self, node: dict[str, Any]) -> list[dict[str, Any]]:
-        """For a list, or a map by row, under each column's name, as data frames are saved."""
+        """Return the rows of a saved data frame, which has a list or a map for each column."""
         kinds = {(type(each), len(each)) for each in node.values() if isinstance(each, list | dict)}
         columns = [list(v.values()) if isinstance(v, dict) else v for v in node.values()]
         if len(kinds) != 1 or not all(isinstance(each, list) for each in columns):
@@ -155,7 +158,10 @@ class _Finder:
             self._reader.read(f"{noun} {number}", record, split)
 
     def _read_images(self, images: list[Any], split: str | None) -> None:
-        """Karpathy's have their captions. Those of COCO's `image_info` files have none."""
+        """Read a list of images.
+
+        Karpathy's have captions, and those of COCO's `image_info` none.
+        """
         keys = list(images[0])
         if "file_name" in keys and not self._chosen.role and not self._reader.fits(images[0]):
             self._read_coco(images, [], split)
@@ -201,7 +207,7 @@ class _Finder:
                 self._collector.warn_once(f"{excerpt(key)} lists no images and is passed over.")
 
     def _take_splits(self, table: Any) -> bool:
-        """From a list of the images that lies beside the list of captions."""
+        """Take splits from a list of images beside the captions, and say whether it named any."""
         if not _is_table(table) or not any(map(is_split, keys := list(table[0]))):
             return False
         try:
@@ -237,7 +243,7 @@ def _is_image_name(key: str) -> bool:
 
 
 def _is_pandas_table(node: dict[str, Any]) -> bool:
-    """As `to_json(orient="split")` writes one."""
+    """Say whether this is a table as `to_json(orient="split")` writes one."""
     columns, rows = node.get("columns"), node.get("data")
     return (
         isinstance(columns, list)

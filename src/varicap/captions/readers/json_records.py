@@ -134,7 +134,7 @@ def _nested(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
 
 
 def _one_name(value: Any) -> Any:
-    """Chats list their one image, and `datasets` stores a photo as its bytes and its path."""
+    """Unwrap an image's name from a chat's list of one, or from the path that `datasets` stores."""
     while isinstance(value, list) and len(value) == 1:
         value = value[0]
     return value["path"] if isinstance(value, dict) and "path" in value else value

@@ -58,7 +58,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _nests_too_deep(text: str) -> bool:
-    """`json` has no limit on depth but Python's stack, so it is measured on the brackets."""
+    """Say whether the brackets nest too deep, since `json` has no limit but Python's stack."""
     data = text.encode("ascii", "ignore").replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = data.translate(_SQUARE, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = re.sub(rb'"[^"]*"', b"", structure)

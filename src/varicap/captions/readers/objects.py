@@ -18,7 +18,7 @@ class Labelled(ImageName):
 
 
 def read_synonyms(path: Path) -> list[list[str]]:
-    """A line for each category: its name, and then other words for it."""
+    """Read a line for each category: its name, and then other words for it."""
     text = read_text(path)
     rows = split_rows(text, max(DELIMITERS, key=text.count))
     lines = [list(filter(None, map(tidied, row.cells))) for row in rows]
@@ -30,7 +30,7 @@ def read_synonyms(path: Path) -> list[list[str]]:
 
 
 def read_objects(path: Path) -> tuple[list[Labelled], list[str]]:
-    """From a COCO instances file, or JSON from each image's id or file name to a list of names.
+    """Read a COCO instances file, or JSON from each image's id or file name to a list of names.
 
     With the categories that an instances file lists, which no image need show.
     """

@@ -32,7 +32,7 @@ def is_about_photos(name: str) -> bool:
 
 
 def photos_among(folder: Path, names: Sequence[str]) -> list[str]:
-    """All that a caption file could name."""
+    """Return the names that a caption file could give as photos."""
     return [
         name
         for name in names
@@ -58,7 +58,7 @@ def photos_to_caption(folder: Path, names: Sequence[str], *, masks: bool = False
 
 
 def _companions(photos: Sequence[str], names: Sequence[str]) -> list[str]:
-    """Those that are named after another photo, and have no captions of their own."""
+    """Return the photos that are named after another photo, and have no captions of their own."""
     shelved = set(filter(_COMPANION_FOLDER.search, photos))
     stems = {_stem(name) for name in photos if name not in shelved}
     bare_stems = {stem.rpartition("/")[2] for stem in stems}

@@ -57,7 +57,7 @@ def _read_within_limits(path: Path) -> bytearray:
 
 
 def _decode(path: Path, data: bytearray) -> str:
-    """Only Unicode shows its encoding. A guess among code pages gives wrong letters in silence."""
+    """Decode Unicode alone, since a guessed code page silently gives wrong letters."""
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

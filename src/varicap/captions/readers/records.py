@@ -50,12 +50,12 @@ class CaptionFile:
 
 
 def tidied(text: str) -> str:
-    """Line breaks and terminal codes are how a file was saved, not what its text says."""
+    """Remove line breaks and terminal codes, which only show how a file was saved."""
     return " ".join(_TERMINAL_CODES.sub("", text).split())
 
 
 def without_caption_number(name: str) -> str:
-    """a.jpg for Flickr's a.jpg#0, and any other name as it is."""
+    """Return a.jpg for Flickr's a.jpg#0, and any other name as it is."""
     photo, _, number = name.rpartition("#")
     return photo if number.isdigit() and is_photo_name(photo) else name
 
@@ -218,7 +218,7 @@ class Collector:
             image.shard = None if image.shard in self.part_names else image.shard
 
     def _add_captions(self, where: str, image: CaptionedImage, captions: list[str]) -> str | None:
-        """Add them, or return the reason why not."""
+        """Add captions to an image, or return the reason why not."""
         if len(image.captions) + len(captions) > MAX_CAPTIONS_PER_IMAGE:
             return (
                 f"image {excerpt(image.id)} has more than {MAX_CAPTIONS_PER_IMAGE:,} captions, "

@@ -16,7 +16,7 @@ _WORDS_OF_A_PARAGRAPH = 25
 
 
 def text_stems(photo: str) -> set[str]:
-    """What a text file of the photo may be called, before its suffix."""
+    """Return the names that a text file of the photo may have, before its suffix."""
     return {photo, photo.rpartition(".")[0] or photo}
 
 
@@ -61,7 +61,10 @@ def is_one_text(text: str) -> bool:
 
 
 def _is_prose(text: str) -> bool:
-    """Blank lines may also lie between short captions, of which one has two sentences."""
+    """Say whether these are paragraphs of prose.
+
+    Blank lines may also lie between short captions, of which one has two sentences.
+    """
     if len(paragraphs := _PARAGRAPH_BREAK.split(text)) == 1:
         return False
     longer = [each for each in paragraphs if _SECOND_SENTENCE.search(each)]

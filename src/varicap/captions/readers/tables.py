@@ -71,7 +71,7 @@ def read_table(
 
 
 def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> None:
-    """Rows of an image and a caption with no header, or else the reason why this is no table."""
+    """Read rows of an image and a caption with no header, or raise why this is no table."""
     starts = [
         (delimiter, row) for delimiter in DELIMITERS for row in first_rows(text, delimiter)[:1]
     ]
@@ -106,7 +106,7 @@ def read_bare_table(text: str, collector: Collector, chosen: ColumnNames) -> Non
 
 
 def _is_plain_lines(text: str, collector: Collector) -> bool:
-    """A caption on each line, with nothing that could be the name of its image."""
+    """Say whether each line is a caption, with nothing that could be the name of its image."""
     lines = [row.cells for row in first_rows(text, "\t")]
     words = [word for cells in lines for word in re.split(r"[\s,;|:#\"]+", cells[0])]
     return (
@@ -254,7 +254,7 @@ class _Table:
         )
 
     def _check_quotes(self, where: str, row: Row) -> None:
-        """A stray quote must not swallow the rows below it, or let a cut-off file pass."""
+        """Refuse a stray quote that swallows the rows below it, or lets a cut-off file pass."""
         with_quotes = [position for position, cell in enumerate(row.cells) if '"' in cell]
         for position in sorted({*row.quoted, *with_quotes[-1:]}):
             cell = row.cells[position]
@@ -269,7 +269,10 @@ class _Table:
                 )
 
     def _swallows_rows(self, where: str, row: Row, cell: str) -> bool:
-        """A photo's name proves it. A number may be how a caption's second line starts."""
+        """Say whether a quoted cell holds further rows.
+
+        A photo's name proves it. A number may be how a caption's second line starts.
+        """
         column = self._columns.id
         if column is None or column >= len(row.cells):
             return False

@@ -12,7 +12,7 @@ from varicap.core.errors import VaricapError, counted
 def read_text_files(
     collector: Collector, names: list[str], photos: list[str] | None, chosen: ColumnNames
 ) -> bool:
-    """For the `photos` that no metadata has named, and say whether any had a text file.
+    """Read the text files of the `photos` that no metadata has named, and say whether any had one.
 
     With None, the photos are elsewhere, and each text file is named after one.
     """
@@ -48,7 +48,7 @@ def read_text_files(
 def _read_texts(
     collector: Collector, image: str, file_name: str | None, texts: list[str], chosen: ColumnNames
 ) -> None:
-    """A text file's trouble is its photo's alone."""
+    """Read one photo's text files. One that can't be read fails that photo alone."""
     found = collector.add(image, image, [], file_name=file_name)
     try:
         for text in texts:

@@ -12,7 +12,7 @@ _MODEL_SPEAKERS = ("assistant", "gpt", "model", "bot")
 
 
 def captions_in(value: Any, chosen: ColumnNames) -> Iterator[str]:
-    """From text, a list, an object with a caption's key, or a chat, whose answers count.
+    """Yield the captions in text, a list, an object with a caption's key, or a chat's answers.
 
     Text may be any of these, as a program printed it.
     """

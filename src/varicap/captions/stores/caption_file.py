@@ -33,7 +33,10 @@ def check_captions_file(path: Path, *, overwrite: bool) -> None:
 
 
 def write_captions(path: Path, results: Callable[[], Iterable[CaptionResult]]) -> None:
-    """One result at a time. For a CSV file they are gone through twice, first for its columns."""
+    """Write results one at a time.
+
+    For a CSV file they are gone through twice, first for columns.
+    """
     suffix = path.suffix.lower()
     encoding = "utf-8-sig" if suffix == ".csv" else "utf-8"  # spreadsheets need the mark
     # A file name that isn't valid Unicode is kept as an escape.
@@ -57,7 +60,7 @@ def write_captions(path: Path, results: Callable[[], Iterable[CaptionResult]]) -
 
 
 def cells_of(result: Any, place: int, fields: Iterable[str]) -> list[object]:
-    """Of these `fields` of one caption, in a CSV file."""
+    """Return the CSV cells for these `fields` of one caption."""
     values = (next(iter(result.get(field, ())[place:]), "") for field in fields)
     return [spreadsheet_text(" ".join(v)) if isinstance(v, list) else v for v in values]
 

@@ -25,14 +25,14 @@ class Entries(ABC):
 
     @abstractmethod
     def put(self, result: CaptionResult) -> None:
-        """In place of the entry's captions and their scores."""
+        """Replace an entry's captions and their scores."""
 
     @abstractmethod
     def text(self) -> str: ...
 
 
 def read_entries(path: Path) -> Entries:
-    """A file that isn't there yet has none."""
+    """Read the entries of a captions file. A file that isn't there yet has none."""
     text = read_text(path) if path.exists() else ""
     try:
         if path.suffix.lower() == ".csv":
@@ -47,7 +47,7 @@ def read_entries(path: Path) -> Entries:
 
 
 def truth_when_chosen(source: Any) -> dict[str, list[float]]:
-    """By caption, its truth in any results that a judge helped to choose, in Python or in files."""
+    """Return each caption's truth in any results that a judge helped to choose, stored or not."""
     stated: dict[str, list[float]] = {}
     for part in source if isinstance(source, list | tuple) else [source]:
         with suppress(VaricapError, ValueError):  # most captions aren't varicap's
@@ -62,7 +62,7 @@ def truth_when_chosen(source: Any) -> dict[str, list[float]]:
 
 
 class _MisfitError(DamagedError):
-    """Its cause is worth telling."""
+    """A file that doesn't fit the layout, for a reason that is worth telling."""
 
 
 def _parsed(text: str) -> Any:
@@ -124,7 +124,10 @@ class _Rows(Entries):
             self._index(name)
 
     def put(self, result: CaptionResult) -> None:
-        """A corrected caption stays in its row, and a new one copies the image's first."""
+        """Replace an image's captions.
+
+        A corrected one keeps its row, and a new one copies the first.
+        """
         old = self._rows.get(image := result["image"]) or [[""] * len(self._header)]
         same = {self._text(row): row for row in old}
         freed = [row for row in old if self._text(row) not in result["captions"]]

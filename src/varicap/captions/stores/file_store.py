@@ -77,7 +77,7 @@ class FileStore(Store):
         return real_path(self._path)
 
     def reviewed(self, known: frozenset[str] = frozenset()) -> dict[str, list[str]]:
-        """By image, the captions that are a person's, with those `known` to have been."""
+        """Return, by image, the captions that are a person's, with those `known` to have been."""
         try:
             records = self._entries().records
         except VaricapError:  # the page could not have opened it
@@ -104,7 +104,7 @@ class FileStore(Store):
         self._save(entries)
 
     def photo_of(self, image: str) -> Path:
-        """The same path, however an entry or a job spells it."""
+        """Return a photo's one path, however an entry or a job spells it."""
         return Path(next(iter(self._files_named(image)), image))
 
     def _place(self, photo: Path) -> tuple[Path, str]:
@@ -138,7 +138,7 @@ class FileStore(Store):
         self._loaded, self._stamp, self._digest = entries, stamp, digest
 
     def _match(self, images: list[str]) -> dict[Path, list[str]]:
-        """An entry whose path leads to a file is that file's. Only the others go by their names."""
+        """Find each photo's entries: by the file that a path leads to, or else by name."""
         photos = {self._real(str(photo)): photo for photo in self._photos}
         matched: dict[Path, list[str]] = {}
         lost = []
@@ -160,12 +160,12 @@ class FileStore(Store):
         return {photo: [image] for photo, image in found.items()} | matched
 
     def _files_named(self, image: str) -> list[str]:
-        """A path starts where the command was run, or else beside the file."""
+        """Return the files that a path may mean: in the working folder, or beside the file."""
         paths = (image, os.path.join(self.folder, image))  # noqa: PTH118 (many times as fast)
         return [self._real(path) for path in paths if os.path.lexists(path)]
 
     def _real(self, path: str) -> str:
-        """A link to a photo is a photo of its own."""
+        """Resolve a path's folders only, since a link to a photo is a photo of its own."""
         folder, name = os.path.split(path)
         return os.path.join(self._real_folder(folder), name)  # noqa: PTH118
 

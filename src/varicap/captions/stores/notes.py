@@ -41,7 +41,7 @@ class Notes:
         return name in self._by_name
 
     def refreshed(self) -> Self:
-        """With the lines that any process has added."""
+        """Read the lines that any process has added, and return these notes."""
         if (stamp := stamp_of(self._path)) != self._stamp:
             if not (stamp and self._stamp and stamp.inode == self._stamp.inode) or (
                 stamp.size <= self._stamp.size
@@ -66,14 +66,14 @@ class Notes:
         return cast(Facts, facts)
 
     def has_review(self, name: str, photo: Path, captions: Sequence[str]) -> bool:
-        """Of these captions, for this picture or for an earlier one of its name."""
+        """Say whether these captions were reviewed, for this picture or an earlier namesake."""
         return any(n["photo"] == name or _is_of(n, photo) for n in self._reviews_of(captions))
 
     def knows_as_another(self, name: str, photo: Path) -> bool:
         return name in self and not any(_is_of(note, photo) for note in self._by_name[name])
 
     def add(self, name: str, photo: Path, captions: Sequence[str], facts: Facts) -> None:
-        """The folder's lock must be held."""
+        """Append a note. The folder's lock must be held."""
         if self._path.is_symlink():
             raise ItemError(f"{self._path} is a link, which varicap doesn't make. Remove it.")
         stamp = stamp_of(photo)
@@ -116,7 +116,10 @@ class V1Notes:
 
 
 def _bytes_from(path: Path, start: int) -> bytes:
-    """Notes that can't be read stop the work, since reviewed captions would pass for a model's."""
+    """Return a file's bytes from `start` on, or none if it is missing.
+
+    Notes that can't be read stop the work, since reviewed captions would pass for a model's.
+    """
     try:
         with path.open("rb") as file:
             file.seek(start)
@@ -135,13 +138,13 @@ def _notes_in(lines: bytes) -> Iterator[dict[str, Any]]:
 
 
 def _text_digest(captions: Sequence[str]) -> str:
-    """Spacing doesn't count, since editors and git change it."""
+    """Return a digest of the captions' words, since editors and git change their spacing."""
     words = [each.split() for each in captions if each.strip()]
     return hashlib.sha256(json.dumps(words).encode()).hexdigest()[:16]
 
 
 def _is_of(note: dict[str, Any], photo: Path) -> bool:
-    """The same name, size and time spare reading every picture of a folder."""
+    """Say whether a note is about this picture. The same name, size and time spare reading it."""
     if (stamp := stamp_of(photo)) is None:
         return False
     is_unchanged = note["photo"].endswith(photo.name) and note.get("stamp") == list(stamp[:2])

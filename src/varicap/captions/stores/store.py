@@ -27,15 +27,15 @@ class Store(ABC):
 
     @abstractmethod
     def locate(self, photos: Sequence[Path]) -> None:
-        """Be told all the photos that will be asked about."""
+        """Look up all the photos that will be asked about."""
 
     @abstractmethod
     def read(self, photo: Path) -> list[str]:
-        """As the disk has them now."""
+        """Return the photo's captions as the disk has them now."""
 
     @abstractmethod
     def write(self, captions: Mapping[Path, list[str]]) -> None:
-        """Only while `changing` them."""
+        """Write the photo's captions. Call it only while `changing` them."""
 
     @abstractmethod
     def target(self, photo: Path) -> Path:
@@ -47,7 +47,7 @@ class Store(ABC):
 
     @abstractmethod
     def _forget(self, photo: Path) -> None:
-        """Two quick changes can leave a file with the same size and time."""
+        """Drop the cache, since two quick changes can leave a file's size and time the same."""
 
     @property
     def seconds_between_writes(self) -> float:
@@ -70,12 +70,12 @@ class Store(ABC):
             self.write(captions)
 
     def note(self, photo: Path, captions: Sequence[str], facts: Facts) -> None:
-        """Only while `changing` them."""
+        """Note facts about a photo's captions. Call it only while `changing` them."""
         folder, name = self._place(photo)
         self._notes_in(folder).add(name, photo, captions, facts)
 
     def facts(self, photo: Path, captions: Sequence[str]) -> Facts:
-        """What is noted of these captions and the picture as it is now."""
+        """Return what is noted of these captions and the picture as it is now."""
         folder, name = self._place(photo)
         notes = self._notes_in(folder).refreshed()
         if name in notes or not captions:

@@ -26,7 +26,7 @@ _DISK_TROUBLES = (errno.ENOSPC, errno.EDQUOT, errno.EIO)  # no later photo would
 
 
 def inside(folder: Path, path: Path) -> Path:
-    """`folder` must be resolved."""
+    """Return `path`, or raise an error if it leads out of `folder`, which must be resolved."""
     if not real_path(path).is_relative_to(folder):
         raise ItemError(f"{path.name} is a link to a file outside the folder, and isn't served.")
     return path
@@ -34,7 +34,7 @@ def inside(folder: Path, path: Path) -> Path:
 
 class TextStore(Store):
     def __init__(self, served: Path | None = None) -> None:
-        """No link leads out of a folder that is `served`, whose texts are kept in memory."""
+        """Make a store. No link leads out of a folder that is `served`, whose texts are cached."""
         super().__init__()
         self._served = served
         self._photos: Sequence[Path] = []
@@ -118,7 +118,7 @@ class TextStore(Store):
         return known[path][1]
 
     def _files(self, photo: Path) -> tuple[list[Path], Path]:
-        """Its text files, and the name for a new one. Every job that sees the folder agrees."""
+        """Return a photo's text files, and the name for a new one, on which all jobs agree."""
         folder, name, stem = photo.parent, photo.name, photo.stem
         alike = self._listing(folder)[1].get(_first_part(name), [])
         others = {e: text_stems(e.casefold()) for e in photos_among(folder, alike) if e != name}
@@ -142,7 +142,10 @@ class TextStore(Store):
 
 
 def _with_lines(old: str, captions: list[str]) -> str:
-    """An edit leaves the blank lines where they are, and a new set has none."""
+    """Return a file's new text.
+
+    An edit leaves blank lines where they are, and a new set has none.
+    """
     new = [" ".join(filter(None, each.splitlines())) for each in captions]
     lines = old.split("\n")
     places = [place for place, line in enumerate(lines) if line.strip()]
@@ -157,7 +160,7 @@ def _with_lines(old: str, captions: list[str]) -> str:
 
 
 def _first_part(name: str) -> str:
-    """Of a.jpg, a.txt and a.jpg.txt alike. Case is folded, since on many disks A.txt is a.txt."""
+    """Return "a" for a.jpg, a.txt and a.jpg.txt, with case folded as many disks fold it."""
     name = name.casefold().rpartition(".")[0] or name.casefold()
     while is_photo_name(name):
         name = name.rpartition(".")[0]

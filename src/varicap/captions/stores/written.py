@@ -29,7 +29,7 @@ _LONGEST_NAME = 230  # bytes
 
 
 class WrittenFiles:
-    """Its methods need the lock of the file's folder."""
+    """The record of which files varicap wrote. Its methods need the lock of the file's folder."""
 
     def __init__(self) -> None:
         self._digests_in = lru_cache(64)(_read_digests)

@@ -13,7 +13,7 @@ _SMALL = 1e-9
 def bleu_counts(
     candidates: NGrams, references: NGrams, spans: Ints, *, skip_own: bool = False
 ) -> Floats:
-    """Per candidate: matched and total n-grams by order, its length and the nearest reference's.
+    """Count each candidate's matched and total n-grams, its length and the nearest reference's.
 
     Candidate c is compared with references `spans[c, 0]:spans[c, 1]`, and with `skip_own` not
     with reference c, which lets the captions of a set be one another's references.

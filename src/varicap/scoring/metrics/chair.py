@@ -15,7 +15,7 @@ _QUALIFIED = {
 
 class ObjectNames:
     def __init__(self, synonyms: Iterable[Sequence[Words]]) -> None:
-        """Each of `synonyms` is a category's name and then other phrases for it, as words."""
+        """Index `synonyms`, each a category's name and other phrases for it, as words."""
         phrases = {tuple(each): " ".join(line[0]) for line in synonyms for each in line if each}
         # None stands for a phrase that is no object, though one of its words may be.
         qualified: dict[tuple[str, ...], str | None] = {

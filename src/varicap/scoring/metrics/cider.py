@@ -157,7 +157,7 @@ def _compare_all(
     penalty: _Penalty,
     out: Floats,
 ) -> None:
-    """Through an inverted index, since most pairs in a pool share few of their n-grams."""
+    """Compare all pairs through an inverted index, since most in a pool share few n-grams."""
     keys, weights, offsets, norms, lengths = candidates
     _, other_weights, _, other_norms, other_lengths = references
     entries, owners, starts, stops = index
@@ -184,7 +184,7 @@ def _similarity(
     other_length: int,
     penalty: _Penalty,
 ) -> float:
-    """From each order's dot product. Clears `products` for reuse."""
+    """Return a similarity from each order's dot product, and clear `products` for reuse."""
     clipped, least_sigma, sigma_per_word = penalty
     total = 0.0
     for order in range(ORDERS):

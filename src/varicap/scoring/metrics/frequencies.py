@@ -70,7 +70,7 @@ class DocumentFrequencies:
 
     @classmethod
     def of_ngrams(cls, ngrams: NGrams, groups: Ints) -> Self:
-        """The same from n-grams that are already counted, as they are: no `END` is added."""
+        """Count over n-grams that are already extracted, as they are: no `END` is added."""
         return cls._from_occurrences(distinct_per_group(ngrams, groups)[0], len(groups) - 1)
 
     @classmethod

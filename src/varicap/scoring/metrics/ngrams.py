@@ -26,7 +26,10 @@ _REMEMBERED_WORDS = 500_000
 
 
 class NGrams(NamedTuple):
-    """Caption c owns `keys[offsets[c]:offsets[c + 1]]`, which are distinct and ascending."""
+    """Captions' n-grams.
+
+    Caption c owns `keys[offsets[c]:offsets[c + 1]]`, distinct and ascending.
+    """
 
     keys: Ints
     counts: NDArray[np.int32]
@@ -47,7 +50,7 @@ _hash_word = _WordHashes().__getitem__
 
 
 def offsets_of(groups: Sequence[Sized]) -> Ints:
-    """Where each group starts once they are laid end to end, and where the last one ends."""
+    """Return where each group starts once they are laid end to end, and where the last one ends."""
     return np.fromiter(accumulate(map(len, groups), initial=0), np.int64, len(groups) + 1)
 
 

@@ -16,7 +16,10 @@ _ANY_SUFFIX = tuple(suffix for suffix, _ in _SUFFIXES)
 
 
 class WordNet:
-    """Built from line pairs: a lemma and its synset numbers; a base and its irregular forms."""
+    """WordNet's synsets and base forms.
+
+    Built from line pairs: a lemma and its synset numbers; a base and its irregular forms.
+    """
 
     def __init__(self, synset_lines: Sequence[str], exception_lines: Sequence[str]) -> None:
         self._numbers = dict(zip(synset_lines[::2], synset_lines[1::2], strict=False))
@@ -26,7 +29,7 @@ class WordNet:
                 self._bases.setdefault(form, []).append(base)
 
     def synsets(self, word: str) -> frozenset[str]:
-        """Those of the word itself and of its base forms."""
+        """Return the synsets of the word itself and of its base forms."""
         forms = [word, *self._base_forms(word)]
         return frozenset(" ".join([self._numbers.get(form, "") for form in forms]).split())
 

@@ -24,7 +24,7 @@ class Lead:
 def leads(
     system: System, other: System, protocol: ScoringProtocol, people: PerImage | None = None
 ) -> list[Lead]:
-    """In accuracy, in diversity and, given people's scores, in the correlation with those."""
+    """Return the leads in accuracy, in diversity and, given people's scores, in the correlation."""
     scores = _resample([system, other], protocol, people or {})
     return [] if scores is None else [_lead(each) for each in (scores[0] - scores[1]).T]
 
@@ -32,7 +32,7 @@ def leads(
 def lead_over_curve(
     system: System, curve: Sequence[System], protocol: ScoringProtocol
 ) -> Lead | None:
-    """In accuracy, where the curve is as diverse as the system. None beyond the curve's ends."""
+    """Return the lead in accuracy where the curve is as diverse as the system, if anywhere."""
     if (scores := _resample([system, *curve], protocol, {})) is None:
         return None
     own, points = scores[0], scores[1:].transpose(1, 0, 2)
@@ -50,7 +50,7 @@ def _lead(differences: Floats) -> Lead:
 def _resample(
     systems: Sequence[System], protocol: ScoringProtocol, people: PerImage
 ) -> Floats | None:
-    """[systems, 1 + resamples, 2 or 3]: as measured, and then on the same redrawn images."""
+    """Return scores as measured and on equally redrawn images, [systems, 1 + resamples, 2 or 3]."""
     images = list(systems[0].seeds[0].per_image)
     for seed in (seed for system in systems for seed in system.seeds):
         if not images or seed.per_image.keys() != set(images):

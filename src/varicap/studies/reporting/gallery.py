@@ -35,7 +35,7 @@ class GalleryItem:
 def build_gallery(
     comparison: Comparison, count: int, linked_from: Path | None
 ) -> list[GalleryItem]:
-    """Images spread evenly over those that were captioned, so that none is picked for its looks.
+    """Pick images evenly among those that were captioned, so that none is picked for its looks.
 
     Their photos are embedded, unless they are `linked_from` a page's folder.
     """

@@ -44,7 +44,7 @@ def check_destination(page: Path, *, overwrite: bool) -> None:
 def write_report(
     comparison: Comparison, page: Path, gallery: int, *, embed_photos: bool
 ) -> list[Path]:
-    """Returns the files beside the page."""
+    """Write the page, and return the files beside it."""
     tables, (planes, trajectories) = build_tables(comparison), _plots(comparison)
     texts = {plot.file: plot.svg for plot in (*planes, *trajectories)}
     texts |= {f"{t.name}.{kind}": write(t) for t in tables for kind, write in FORMATS.items()}

@@ -38,7 +38,7 @@ Legend = dict[str, Artist]
 def draw_plane(
     systems: Sequence[System], people: System | None, protocol: ScoringProtocol
 ) -> list[str]:
-    """A wide drawing and a narrow one. `systems` must each have a point under `protocol`."""
+    """Draw a wide figure and a narrow one. `systems` must each have a point under `protocol`."""
 
     def draw(axes: Axes) -> Legend:
         legend: Legend = {}
@@ -76,7 +76,7 @@ def draw_trajectories(systems: Sequence[System]) -> list[str]:
 
 
 def _styles(lines: dict[str, list[System]]) -> list[dict[str, Any]]:
-    """With more lines than colours, those of one curve, or of one model, share a colour."""
+    """Return each line's style. If colours run out, lines of one curve or model share one."""
     families = [
         each[0].labels.curve or each[0].labels.start or name for name, each in lines.items()
     ]

@@ -70,7 +70,7 @@ class References:
         return result.references == references_digest(sets)
 
     def beside_people(self, systems: Iterable[System], name: str) -> list[System]:
-        """People, and each system that has captions, against the same references: all but one."""
+        """Score people, and each system that has captions, against all the references but one."""
         scorer = Scorer(self.captions, metrics=_BESIDE_PEOPLE, tokenizer=self.tokenizer)
 
         def scored(captions: dict[str, list[str]] | None) -> Result:
@@ -91,7 +91,7 @@ class References:
         return sum(len(each) > 1 for each in self.captions.values()) > 1
 
     def people(self, metrics: str | None = None) -> Result:
-        """Without those of `metrics` that have no leave-one-out form."""
+        """Score people, without those of `metrics` that have no leave-one-out form."""
         asked = keys.parse(metrics) if metrics else []
         names = [
             key

@@ -45,7 +45,7 @@ class Result:
 
     @property
     def references(self) -> str | None:
-        """Their digest, if the result has one."""
+        """The digest of the references, if the result has one."""
         return part_of(self.summary.get("signature", ""), "references")
 
     @property

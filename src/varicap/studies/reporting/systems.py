@@ -62,7 +62,7 @@ class System:
         return self.labels.name
 
     def values(self, key: str, section: str = "scores") -> list[float]:
-        """One for each seed, or none unless every seed has one."""
+        """Return a value for each seed, or none unless every seed has one."""
         found = [seed.summary.get(section, {}).get(key) for seed in self.seeds]
         return [] if None in found else found
 
@@ -75,7 +75,7 @@ class System:
         return None if None in bounds else fmean((high - low) / 2 for low, high in bounds)
 
     def bounds(self, key: str) -> tuple[float, float] | None:
-        """How far a seed's 95% interval reaches below its score, and above it."""
+        """Return how far a seed's 95% interval reaches below its score, and above it."""
         found = [seed.summary.get("intervals", {}).get(key) for seed in self.seeds]
         if None in found or (mean := self.mean(key)) is None:
             return None

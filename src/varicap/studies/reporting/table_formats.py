@@ -50,7 +50,7 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
-    """Needs the booktabs package."""
+    """Return the table as LaTeX, which needs the booktabs package."""
 
     def escaped(cell: Cell) -> str:
         text = _text(cell).translate(str.maketrans(_LATEX))
@@ -74,7 +74,7 @@ def latex(table: Table) -> str:
 
 
 def comma_separated(table: Table) -> str:
-    """Plain numbers, with each margin in a column of its own."""
+    """Return the table as CSV, with plain numbers and each margin in a column of its own."""
     columns: dict[str, list[object]] = {}
     for index, title in enumerate(table.header):
         cells = [row[index] for row in table.rows]

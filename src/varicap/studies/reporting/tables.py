@@ -93,7 +93,7 @@ def build_tables(comparison: Comparison) -> list[Table]:
 
 
 def _table(name: str, title: str, note: str, rows: list[dict[str, Cell]]) -> Table | None:
-    """Without the columns that no row fills."""
+    """Build a table without the columns that no row fills."""
     if not rows:
         return None
     header = [column for column in rows[0] if any(row[column] is not None for row in rows)]

@@ -9,7 +9,10 @@ from varicap.studies.reporting.systems import Comparison
 def unlike_scoring(
     comparison: Comparison, people: References | None, split: str | None
 ) -> Iterator[str]:
-    """CIDEr's weights come from the images that are scored, so only equal sets compare."""
+    """Yield notes on systems that were scored differently.
+
+    CIDEr's weights come from the images that are scored, so only equal sets compare.
+    """
     for system in comparison.systems.values():
         own_split = system.seeds[0].summary.get("split", split) if split else None
         if own_split != split:

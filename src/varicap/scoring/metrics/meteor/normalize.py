@@ -34,7 +34,7 @@ _PASSES = [
 
 
 class Normalizer:
-    """Built from the lines of METEOR's list of abbreviations."""
+    """METEOR's text normaliser, built from the lines of its list of abbreviations."""
 
     def __init__(self, prefix_lines: Iterable[str]) -> None:
         entries = [line.split() for line in prefix_lines if line.strip() and line[0] != "#"]

@@ -28,7 +28,7 @@ _BYTES_AT_ONCE = 1 << 23
 
 
 class Index(NamedTuple):
-    """Phrase p has the paraphrases `targets[offsets[p]:offsets[p + 1]]`, in the table's order."""
+    """The paraphrase table. Phrase p has `targets[offsets[p]:offsets[p + 1]]`, in table order."""
 
     hashes: Ints  # of every phrase, ascending
     buckets: Ids  # where the hashes with the same leading bits start
@@ -91,7 +91,7 @@ def _build(table: Path) -> Index:
 
 
 def _starts(values: Ints | Ids, count: int) -> Ids:
-    """Where each of the values below `count` would start if they were sorted."""
+    """Return where each of the values below `count` would start if they were sorted."""
     return np.append(0, np.bincount(values, minlength=count).cumsum()).astype(np.int32)
 
 

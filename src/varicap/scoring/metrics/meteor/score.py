@@ -73,7 +73,7 @@ class Meteor:
         return np.concatenate(best)
 
     def _lexicon(self, vocabulary: Sequence[str]) -> tuple[Ids, NDArray[np.uint8], Ints, Ids]:
-        """For each word: its stem, whether it is a function word, and its synonyms among these."""
+        """Return each word's stem, whether it is a function word, and its synonyms among these."""
         stem_numbers: dict[str, int] = defaultdict(count().__next__)
         stems = np.array([stem_numbers[self._stem(word)] for word in vocabulary], np.int32)
         is_function = np.array([word in self._function_words for word in vocabulary], np.uint8)

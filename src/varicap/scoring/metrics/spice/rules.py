@@ -35,7 +35,7 @@ class SpacyParser:
 
 
 def tuples_of(document: Doc) -> Tuples:
-    """Relations, then attributes, then objects: the order in which the graph is to merge them."""
+    """Return relations, then attributes, then objects: the order in which the graph merges them."""
     found: list[tuple[str, ...]] = []
     for word in document:
         if _is_noun(word):
