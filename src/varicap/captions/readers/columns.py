@@ -21,6 +21,7 @@ _FOLDERS = (
 )
 _ROW_IDS = ("id", "name", "key")  # beside a better name, these number the rows
 _OTHER_IDS = ("videoid", "clipid", "imagekey", *_ROW_IDS, "imageurl", "url")
+IMAGE_COLUMNS = frozenset({*IMAGE_IDS, *_FILES, *_OTHER_IDS})
 _CAPTION = re.compile(
     r"captions?|sentences?|raw|references|comment|text|description|captiontext|alttext"
     r"|(caption|sentence|reference|ref|comment|text|description)\d+"
@@ -42,7 +43,7 @@ Role = Literal["candidates", "references"]
 
 def plain(name: str) -> str:
     """A column's name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return "".join(filter(str.isalnum, name.casefold()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +135,7 @@ def names_a_caption(header: Sequence[str], chosen: ColumnNames) -> bool:
 
 def names_an_image(header: Sequence[str], chosen: ColumnNames) -> bool:
     image = chosen.among(header).image
-    wanted = (plain(image),) if image else (*IMAGE_IDS, *_FILES, *_OTHER_IDS)
+    wanted = {plain(image)} if image else IMAGE_COLUMNS
     return any(name in wanted for name in map(plain, header))
 
 

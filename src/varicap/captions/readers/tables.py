@@ -7,6 +7,7 @@ from itertools import product
 from varicap.captions.names import is_photo_name
 from varicap.captions.readers.binary_tables import UNCOMPUTED
 from varicap.captions.readers.columns import (
+    IMAGE_COLUMNS,
     ColumnNames,
     find_columns,
     goes_by_order,
@@ -147,14 +148,17 @@ class _Table:
         self._plain = list(map(plain, self._names))
         places = (self._columns.id, *self._columns.captions)
         self._needed = {self._plain[place] for place in places if place is not None}
+        self._image_columns = IMAGE_COLUMNS | {plain(self._chosen.image or "")}
 
     def _is_header(self, cells: list[str]) -> bool:
         """Say whether another file was joined on here. Its columns may have any order."""
         if any(map(_names_image, cells)):
             return False
-        names = dict.fromkeys(filter(None, map(plain, cells))).keys()
+        names = set(map(plain, cells)) - {""}
         if names >= self._needed:
             return True
+        if names.isdisjoint(self._image_columns):  # spares nearly every row the slow tests below
+            return False
         roles = (names_an_image, names_a_caption)
         known = (
             name in self._plain
