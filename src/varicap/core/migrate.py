@@ -2,10 +2,15 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import MISSING, fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from varicap.core.errors import ItemError
+from varicap.core.files import real_path
 from varicap.core.options import Options
 
 Manifest = dict[str, Any]
@@ -120,6 +125,31 @@ def old_result_key(weights: str, settings: Options, decoder: tuple[str, Options]
     if own.get("stand_ins"):
         own = {name: each for name, each in own.items() if each != _SECOND_DRAW.get(name)}
     return _key(weights, _changed("evaluate", settings), own)
+
+
+class V1Notes:
+    """The review notes of format 1, which lie in the served folder and name a photo alone."""
+
+    def __init__(self, read_notes: Callable[[Path], Iterable[dict[str, Any]]]) -> None:
+        self._read_notes = read_notes
+        self._stored_in, self._under = cache(self._read), cache(self._gather)
+
+    def of(self, photo: Path) -> dict[str, Any]:
+        return self._under(photo.parent).get(photo.name, {})
+
+    def _gather(self, folder: Path) -> dict[str, dict[str, Any]]:
+        folder = real_path(folder)
+        found = (self._stored_in(each).get(folder, {}) for each in (folder, *folder.parents))
+        return {name: facts for marks in found for name, facts in marks.items()}
+
+    def _read(self, served: Path) -> dict[Path, dict[str, Any]]:
+        marks: dict[Path, dict[str, Any]] = {}
+        with suppress(ItemError):  # a folder above may be someone else's
+            for note in (each for each in self._read_notes(served) if "text" not in each):
+                photo = served / note["photo"]
+                told = {key: note[key] for key in ("reviewed", "agreement") if key in note}
+                marks.setdefault(photo.parent, {}).setdefault(photo.name, {}).update(told)
+        return marks
 
 
 def _first_defaults_of(owner: str) -> dict[str, Any]:

@@ -9,14 +9,14 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, cast
 
 from typing_extensions import TypedDict
 
 from varicap.core.errors import ItemError
-from varicap.core.files import FileStamp, digest_if_readable, real_path, stamp_of, writing_to
+from varicap.core.files import FileStamp, digest_if_readable, stamp_of, writing_to
 
 NOTES = ".varicap-review.jsonl"
 _OF_THE_PICTURE: tuple[str, ...] = ("agreement", "judge", "verdicts")  # which outlast an edit
@@ -90,29 +90,9 @@ class Notes:
         return self._reviews.get(_text_digest(captions), []) if self._reviews else []
 
 
-class V1Notes:
-    """The notes of format 1, which lie in the folder that was served and name a photo alone."""
-
-    def __init__(self) -> None:
-        self._stored_in, self._under = cache(self._read), cache(self._gather)
-
-    def of(self, photo: Path) -> Facts:
-        return self._under(photo.parent).get(photo.name, Facts())
-
-    def _gather(self, folder: Path) -> dict[str, Facts]:
-        folder = real_path(folder)
-        found = (self._stored_in(each).get(folder, {}) for each in (folder, *folder.parents))
-        return {name: facts for marks in found for name, facts in marks.items()}
-
-    @staticmethod
-    def _read(served: Path) -> dict[Path, dict[str, Any]]:
-        marks: dict[Path, dict[str, Any]] = {}
-        with suppress(ItemError):  # a folder above may be someone else's
-            for note in (n for n in _notes_in(_bytes_from(served / NOTES, 0)) if "text" not in n):
-                photo = served / note["photo"]
-                told = {key: note[key] for key in ("reviewed", "agreement") if key in note}
-                marks.setdefault(photo.parent, {}).setdefault(photo.name, {}).update(told)
-        return marks
+def read_notes(folder: Path) -> Iterator[dict[str, Any]]:
+    """Return all the notes in a folder's file, of any format."""
+    return _notes_in(_bytes_from(folder / NOTES, 0))
 
 
 def _bytes_from(path: Path, start: int) -> bytes:

@@ -9,10 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
-from varicap.captions.stores.notes import Facts, Notes, V1Notes
+from varicap.captions.stores.notes import Facts, Notes, read_notes
 from varicap.captions.stores.written import WrittenFiles
 from varicap.core.errors import VaricapError
+from varicap.core.migrate import V1Notes
 from varicap.core.ownership import editing
 
 _FOLDERS_REMEMBERED = 1024
@@ -21,7 +23,7 @@ _FOLDERS_REMEMBERED = 1024
 class Store(ABC):
     def __init__(self) -> None:
         self._notes_in = lru_cache(_FOLDERS_REMEMBERED)(Notes)
-        self._v1_notes = V1Notes()
+        self._v1_notes = V1Notes(read_notes)
         self._is_changing = False
         self._written = WrittenFiles()
 
@@ -80,7 +82,7 @@ class Store(ABC):
         notes = self._notes_in(folder).refreshed()
         if name in notes or not captions:
             return notes.about(name, photo, captions)
-        if (unbound := self._v1_notes.of(photo)).get("reviewed"):
+        if (unbound := cast(Facts, self._v1_notes.of(photo))).get("reviewed"):
             # From now on it is of this text and picture, unless the folder is read-only.
             with suppress(VaricapError), nullcontext() if self._is_changing else editing(folder):
                 notes.add(name, photo, captions, unbound)
