@@ -27,7 +27,7 @@ from measure import median_seconds
 from selenium import webdriver
 
 import varicap
-from varicap.photos.decoding import photos_at
+from varicap.photos.decoding import photos_under
 
 app = App()
 SLIDE = """
@@ -73,7 +73,7 @@ def copied(photos, most=None):
     with tempfile.TemporaryDirectory() as folder:
         yield (
             Path(folder),
-            [Path(shutil.copy(each, folder)) for each in photos_at(photos)[:most]],
+            [Path(shutil.copy(photos / name, folder)) for name in photos_under(photos)[:most]],
         )
 
 
@@ -145,7 +145,7 @@ def speed(model: str, photos: Path, repeats: int = 7):
 
 @app.command
 def crowd(model: str, photos: Path, rounds: int = 5):
-    paths = list(map(Path, photos_at(photos)[:20]))
+    paths = [photos / name for name in photos_under(photos)[:20]]
     expected = [each["captions"] for each in varicap.load(model, judge="none").caption(paths)]
     with served("--model", model) as (client, process), ThreadPoolExecutor(20) as threads:
         until(lambda: client.get("/api/health").is_success)

@@ -33,7 +33,7 @@ from pyarrow import parquet
 import varicap
 from varicap.datasets.scenes import GRID, draw_scenes
 from varicap.jobs.ray_guard import guarded
-from varicap.photos.decoding import photos_at
+from varicap.photos.decoding import photos_under
 
 app = App()
 
@@ -167,7 +167,7 @@ def workers(folder: Path, repeats: int = 3):
 def photos(folder: Path, photos: Path, count: int = 50):
     shard, outs = folder / "photos.tar", [folder / f"{n}.parquet" for n in ("ray", "one")]
     with webdataset.TarWriter(str(shard)) as writer:
-        for path in map(Path, photos_at(photos)[:count]):
+        for path in [photos / name for name in photos_under(photos)[:count]]:
             writer.write({"__key__": path.stem, "jpg": path.read_bytes()})
     rate_of(new_job(outs[0], shard, "--compare", "words", "--ray", "local"))
     rate_of(new_job(outs[1], shard, "--compare", "words"))

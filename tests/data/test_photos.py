@@ -6,9 +6,14 @@ import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
 from varicap import VaricapError, VaricapWarning
-from varicap.photos.decoding import check_photo, load_photo, photos_at
+from varicap.photos.decoding import check_photo, load_photo
+from varicap.photos.sources import find_sources
 
 ORANGE = (230, 120, 20)
+
+
+def found_at(folder):
+    return [sample.photo for sample in find_sources(folder)]
 
 
 def colour(photo, point=(4, 4)):
@@ -102,9 +107,9 @@ def test_a_folder_stands_for_its_photos(tmp_path):
     (tmp_path / "0-latest").symlink_to("a")
     for name in ("b.JPG", "a/z.heic", "a/._z.heic", "notes.txt"):
         (tmp_path / name).touch()
-    assert photos_at(tmp_path) == [str(tmp_path / "a/z.heic"), str(tmp_path / "b.JPG")]
-    with pytest.raises(VaricapError, match="empty holds no"):
-        photos_at(tmp_path / "a" / "empty")
+    assert found_at(tmp_path) == [str(tmp_path / "a/z.heic"), str(tmp_path / "b.JPG")]
+    with pytest.raises(VaricapError, match=r"No photo or shard is in .*empty"):
+        found_at(tmp_path / "a" / "empty")
 
 
 def test_a_mistyped_exif_tag_does_not_stop_the_rotation(tmp_path):
@@ -161,7 +166,7 @@ def test_avif_is_read_and_other_formats_are_counted(tmp_path):
     for name in ("a.NEF", "b.NEF", "c.jxl"):
         (tmp_path / name).touch()
     with pytest.warns(VaricapWarning, match="passed over 2 files, such as b.NEF, for their format"):
-        (found,) = photos_at(tmp_path)
+        (found,) = found_at(tmp_path)
     assert load_photo(found).getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=8)
 
 

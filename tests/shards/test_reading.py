@@ -16,13 +16,14 @@ from varicap import VaricapError
 from varicap.captions.readers.columns import ColumnNames
 from varicap.commands.captioned import captioned_sources
 from varicap.photos.shard import DamagedShardError
-from varicap.photos.sources import find_sources, shards_at
+from varicap.photos.sources import Finder, find_sources, usable
 from varicap.photos.storage import StorageError
 
 
 def read(path, **columns):
     """Each sample, and what is wrong with the shard."""
-    (shard,), samples = shards_at(path, ColumnNames(**columns) if columns else None), []
+    finder = Finder(ColumnNames(**columns) if columns else None, (), None)
+    (shard,), samples = usable(finder.at(path)), []
     try:
         for sample in shard.samples():
             samples.append(sample)

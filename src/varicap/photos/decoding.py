@@ -14,7 +14,7 @@ import pillow_heif
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
-from varicap.captions.readers.folders import Patterns, files_under, is_excluded
+from varicap.captions.readers.folders import Patterns, files_under
 from varicap.captions.readers.photo_files import photos_to_caption
 from varicap.core.errors import ItemError, VaricapError
 from varicap.core.files import StrPath
@@ -61,20 +61,6 @@ _raised_limits = _RaisedLimits()
 def photos_under(folder: Path, exclude: Patterns = ()) -> list[str]:
     """The paths within the folder of those to caption. Warnings count the other files."""
     return photos_to_caption(folder, files_under(folder, exclude))
-
-
-def photos_at(path: StrPath, exclude: Patterns = (), files: list[str] | None = None) -> list[str]:
-    """A folder's photos at any depth, sorted. Any other path stands for itself.
-
-    `files` are the folder's, if they have been listed already.
-    """
-    path = Path(path)
-    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look)
-        return [] if is_excluded(path.name, exclude) else [str(path)]
-    if not (names := photos_to_caption(path, files or files_under(path, exclude))):
-        which = " that are not excluded" if exclude else ""
-        raise VaricapError(f"{path} holds no {_FORMAT_NAMES} photos{which}. Name another folder.")
-    return [str(path / name) for name in names]
 
 
 def load_photo(photo: Photo, name: object = None) -> Image.Image:

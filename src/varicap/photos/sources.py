@@ -52,14 +52,6 @@ def find_sources(
     return (source for each in found for source in usable(each, is_whole=False))
 
 
-def shards_at(
-    place: StrPath, columns: ColumnNames | None, out: StrPath | None = None
-) -> list[FileShard] | None:
-    """Return the shards of a file, a pattern or a folder, or None if it has something else."""
-    found = usable(Finder(columns, (), out).at(place))
-    return [each for each in found if isinstance(each, FileShard)] or None
-
-
 def is_pattern(place: StrPath) -> bool:
     text = without_secrets(place) if is_url(place) else str(place)
     return bool(re.search(r"[*?]|\[.+\]|\{.*(,|\.\.).*\}", text)) and not os.path.lexists(place)
