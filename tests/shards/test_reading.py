@@ -209,7 +209,7 @@ def test_damage_inside_a_tar_is_reported_and_passed(harm):
 
 def test_a_photo_past_the_limit_fails_alone(monkeypatch):
     for module in ("shard", "tar", "parquet"):
-        monkeypatch.setattr(f"varicap.shards.{module}.MAX_PHOTO_BYTES", 2000)
+        monkeypatch.setattr(f"varicap.photos.{module}.MAX_PHOTO_BYTES", 2000)
     photos = [picture(0), bytes(2001), picture(2)]
     for path in pack(zip(["0.jpg", "1.jpg", "2.jpg"], photos, strict=True)), table(jpg=photos):
         samples, _ = read(path)
