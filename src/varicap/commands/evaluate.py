@@ -35,7 +35,7 @@ from varicap.models.decoding.table import (
 )
 from varicap.models.runs.hub_model import open_model
 from varicap.models.runs.run import Checkpoint
-from varicap.models.table import find_model
+from varicap.models.table import find_model, profile_of
 from varicap.scoring import keys
 from varicap.scoring.photos import Photos
 from varicap.scoring.results import TRADEOFF_KEYS, ScoreResult, Tradeoff, rates_against_people
@@ -77,7 +77,7 @@ class EvaluationSettings(Options):
         """Fill in the model's own decoder, unless one is named or `given` has sample's options."""
         if self.decoder is not None:
             return self
-        name, n = model.usual_decoding(model_options)
+        name, n = profile_of(model).usual_decoding(model_options)
         if ({*given} - {*DECODERS[name].names()}) & {*Sample.names()}:
             name, n = "sample", None
         return replace(self, decoder=name, n=self.n or n)
@@ -156,7 +156,11 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
         options = replace(options, decoder=options.decoder or "select")
     options = options.suited(kind, source.blueprint.options, named)
     chosen = make_decoding(
-        str(options.decoder), options.n, decoder_options, kind.preset, source.temperature
+        str(options.decoder),
+        options.n,
+        decoder_options,
+        profile_of(kind).preset,
+        source.temperature,
     )
     metrics = None if options.metrics is None else keys.parse(options.metrics)
     group = join_group()

@@ -31,7 +31,7 @@ from varicap.models.runs.run import (
     Run,
     clear_run,
 )
-from varicap.models.table import MODELS, pretrained_name
+from varicap.models.table import MODELS, pretrained_name, profile_of
 from varicap.pipeline.presets import DEFAULT_COUNT
 from varicap.training.card import write_card
 from varicap.training.first_model import first_model
@@ -188,7 +188,7 @@ def _finish(run: Run, data: Dataset, model: Captioner) -> None:
     model.export(run.path / ADAPTER)
     if run.training["calibration_images"] and people_to_match(data, DEFAULT_COUNT):
         decoding = make_decoding(
-            "select", None, {"diversity": "human"}, model.preset, run.temperature
+            "select", None, {"diversity": "human"}, profile_of(type(model)).preset, run.temperature
         )
         with_calibration(decoding, run, model, step, data.path)
     write_shared_copy(run, model, step)

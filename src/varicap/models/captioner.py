@@ -109,12 +109,6 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     same_on_any_threads = False  # whether its results don't depend on how many there are
     logit_scale = 1.0
     scales_logits: ClassVar = False  # whether `step` and `score` heed `logit_scale`
-    starts_random: ClassVar = True  # whether a new model knows nothing yet
-    extends: ClassVar[str | None] = None  # a model to which it only adds weights, for `--init`
-    exported_files: ClassVar[tuple[str, ...]] = ()  # what `export` writes
-    preset: ClassVar = "scratch"  # its defaults for `select`, in pipeline/presets.py
-    # Its own defaults of training and of the objective, by `Objective.stage`.
-    training_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     _anchor: Tensor
 
     def __init__(self, vocabulary: TokenCodec, max_length: int) -> None:
@@ -192,17 +186,6 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     def compile_layers(self) -> None:
         """Pass the layers that gain from it through `torch.compile`."""
         warn("Compiling has no effect on this model, so it trains as usual.")
-
-    @classmethod
-    def usual_decoding(cls, options: Any) -> tuple[str, int | None]:
-        """The decoder that shows what such a model has learned, and its number of captions."""
-        return "sample", None
-
-    @classmethod
-    def check_blueprint(cls, blueprint: Blueprint) -> None:
-        """Refuse a stored description from which the model can't be built."""
-        if blueprint.features is None:
-            raise VaricapError("it doesn't describe the features")
 
     @classmethod
     def plan(cls, name: str, options: Options, dataset: Dataset) -> Blueprint:

@@ -1,7 +1,10 @@
-"""The models, by the names that `--model` takes."""
+"""The models, by the names that `--model` takes, and how each is treated."""
 
 import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
 
 from varicap.core.errors import unknown
 from varicap.core.files import StrPath
@@ -40,6 +43,44 @@ MODELS: dict[str, type[Captioner]] = {
     "places": Places,
 }
 PRETRAINED_OPTIONS = Pretrained.options_type
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """How training, runs and decoding treat a kind of model."""
+
+    preset: str = "scratch"  # its defaults for `select`, in pipeline/presets.py
+    # From its options: the decoder that shows what it has learned, and the number of captions.
+    usual_decoding: Callable[[Any], tuple[str, int | None]] = lambda _: ("sample", None)
+    # Its own defaults of training and of the objective, by `Objective.stage`.
+    training_defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    starts_random: bool = True  # whether a new model knows nothing yet
+    extends: str | None = None  # a model to which it only adds weights, for `--init`
+    built_from: Literal["features", "encoder"] = "features"  # what its blueprint must describe
+    exported_files: tuple[str, ...] = ()  # what its `export` writes
+
+
+_TUNING = {"epochs": 1, "batch_size": 4, "validation_images": 100, "calibration_images": 32}
+_PROFILES: dict[type[Captioner], Profile] = {
+    VariationalTransformer: Profile(training_defaults={"reward": {"elbo_weight": 0.14}}),
+    Places: Profile(extends="transformer", usual_decoding=lambda given: ("greedy", given.places)),
+    Pretrained: Profile(
+        preset="pretrained",
+        usual_decoding=lambda _: ("select", None),
+        training_defaults={
+            "likelihood": _TUNING | {"learning_rate": 1e-3, "weight_decay": 0.0},
+            "reward": _TUNING | {"learning_rate": 1e-4},
+        },
+        starts_random=False,
+        built_from="encoder",
+        exported_files=("adapter_config.json", "adapter_model.safetensors", "README.md"),
+    ),
+}
+
+
+def profile_of(kind: type[Captioner]) -> Profile:
+    """Return the profile of a model's class, which its subclasses inherit."""
+    return next((_PROFILES[each] for each in kind.__mro__ if each in _PROFILES), Profile())
 
 
 def find_model(name: str) -> type[Captioner]:

@@ -12,6 +12,7 @@ from varicap.datasets.dataset import Dataset
 from varicap.models.captioner import Captioner
 from varicap.models.decoding.table import DECODERS, make_decoding
 from varicap.models.runs.run import Run
+from varicap.models.table import profile_of
 from varicap.scoring import keys
 from varicap.scoring.scorer import DEFAULT_RESAMPLES
 from varicap.studies.reporting.references import References
@@ -42,7 +43,8 @@ def split_options(
         settings = replace(settings, metrics=",".join(fitting))
     usable = {*lookup("decoder", decoder, DECODERS).names(), *own} - {*EvaluationSettings.names()}
     options = {name: value for name, value in given.items() if name in usable}
-    return settings, make_decoding(decoder, settings.n, options, model.preset, temperature).options
+    preset = profile_of(model).preset
+    return settings, make_decoding(decoder, settings.n, options, preset, temperature).options
 
 
 def measure_run(run: Path, dataset: Dataset, device: str, **options: Any) -> Result:

@@ -12,7 +12,7 @@ from varicap.core.progress import say
 from varicap.datasets.dataset import Dataset
 from varicap.models.captioner import Captioner
 from varicap.models.runs.run import Run
-from varicap.models.table import find_model
+from varicap.models.table import find_model, profile_of
 from varicap.text.tokenizer import tokenize
 from varicap.text.vocabulary import Vocabulary, choose_min_count
 from varicap.training.objectives.table import find_objective
@@ -32,7 +32,7 @@ def first_model(
     data.vocabulary = Vocabulary(words, data.tokenizer)
     with seeded(run.training["seed"]), placing(device, run.precision_of_weights):
         model = find_model(run.blueprint.name).create(run.blueprint, data)
-    if model.starts_random and find_objective(run.objective).stage == "reward":
+    if profile_of(type(model)).starts_random and find_objective(run.objective).stage == "reward":
         warn(f"{run.objective} learns little from random weights.", "start it with {init:RUN}")
     return model.to(device)
 

@@ -10,7 +10,7 @@ from varicap.core.files import StrPath
 from varicap.core.options import Options, refuse_unused
 from varicap.datasets.dataset import Dataset
 from varicap.models.runs.run import MANIFEST, Run
-from varicap.models.table import MODELS, PRETRAINED_OPTIONS, find_model
+from varicap.models.table import MODELS, PRETRAINED_OPTIONS, find_model, profile_of
 from varicap.scoring.metrics.cider import LONG_KERNEL
 from varicap.training.objectives.table import OBJECTIVES, find_objective
 from varicap.training.options import RESUMABLE_OPTIONS, TrainingOptions
@@ -29,7 +29,10 @@ def choose_options(
     """Return the model's, the objective's and training's options, checked and with defaults."""
     _refuse_unused(given, model, objective)
     kind, signal = find_model(model), find_objective(objective)
-    defaults = {**signal.training_defaults, **kind.training_defaults.get(signal.stage, {})}
+    defaults = {
+        **signal.training_defaults,
+        **profile_of(kind).training_defaults.get(signal.stage, {}),
+    }
     if "max_steps" in given:
         defaults["epochs"] = None  # so that only epochs which were asked for can stop it sooner
     chosen = {**defaults, **given}
@@ -40,7 +43,7 @@ def choose_options(
 def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run | None) -> Run:
     model = given.get("model", init.blueprint.name if init else "transformer")
     objective = given.get("objective", "partial-off-policy" if init else "xe")
-    fits = init and init.blueprint.name in (model, find_model(model).extends)
+    fits = init and init.blueprint.name in (model, profile_of(find_model(model)).extends)
     inherited = asdict(init.blueprint.options) if init and fits else {}
     if dataset.is_long and "similarity" in usable_options(model, objective):
         inherited["similarity"] = LONG_KERNEL

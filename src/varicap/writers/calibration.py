@@ -10,6 +10,7 @@ from varicap.datasets.dataset import Dataset
 from varicap.models.captioner import Captioner
 from varicap.models.decoding.table import Decoding
 from varicap.models.runs.hub_model import ModelSource
+from varicap.models.table import profile_of
 from varicap.pipeline.presets import Calibration
 from varicap.pipeline.selection.calibration import calibrate
 from varicap.scoring.metrics.diversity import self_cider
@@ -86,7 +87,7 @@ def _measure(
     # Both sides are measured as `evaluate` would measure them on this split.
     frequencies = DocumentFrequencies.count(dataset.words(image) for image in people)
     target = float(self_cider(list(people.values()), frequencies).mean())
-    usual = model.training_defaults.get("likelihood", {})
+    usual = profile_of(type(model)).training_defaults.get("likelihood", {})
     most = source.training_option("calibration_images") or usual.get("calibration_images")
     images = list(people)[: most or CALIBRATION_IMAGES]
     # At least as many as validation had, so that the features stored for it serve again.

@@ -18,6 +18,7 @@ from varicap.models.decoding.decoder import Request, decoder_of
 from varicap.models.decoding.prefix import Prefixed
 from varicap.models.photo_reader import PhotoReader
 from varicap.models.runs.hub_model import open_model
+from varicap.models.table import profile_of
 from varicap.pipeline.models import Drawing, Writer, WriteRequest
 from varicap.pipeline.presets import default_model
 from varicap.text.caption import Samples
@@ -47,7 +48,7 @@ class LocalWriter(Writer):
         super().__init__(str(source.path), options.prompt)
         self.same_on_any_threads = self.model.same_on_any_threads
         self.style, self.tokenizer = self.model.style, source.blueprint.tokenizer
-        self.preset, self.max_tokens = self.model.preset, self.model.max_length
+        self.preset, self.max_tokens = profile_of(type(self.model)).preset, self.model.max_length
         self.frequencies, self.temperature = source.frequencies, source.temperature
         self.people_self_cider = source.people_self_cider
         # One photo keeps a CPU busy, and alone its sums are rounded in the same way each time.

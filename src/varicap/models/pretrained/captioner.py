@@ -67,15 +67,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
     options_type = PretrainedOptions
     vocabulary: Subwords
     batch_divisor = 8
-    starts_random = False
-    exported_files = ("adapter_config.json", "adapter_model.safetensors", "README.md")
     scales_logits: ClassVar = True
-    preset: ClassVar = "pretrained"
-    _ALWAYS: ClassVar = {"batch_size": 4, "validation_images": 100, "calibration_images": 32}
-    training_defaults: ClassVar = {
-        "likelihood": _ALWAYS | {"epochs": 1, "learning_rate": 1e-3, "weight_decay": 0.0},
-        "reward": _ALWAYS | {"epochs": 1, "learning_rate": 1e-4},
-    }
 
     def __init__(self, blueprint: Blueprint, *, tuned: bool) -> None:
         from varicap.models.pretrained.network import Network  # transformers is slow to import
@@ -129,11 +121,6 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         return Blueprint(name, options, tokenizer, None, encoder)
 
     @classmethod
-    def check_blueprint(cls, blueprint: Blueprint) -> None:
-        if blueprint.encoder is None:
-            raise VaricapError("it doesn't describe the encoder")
-
-    @classmethod
     def plan(cls, name: str, options: Options, dataset: Dataset) -> Blueprint:
         from varicap.models.pretrained.loading import token_counts
 
@@ -146,10 +133,6 @@ class Pretrained(Captioner["Prompts", "Rows"]):
                 warn(f"Captions are cut at {_MOST_TOKENS} word pieces, the most that a run learns.")
             options = replace(options, max_tokens=min(max(fitting, ONE_SENTENCE), _MOST_TOKENS))
         return cls.blueprint(name, options, dataset.tokenizer)
-
-    @classmethod
-    def usual_decoding(cls, options: PretrainedOptions) -> tuple[str, int | None]:
-        return "select", None
 
     @classmethod
     def create(cls, blueprint: Blueprint, dataset: Dataset) -> Self:

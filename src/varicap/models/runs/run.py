@@ -26,7 +26,7 @@ from varicap.models.blueprint import Blueprint, FeatureShape
 from varicap.models.captioner import Captioner
 from varicap.models.runs.checkpoints import load_checkpoint
 from varicap.models.runs.paths import with_absolute_paths, with_portable_paths
-from varicap.models.table import find_model
+from varicap.models.table import find_model, profile_of
 from varicap.pipeline.presets import Calibration
 from varicap.pipeline.selection.function_words import usual_self_cider
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
@@ -99,14 +99,17 @@ class Run:
         stored = with_absolute_paths(upgrade_run(stored), folder)
         history = _History.__annotations__
         try:
+            kind = find_model(stored["model"])
             blueprint = Blueprint(
                 stored["model"],
-                find_model(stored["model"]).options_type(**stored["model_options"]),
+                kind.options_type(**stored["model_options"]),
                 stored["tokenizer"],
                 stored["features"] and FeatureShape(**stored["features"]),
                 stored["encoder"] and EncoderSpec.from_json(stored["encoder"]),
             )
-            find_model(blueprint.name).check_blueprint(blueprint)
+            needed = profile_of(kind).built_from
+            if getattr(blueprint, needed) is None:
+                raise VaricapError(f"it doesn't describe the {needed}")
             return cls(path=folder, blueprint=blueprint, **{key: stored[key] for key in history})
         except PluginError:
             raise
@@ -284,8 +287,8 @@ def clear_run(folder: Path, coming: type[Captioner]) -> None:
     """Make room for a run of the `coming` model, and leave whatever else has been put there."""
     exported: tuple[str, ...] = ()
     with suppress(VaricapError):
-        exported = find_model(Run.open(folder).blueprint.name).exported_files
-    for name in coming.exported_files:
+        exported = profile_of(find_model(Run.open(folder).blueprint.name)).exported_files
+    for name in profile_of(coming).exported_files:
         if name not in exported and (folder / ADAPTER / name).exists():
             raise VaricapError(
                 f"{folder / ADAPTER / name} is not of the run there, and is in the way.",

@@ -70,7 +70,6 @@ class PlaceLatents(Latents):
 class Places(Transformer):
     latents: PlaceLatents
     options_type: ClassVar[type[Options]] = PlacesOptions
-    extends: ClassVar = "transformer"
 
     def __init__(self, options: PlacesOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(options, shape, vocabulary)
@@ -86,10 +85,6 @@ class Places(Transformer):
         self.places = nn.Linear(options.places, options.width, bias=False)
         nn.init.normal_(self.places.weight, std=0.3)
         self.earlier = EarlierCaptions(options.width) if options.reads_earlier else None
-
-    @classmethod
-    def usual_decoding(cls, options: PlacesOptions) -> tuple[str, int | None]:
-        return "greedy", options.places
 
     def hidden_states(self, layout: Layout, inputs: Tensor, noise: Tensor) -> Tensor:
         """Return each hidden state with its latents beside it, since the logits need them too."""

@@ -7,7 +7,7 @@ in training only, and its posterior sees the image and the earlier words.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from torch import Tensor, nn
 
@@ -63,7 +63,6 @@ class LatentCrossAttention(CrossAttention):
 
 class VariationalTransformer(AttentionCaptioner):
     options_type = VatOptions
-    training_defaults: ClassVar = {"reward": {"elbo_weight": 0.14}}
 
     def __init__(self, options: VatOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(options, shape, vocabulary)
