@@ -8,6 +8,7 @@ import runs
 
 import varicap
 from varicap.datasets.dataset import Dataset
+from varicap.models.runs.run import MANIFEST, Run
 from varicap.studies.study_file import StudyFile
 from varicap.training.validation import Validation
 
@@ -97,3 +98,10 @@ def test_cocos_format_has_one_caption_an_image(trained, tmp_path):
     out = tmp_path / "coco.json"
     varicap.evaluate(trained, metrics="cider", captions_out=out, captions_format="coco")
     assert len(json.loads(out.read_text())) == 12
+
+
+def test_a_manifest_without_its_models_features_is_refused(trained, tmp_path):
+    manifest = json.loads((trained / MANIFEST).read_text())
+    (tmp_path / MANIFEST).write_text(json.dumps(manifest | {"features": None}))
+    with pytest.raises(varicap.VaricapError, match="doesn't describe the features"):
+        Run.open(tmp_path)

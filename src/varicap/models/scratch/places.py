@@ -5,19 +5,20 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, pad
+from torch.nn.functional import cross_entropy, embedding_bag, pad
 
 from varicap.core.options import Options, option
 from varicap.datasets.batches import TokenBatch
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
 from varicap.models.latents import Latents
-from varicap.models.scratch.earlier import EarlierCaptions
 from varicap.models.scratch.layout import Layout, Memory, Packing
 from varicap.models.scratch.transformer import Transformer, TransformerOptions
 from varicap.models.scratch.word_level import LATENT_SCALE_HELP
 from varicap.text.caption import BOUNDARY
 from varicap.text.vocabulary import Vocabulary
+
+_PACE = 3.0  # these weights start at 0 in a trained model, and have a short stage to grow in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +66,33 @@ class PlaceLatents(Latents):
         latents = torch.cat([place, ids.to(noise.dtype)], dim=-1)
         latents = pad(latents, (0, self.width - latents.shape[-1]), value=BOUNDARY)
         return latents[..., None, :].expand_as(noise)
+
+
+class EarlierCaptions(nn.Module):
+    """Reads `earlier` [tokens, ids]: for each token, earlier captions that boundaries set apart."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.of_content = nn.Linear(width, width, bias=False)
+        # Two outputs: for saying a word again, and for saying it after the same word as before.
+        self.of_word = nn.Linear(width, 2, bias=False)
+        self.of_context = nn.Linear(width, 2)
+        for weight in self.parameters():
+            nn.init.zeros_(weight)
+
+    def content(self, words: nn.Embedding, earlier: Tensor) -> Tensor:
+        """[tokens, width]: what the set has said so far."""
+        said = embedding_bag(earlier, words.weight, mode="sum", padding_idx=BOUNDARY)
+        return self.of_content.forward(said / 2)
+
+    def changes(
+        self, words: nn.Embedding, earlier: Tensor, inputs: Tensor, hidden: Tensor
+    ) -> Tensor:
+        """Return the change [tokens, ids] to the logit of each earlier word."""
+        of_words = self.of_word(words.weight) * words.embedding_dim**0.5
+        again, same_pair = (of_words[earlier] + self.of_context(hidden)[:, None]).unbind(2)
+        follows = pad(earlier[:, :-1], (1, 0), value=BOUNDARY) == inputs[:, None]
+        return _PACE * torch.where(earlier == BOUNDARY, 0, again + same_pair * follows)
 
 
 class Places(Transformer):
