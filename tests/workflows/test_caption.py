@@ -171,3 +171,10 @@ def test_photos_in_a_batch_get_the_captions_that_they_get_alone(trained, photos,
     alone = model.caption(photos)
     model.writer.batch_size = model.writer._fitting = lambda _: 2
     assert model.caption(photos) == alone
+
+
+def test_help_opens_with_an_example_and_the_common_options(capsys):
+    assert main(["caption", "--help"]) == 0
+    text = capsys.readouterr().out
+    marks = ["Example: varicap caption", "--model", "--diversity FLOAT", "─ Decoder", "--top-k"]
+    assert sorted(marks, key=text.index) == marks

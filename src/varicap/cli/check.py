@@ -3,20 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from varicap.cli.flags import JOB_FLAGS, Json, flags, given
+from varicap.cli.flags import Json, flags, given
 from varicap.cli.output import marked, print_json, print_text, refuse_json_of_parts
 from varicap.commands.options import CheckOptions
 from varicap.core.errors import VaricapError, counted
 from varicap.core.files import is_url
-from varicap.jobs.options import JobOptions
 
-CheckFlags: Any = flags(CheckOptions, without=("captions", *JobOptions.names()))
-JobFlags: Any = flags(JobOptions, title=JOB_FLAGS)
+CheckFlags: Any = flags(CheckOptions, without=("captions",))
 
 
-def check(
-    *captions: str, options: CheckFlags = None, json: Json = False, job: JobFlags = None
-) -> int:
+def check(*captions: str, options: CheckFlags = None, json: Json = False) -> int:
     """Check captions that anyone wrote against their photos.
 
     Args:
@@ -27,7 +23,7 @@ def check(
     if not captions:
         raise VaricapError("Name one or more files of captions to check.")
     places: list[Any] = [each if is_url(each) else Path(each) for each in captions]
-    chosen = CheckOptions(places, **given(options, job))
+    chosen = CheckOptions(places, **given(options))
     refuse_json_of_parts(chosen, as_json=json)
     report = run_check(chosen, keep=json or not chosen.out)
     if chosen.writes_parts:

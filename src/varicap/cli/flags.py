@@ -8,26 +8,39 @@ from typing import Annotated, Any, get_args
 
 from cyclopts import Parameter
 
+from varicap.commands.options import ColumnOptions, JudgeOptions
 from varicap.core.files import PathOrUrl
+from varicap.core.options import in_order
+from varicap.jobs.options import JobOptions
 
 Json = Annotated[bool, Parameter(help="Print one JSON document instead of text.")]
-JOB_FLAGS = "Output and large jobs"
+_COMMON = "Parameters"  # cyclopts's own group, which comes first
+_GROUPS = {JudgeOptions: "Judge", ColumnOptions: "Columns", JobOptions: "Output and large jobs"}
+_TITLES = {spec: title for group, title in _GROUPS.items() for spec in fields(group)}
 
 
 def flags(
-    owners: type | Mapping[str, type], *, without: Collection[str] = (), title: str = "Parameters"
+    owners: type | Mapping[str, type],
+    *,
+    without: Collection[str] = (),
+    title: str = _COMMON,
+    common: Collection[str] = (),
 ) -> Any:
     """The annotation of a parameter that cyclopts spreads into a flag for each option.
 
     Several classes, by the names that choose them, share the flags that they have in common.
+    Help lists the `common` ones first, a shared group under its own title, and the rest under this.
     """
     classes = owners if isinstance(owners, Mapping) else {"": owners}
     specs: dict[str, dict[str, Field[object]]] = {}
     for owner, options in classes.items():
-        for spec in fields(options):
+        for spec in in_order(options):
             if spec.name not in without:
                 specs.setdefault(spec.name, {})[owner] = spec
-    columns = [_flag(name, each, len(classes), title) for name, each in specs.items()]
+    columns = []
+    for name, each in specs.items():
+        group = _COMMON if name in common else _TITLES.get(next(iter(each.values())), title)
+        columns.append(_flag(name, each, len(classes), group))
     made = make_dataclass("Flags", columns, namespace={"__module__": __name__}, kw_only=True)
     optional = all(spec.default is None for spec in fields(made))
     return Annotated[made | None if optional else made, Parameter(name="*")]

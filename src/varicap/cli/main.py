@@ -24,7 +24,8 @@ COMMANDS = {
     "demo": "Train, fine-tune and compare captioners on generated scenes, with no download.",
     "prepare": "Turn caption files and photos or features into a dataset.",
     "train": "Train a captioner, or fine-tune one from an earlier run.",
-    "caption": "Give photos several captions each.",
+    "caption": "Give photos several captions each.\n\n"
+    "Example: varicap caption photos -n 3 --diversity human --out captions.json",
     "select": "Choose an accurate and varied set for each image from captions that you have.",
     "check": "Check captions that anyone wrote against their photos.",
     "evaluate": "Caption a dataset's split and score accuracy and diversity.",

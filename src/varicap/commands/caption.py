@@ -1,7 +1,7 @@
 """`varicap caption`."""
 
 from collections.abc import Generator, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
 import torch
@@ -10,8 +10,7 @@ from varicap.captions.readers.folders import EXCLUDE_HELP, Patterns
 from varicap.captions.stores.caption_file import CaptionResult
 from varicap.core import host
 from varicap.core.errors import VaricapError
-from varicap.core.files import StrPath
-from varicap.core.options import argument, documenting, option, takes
+from varicap.core.options import argument, option, required, takes, with_extra_options
 from varicap.jobs.job import JobFingerprint, JobReport, Work
 from varicap.jobs.options import JobOptions
 from varicap.jobs.run import count_photos, run_job
@@ -29,9 +28,11 @@ from varicap.writers.options import LoadOptions
 _FEWEST_PHOTOS_TO_DIVIDE = 8  # the last may have half the cores, which fewer wouldn't make up for
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class CaptionOptions(JobOptions):
+    photos: Photo | Iterable[Photo] = required("Paths, PIL images, arrays or binary files.")
     n: int | None = argument(None, COUNT_HELP)
+    _: KW_ONLY
     decoder: str = argument("select", DECODER_HELP)
     style: Style | None = option(
         None,
@@ -60,42 +61,20 @@ class CaptionOptions(JobOptions):
 class LoadedModel(Models):
     """A captioner, as `varicap.load` returns it. Several threads may use one at once."""
 
-    @documenting(CaptionOptions)
-    def caption(
-        self,
-        photos: Photo | Iterable[Photo],
-        n: int | None = None,
-        *,
-        decoder: str = "select",
-        style: Style | None = None,
-        prefix: str | None = None,
-        max_tokens: int | None = None,
-        scores: bool = False,
-        seed: int = 0,
-        exclude: Patterns = (),
-        out: StrPath | None = None,
-        sidecars: bool = False,
-        overwrite: bool = False,
-        retry_failed: bool = False,
-        shard: str | None = None,
-        ray: str | None = None,
-        workers: int | None = None,
-        **options: object,
-    ) -> list[CaptionResult]:
+    @with_extra_options(CaptionOptions)
+    def caption(self, chosen: CaptionOptions, /, **options: object) -> list[CaptionResult]:
         """Return `{"image": path, "captions": [...]}` for each photo, also in folders and shards.
 
-        Photos are paths, PIL images, arrays or binary files. One without a path is named by its
-        place in the list, from "0". A photo that fails gets a warning and no entry. If all do,
-        that is an error. Any other keyword, such as `diversity`, is an option of the decoder.
-        Captions that go to Parquet may be millions, and are not returned.
+        A photo without a path is named by its place in the list, from "0". One that fails gets a
+        warning and no entry. If all do, that is an error. Any other keyword, such as `diversity`,
+        is an option of the decoder. Captions that go to Parquet may be millions, and are not
+        returned.
         """
-        chosen = CaptionOptions.pick(locals())
-        return run_caption(self.options, photos, chosen, options, loaded=self).results
+        return run_caption(self.options, chosen, options, loaded=self).results
 
 
 def run_caption(
     loading: LoadOptions,
-    photos: Photo | Iterable[Photo],
     options: CaptionOptions,
     decoder_options: Mapping[str, object],
     *,
@@ -103,7 +82,8 @@ def run_caption(
     keep: bool = True,
 ) -> JobReport:
     """Caption photos, and look for mistakes before a model takes its time to load."""
-    sources = find_sources(photos, options.exclude, options.out)
+    sources = find_sources(options.photos, options.exclude, options.out)
+    options = replace(options, photos=())  # which Ray would send to every worker
     total = count_photos(sources, options)
     model = None if options.ray else loaded
     start = partial(_work, model, loading, options, decoder_options, total)

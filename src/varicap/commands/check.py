@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from varicap.captions.readers.columns import ColumnNames
 from varicap.captions.stores.caption_file import CaptionResult
 from varicap.commands.captioned import captioned_sources
 from varicap.commands.options import CheckOptions
@@ -30,8 +29,7 @@ def check(options: CheckOptions) -> list[CaptionResult]:
 
 
 def run_check(options: CheckOptions, *, keep: bool = True) -> JobReport:
-    columns = ColumnNames(image=options.image_column, caption=options.caption_column)
-    sources = captioned_sources(options.captions, options.images, columns, options.out)
+    sources = captioned_sources(options.captions, options.images, options.columns, options.out)
     captions = chain.from_iterable(each.captions for each in sources if isinstance(each, Sample))
     examples = spread_sample(list(captions))
     start = partial(_work, replace(options, captions=()), examples)

@@ -1,8 +1,9 @@
-"""What `select` and `check` take. Quick to import, for `--help`."""
+"""What `select` and `check` take, and the groups they share. Quick to import, for `--help`."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
+from varicap.captions.readers.columns import ColumnNames
 from varicap.captions.source import CaptionSource
 from varicap.core.files import StrPath
 from varicap.core.options import Options, Precision, argument, option, required
@@ -11,8 +12,25 @@ from varicap.pipeline import presets
 from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
 
 
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions(Options):
+    image_column: str | None = argument(None, "The column of images, in the files that have it.")
+    caption_column: str | None = argument(None, "The column of captions, likewise.")
+
+    @property
+    def columns(self) -> ColumnNames:
+        return ColumnNames(image=self.image_column, caption=self.caption_column)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeOptions(Options):
+    judge: presets.JudgeName | None = argument(None, presets.JUDGE_HELP)
+    server: str | None = argument(None, presets.JUDGE_SERVER_HELP)
+    device: str = argument("auto", "Where models run: auto, cpu, cuda and so on.")
+
+
 @dataclass(frozen=True)
-class SelectOptions(Options):
+class SelectOptions(ColumnOptions, JudgeOptions):
     candidates: CaptionSource = required("Each image's captions, in any form that `score` takes.")
     n: int = option(presets.DEFAULT_COUNT, "Captions per image.", at_least=1)
     _: KW_ONLY
@@ -23,31 +41,23 @@ class SelectOptions(Options):
     compare: presets.Compare | None = option(
         None, f"{presets.COMPARE_HELP} in the install without torch."
     )
-    images: StrPath | None = argument(None, "The photos' folder, to favour the true captions.")
-    judge: presets.JudgeName | None = argument(
-        None, f"{presets.JUDGE_HELP} With none, the image-text score counts in its place."
+    images: StrPath | None = argument(
+        None,
+        "The photos' folder, to favour the true captions. With the judge none, the image-text "
+        "score counts in its place.",
     )
-    server: str | None = argument(None, presets.JUDGE_SERVER_HELP)
     image_text_model: StrPath | None = argument(None, "Count this model's image-text score too.")
-    device: str = argument("auto", "Where those models run: auto, cpu, cuda and so on.")
     precision: Precision = option("auto", presets.APPROXIMATE_HELP)
     tokenizer: str = argument(AUTO, TOKENIZER_HELP)
-    image_column: str | None = argument(None, "The column of images, in the files that have it.")
-    caption_column: str | None = argument(None, "The column of captions, likewise.")
     scores: bool = argument(False, "Add each caption's estimate, and any judge's verdict.")
     out: StrPath | None = argument(None, "Write this .json, .jsonl or .csv file.")
     overwrite: bool = argument(False, "Replace that file.")
 
 
 @dataclass(frozen=True)
-class CheckOptions(JobOptions):
+class CheckOptions(JobOptions, ColumnOptions, JudgeOptions):
     captions: CaptionSource = required(
         "Each image's captions, in any form that `score` takes, or shards that hold both."
     )
     _: KW_ONLY
     images: StrPath | None = argument(None, "The photos' folder, unless they are in shards.")
-    judge: presets.JudgeName | None = argument(None, presets.JUDGE_HELP)
-    server: str | None = argument(None, presets.JUDGE_SERVER_HELP)
-    device: str = argument("auto", "Where the judge runs: auto, cpu, cuda and so on.")
-    image_column: str | None = argument(None, "The column of images, in the files that have it.")
-    caption_column: str | None = argument(None, "The column of captions, likewise.")

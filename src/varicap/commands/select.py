@@ -62,8 +62,7 @@ def run_select(options: SelectOptions) -> JobReport:
 
 
 def _plan(options: SelectOptions) -> tuple[Recipe, list[Sample]]:
-    columns = ColumnNames(image=options.image_column, caption=options.caption_column)
-    candidates, _, _ = read_sides(options.candidates, None, None, columns, ColumnNames())
+    candidates, _, _ = read_sides(options.candidates, None, None, options.columns, ColumnNames())
     if candidates is None:
         raise VaricapError("Name the captions to choose from.")
     table, n = inputs.load_candidates(candidates, None), options.n

@@ -5,7 +5,7 @@ import numbers
 import operator
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from functools import cache, partial, reduce, wraps
 from pathlib import Path
 from typing import (
@@ -83,36 +83,34 @@ def takes(options: Callable[P, T]) -> Callable[[Callable[[T], Result]], Callable
 def with_extra_options(
     options: Callable[P, object],
 ) -> Callable[[Callable[..., Result]], OpenCommand[P, Result]]:
-    """Decorate as `takes` does, and pass any other keywords to the function itself."""
+    """Decorate as `takes` does, and pass any other keywords to the function or method itself."""
     own = inspect.signature(options).parameters
 
     def decorate(command: Callable[..., Result]) -> Any:
         signature = inspect.signature(command)
-        _, *more = signature.parameters.values()
-        signature = signature.replace(parameters=[*own.values(), *more])
+        parameters = list(signature.parameters.values())
+        at = int("self" in signature.parameters)  # the place of the options object
+        more = parameters[at + 1 :]
+        signature = signature.replace(parameters=[*parameters[:at], *own.values(), *more])
 
         @wraps(command)
         def call(*args: Any, **kwargs: Any) -> Result:
             others = {name: kwargs.pop(name) for name in list(kwargs) if name not in own}
             in_python = partial(as_keyword, among=None if more else own)
             with spelling_options(*spellings.get() or [in_python]):
-                return command(options(*args, **kwargs), **others)
+                return command(*args[:at], options(*args[at:], **kwargs), **others)
 
         call.__signature__ = signature  # type: ignore[attr-defined]
-        return documenting(options)(call)
+        lines = [f"    {each.name}: {each.metadata['help']}" for each in in_order(options)]
+        call.__doc__ = "\n".join([inspect.getdoc(command) or "", "", "Args:", *lines])
+        return call
 
     return decorate
 
 
-def documenting(options: Any) -> Callable[[T], T]:
-    """End a function's docstring with the help of each of these options."""
-
-    def decorate(function: T) -> T:
-        lines = [f"    {each.name}: {each.metadata['help']}" for each in fields(options)]
-        function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
-        return function
-
-    return decorate
+def in_order(options: Any) -> list[Field[object]]:
+    """Return a class's fields in the order of its signature, with the positional ones first."""
+    return sorted(fields(options), key=lambda spec: spec.kw_only is True)
 
 
 def check(name: str, value: Any, kind: Any, **bounds: float) -> Any:
@@ -137,16 +135,15 @@ def check(name: str, value: Any, kind: Any, **bounds: float) -> Any:
 
 @cache
 def _validator(kind: Any, **bounds: float) -> Callable[[object], object]:
-    from pydantic import ConfigDict, Field, TypeAdapter  # `score` and `--help` needn't wait for it
+    import pydantic  # `score` and `--help` needn't wait for it
 
     limits: dict[str, Any] = {_BOUNDS[relation]: bound for relation, bound in bounds.items()}
     members = get_args(kind) if get_args(kind) and get_origin(kind) is not Literal else (kind,)
     bounded: list[Any] = [
-        Annotated[m, Field(**limits)] if m in (int, float) else m for m in members
+        Annotated[m, pydantic.Field(**limits)] if m in (int, float) else m for m in members
     ]
-    config = ConfigDict(strict=True, allow_inf_nan=False)
-    adapter: TypeAdapter[object] = TypeAdapter(reduce(operator.or_, bounded), config=config)
-    return adapter.validate_python
+    config = pydantic.ConfigDict(strict=True, allow_inf_nan=False)
+    return pydantic.TypeAdapter(reduce(operator.or_, bounded), config=config).validate_python
 
 
 def lookup(kind: str, name: str, table: Mapping[str, T]) -> T:
