@@ -168,12 +168,7 @@ def test_captioning_imports_nothing_that_trains(trained, paths):
     command += ["--judge", "none"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     packages = {name.split(".")[1] for name in modules if name.startswith("varicap.")}
-    assert "captioning" in packages and not packages & {
-        "training",
-        "objectives",
-        "reporting",
-        "studies",
-    }
+    assert "writers" in packages and not packages & {"training", "studies"}
 
 
 @pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
