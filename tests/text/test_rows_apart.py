@@ -108,3 +108,13 @@ def test_a_url_names_its_file():
 def test_markup_is_no_list_of_captions(start):
     with pytest.raises(VaricapError, match="XML or HTML"):
         read_captions(text(f"{start}\n<p>a dog</p>\n", "a.txt"), role="candidates")
+
+
+@pytest.mark.parametrize("header", ["Caption,URL", " _CAPTION ,(Image-URL)", "Text,File Name"])
+def test_a_joined_header_is_found_in_any_spelling_among_urls(tmp_path, header):
+    path = tmp_path / "joined.csv"
+    path.write_text(
+        f"url,caption\nhttps://a.example/1,Photo\n{header}\nA dog,https://a.example/2\n"
+    )
+    found = {image.id: image.captions for image in read_captions(path).images}
+    assert found == {"https://a.example/1": ["Photo"], "https://a.example/2": ["A dog"]}

@@ -46,6 +46,12 @@ def plain(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
+def spellings(names: Iterable[str]) -> re.Pattern[str]:
+    """Return a pattern for the casefolded texts whose `plain` form is one of `names`."""
+    gap = r"[\W_]*+"
+    return re.compile(f"{gap}(?:{'|'.join(gap.join(name) for name in sorted(names))}){gap}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ColumnNames:
     """The names that a user gave, where the usual ones don't apply."""

@@ -17,6 +17,7 @@ from varicap.captions.readers.columns import (
     names_a_caption,
     names_an_image,
     plain,
+    spellings,
 )
 from varicap.captions.readers.records import Collector, without_caption_number
 from varicap.captions.readers.rows import DELIMITERS, Row, first_rows, split_rows
@@ -148,17 +149,17 @@ class _Table:
         self._plain = list(map(plain, self._names))
         places = (self._columns.id, *self._columns.captions)
         self._needed = {self._plain[place] for place in places if place is not None}
-        self._image_columns = IMAGE_COLUMNS | {plain(self._chosen.image or "")}
+        self._sign = spellings({*self._needed, *IMAGE_COLUMNS, plain(self._chosen.image or "")})
 
     def _is_header(self, cells: list[str]) -> bool:
         """Say whether another file was joined on here. Its columns may have any order."""
+        if not any(map(self._sign.fullmatch, map(str.casefold, cells))):
+            return False  # as for nearly every row, which is spared the slow tests below
         if any(map(_names_image, cells)):
             return False
         names = set(map(plain, cells)) - {""}
         if names >= self._needed:
             return True
-        if names.isdisjoint(self._image_columns):  # spares nearly every row the slow tests below
-            return False
         roles = (names_an_image, names_a_caption)
         known = (
             name in self._plain
