@@ -56,7 +56,7 @@ class PhotoModel:
 class Drawing(NamedTuple):
     """How captions are to be written."""
 
-    decoder: Options  # one of varicap.decoding's, with its settings
+    decoder: Options  # one of models/decoding, with its settings
     n: int
     seed: int = 0
     opening: str = ""  # words that the model is to continue
