@@ -3,6 +3,7 @@
 import io
 import json
 import random
+from pathlib import Path
 
 import pyarrow as pa
 import webdataset
@@ -52,3 +53,13 @@ def captions(out):
     by_id = {row["image"]: row["captions"] for row in found}
     assert len(by_id) == len(found)
     return by_id
+
+
+def photos(count, folder=Path("photos"), first=0):
+    folder.mkdir(exist_ok=True)
+    for number in range(first, first + count):
+        (folder / f"{number}.jpg").write_bytes(picture(number))
+
+
+def parts():
+    return {path.name: path.stat().st_ino for path in Path("out.parquet").glob("*.parquet")}

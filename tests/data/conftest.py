@@ -48,5 +48,5 @@ class ReviewFolder:
 
 
 @pytest.fixture
-def review(tmp_path):
+def album(tmp_path):
     return ReviewFolder(tmp_path)

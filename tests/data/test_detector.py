@@ -38,13 +38,13 @@ def save_detector(folder, nothing_bias=0.0):
     return model, processor
 
 
-def prepare(review, detector, **options):
-    return review.prepare(detector=detector, encoder=None, **options)
+def prepare(album, detector, **options):
+    return album.prepare(detector=detector, encoder=None, **options)
 
 
-def test_regions_are_what_the_detector_reports(review, tmp_path):
+def test_regions_are_what_the_detector_reports(album, tmp_path):
     model, processor = save_detector(tmp_path / "detr")
-    data = prepare(review, tmp_path / "detr")
+    data = prepare(album, tmp_path / "detr")
     with torch.no_grad():
         output = model(**processor(load_photo(data.photo(3)), return_tensors="pt"))
     (found,) = processor.post_process_object_detection(output, threshold=0.7)
@@ -67,9 +67,9 @@ def test_regions_are_what_the_detector_reports(review, tmp_path):
 
 @pytest.mark.parametrize("nothing_bias", [0, 100])
 @pytest.mark.parametrize("model", ["object-relation", "apn", "gmm-cvae"])
-def test_a_run_captions_new_photos_with_or_without_objects(review, tmp_path, model, nothing_bias):
+def test_a_run_captions_new_photos_with_or_without_objects(album, tmp_path, model, nothing_bias):
     save_detector(tmp_path / "detr", nothing_bias)
-    data = prepare(review, tmp_path / "detr")
+    data = prepare(album, tmp_path / "detr")
     assert any(data.categories) == (nothing_bias == 0)
     options = {"model": model, "width": 8, "max_steps": 1, "calibration_images": 0}
     varicap.train(data.path, out=tmp_path / "run", **options)
@@ -79,7 +79,7 @@ def test_a_run_captions_new_photos_with_or_without_objects(review, tmp_path, mod
 
 
 def test_an_interrupted_job_keeps_its_photos_and_their_categories(
-    review, tmp_path, monkeypatch, capsys
+    album, tmp_path, monkeypatch, capsys
 ):
     save_detector(tmp_path / "detr")
     append = store.StoreWriter.append
@@ -92,31 +92,31 @@ def test_an_interrupted_job_keeps_its_photos_and_their_categories(
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(store, "CHECKPOINT_SECONDS", 0)
         patch.setattr(store.StoreWriter, "append", interrupt)
-        prepare(review, tmp_path / "detr")
-    resumed = prepare(review, tmp_path / "detr")
+        prepare(album, tmp_path / "detr")
+    resumed = prepare(album, tmp_path / "detr")
     assert "Resuming: 16 of 40" in capsys.readouterr().err
-    whole = prepare(review, tmp_path / "detr", out=tmp_path / "whole")
+    whole = prepare(album, tmp_path / "detr", out=tmp_path / "whole")
     assert resumed.features.detected_categories() == whole.features.detected_categories()
     assert resumed.fingerprint == whole.fingerprint
 
-    review.prepare(overwrite=True)
+    album.prepare(overwrite=True)
     assert not resumed.features.path.exists()
 
 
-def test_the_users_categories_win(review, tmp_path):
+def test_the_users_categories_win(album, tmp_path):
     save_detector(tmp_path / "detr")
     (tmp_path / "objects.json").write_text('{"p3.png": ["horse"]}')
-    data = prepare(review, tmp_path / "detr", categories=tmp_path / "objects.json")
+    data = prepare(album, tmp_path / "detr", categories=tmp_path / "objects.json")
     assert list(filter(None, data.categories)) == [["horse"]]
 
 
-def test_what_is_no_detector_or_goes_with_none_is_refused(review, tmp_path):
+def test_what_is_no_detector_or_goes_with_none_is_refused(album, tmp_path):
     transformers.ResNetConfig().save_pretrained(tmp_path / "resnet")
     with pytest.raises(VaricapError, match="no object detector"):
-        prepare(review, tmp_path / "resnet")
+        prepare(album, tmp_path / "resnet")
     with pytest.raises(VaricapError, match="Leave out `grid`"):
-        prepare(review, tmp_path / "resnet", grid=2)
-    assert not review.out.exists()
+        prepare(album, tmp_path / "resnet", grid=2)
+    assert not album.out.exists()
 
 
 @pytest.mark.hub

@@ -145,15 +145,15 @@ def test_a_model_with_its_own_code_is_refused(tmp_path):
         load_encoder(EncoderSpec(str(tmp_path)), "cpu")
 
 
-def test_an_unreachable_hub_says_how_to_use_a_folder(review, tmp_path):
-    arguments = [name.replace("pixels", "some/model") for name in review.arguments()]
+def test_an_unreachable_hub_says_how_to_use_a_folder(album, tmp_path):
+    arguments = [name.replace("pixels", "some/model") for name in album.arguments()]
     offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache")}
     command = [sys.executable, "-m", "varicap", *arguments]
     result = subprocess.run(command, env=offline, capture_output=True, text=True)
     assert result.returncode == 2
     assert "Cannot reach the Hugging Face hub" in result.stderr
     assert "pass it as --encoder" in result.stderr
-    assert not review.out.exists()
+    assert not album.out.exists()
 
 
 @pytest.mark.hub

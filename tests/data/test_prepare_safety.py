@@ -54,46 +54,46 @@ def run_into(fate, arguments):
     ],
 )
 def test_an_interrupted_dataset_is_refused_and_then_resumed(
-    review, tmp_path, capsys, fate, status, kept
+    album, tmp_path, capsys, fate, status, kept
 ):
-    result = run_into(fate, review.arguments())
+    result = run_into(fate, album.arguments())
     assert (result.returncode, "Traceback" in result.stderr) == (status, False)
     with pytest.raises(VaricapError, match="unfinished"):
-        Dataset.open(review.out)
-    resumed = review.prepare()
+        Dataset.open(album.out)
+    resumed = album.prepare()
     notices = capsys.readouterr().err
     assert f"Resuming: {kept} of 40" in notices if kept else "Resuming" not in notices
-    assert resumed.fingerprint == review.prepare(out=tmp_path / "whole").fingerprint
+    assert resumed.fingerprint == album.prepare(out=tmp_path / "whole").fingerprint
 
 
 @posix
-def test_encoding_starts_again_when_a_photo_has_changed(review):
-    assert run_into(KILLED_WHILE_ENCODING, review.arguments()).returncode == -9
-    Image.new("RGB", (8, 8), "white").save(review.photos / "p0.png")
-    assert review.prepare().features[0][0].min() == 1
+def test_encoding_starts_again_when_a_photo_has_changed(album):
+    assert run_into(KILLED_WHILE_ENCODING, album.arguments()).returncode == -9
+    Image.new("RGB", (8, 8), "white").save(album.photos / "p0.png")
+    assert album.prepare().features[0][0].min() == 1
 
 
-def test_a_dataset_is_replaced_only_when_asked_and_after_the_checks(review):
-    old = review.prepare()
+def test_a_dataset_is_replaced_only_when_asked_and_after_the_checks(album):
+    old = album.prepare()
     rows = old.features[39][0].copy()
     with pytest.raises(VaricapError, match="overwrite=True"):
-        review.prepare()
+        album.prepare()
     with pytest.raises(VaricapError, match="None of the 40"):
-        review.prepare(images=review.features, overwrite=True)
-    assert Dataset.open(review.out).fingerprint == old.fingerprint
-    new = review.prepare(grid=2, overwrite=True)
-    assert list((review.out / "features").iterdir()) == [new.features.path]
+        album.prepare(images=album.features, overwrite=True)
+    assert Dataset.open(album.out).fingerprint == old.fingerprint
+    new = album.prepare(grid=2, overwrite=True)
+    assert list((album.out / "features").iterdir()) == [new.features.path]
     assert (old.features[39][0] == rows).all()  # a run that has it open is not disturbed
 
 
-def test_a_folder_of_other_files_is_never_written_to(review, tmp_path):
+def test_a_folder_of_other_files_is_never_written_to(album, tmp_path):
     with pytest.raises(VaricapError, match="holds files"):
-        review.prepare(out=tmp_path, overwrite=True)
+        album.prepare(out=tmp_path, overwrite=True)
     (tmp_path / "dataset.json").write_text('{"images": []}')  # Karpathy's name for his splits
     with pytest.raises(VaricapError, match="holds files"):
-        review.prepare(out=tmp_path, overwrite=True)
+        album.prepare(out=tmp_path, overwrite=True)
 
 
-def test_two_writers_cannot_share_a_folder(review):
-    with locked(review.out), pytest.raises(VaricapError, match="Another process"):
-        review.prepare()
+def test_two_writers_cannot_share_a_folder(album):
+    with locked(album.out), pytest.raises(VaricapError, match="Another process"):
+        album.prepare()

@@ -61,8 +61,8 @@ def test_an_oddly_named_photo_has_a_text_file_of_its_own(trained, tmp_path):
     assert varicap.prepare(tmp_path, encoder="pixels", out=tmp_path / ".data")["images"] == 3
 
 
-def test_prepare_excludes_too(review):
-    assert len(review.prepare(exclude="p1?.png")) == 30
+def test_prepare_excludes_too(album):
+    assert len(album.prepare(exclude="p1?.png")) == 30
 
 
 def test_a_folder_of_trains_is_no_split_and_a_bad_text_is_one_problem(tmp_path):
@@ -76,24 +76,24 @@ def test_a_folder_of_trains_is_no_split_and_a_bad_text_is_one_problem(tmp_path):
         varicap.score(tmp_path / "photos")
 
 
-def test_copies_share_a_drawn_split(review):
+def test_copies_share_a_drawn_split(album):
     for number in range(20):
-        with Image.open(review.photos / f"p{number}.png") as photo:
-            photo.save(review.photos / f"p{number + 20}.png", compress_level=0)
-    dataset = review.prepare(strict=True)
+        with Image.open(album.photos / f"p{number}.png") as photo:
+            photo.save(album.photos / f"p{number + 20}.png", compress_level=0)
+    dataset = album.prepare(strict=True)
     for split, pairs in (("train", 16), ("val", 2), ("test", 2)):
         images = dataset.split(split)
         assert len(images) == 2 * pairs and len(set(images % 20)) == pairs
 
 
-def test_a_copy_of_a_held_out_photo_is_not_trained_on(review):
-    for number, record in enumerate(review.records):
+def test_a_copy_of_a_held_out_photo_is_not_trained_on(album):
+    for number, record in enumerate(album.records):
         record["split"] = {1: "val", 2: "val", 3: "test"}.get(number, "train")
     for copy in ("p0.png", "p1.png"):
-        shutil.copy(review.photos / "p3.png", review.photos / copy)
+        shutil.copy(album.photos / "p3.png", album.photos / copy)
     with pytest.warns(VaricapWarning, match="same photo as p3.png of the test split"):
-        review.prepare()
-    assert list(review.problems()) == ["p1.png", "p0.png"]
+        album.prepare()
+    assert list(album.problems()) == ["p1.png", "p0.png"]
 
 
 @pytest.fixture
@@ -110,20 +110,20 @@ def encoders(monkeypatch):
     return loaded
 
 
-def test_photos_are_encoded_once_when_a_model_needs_them(review, encoders, tmp_path):
-    fingerprint = review.prepare(encoder=None).fingerprint
+def test_photos_are_encoded_once_when_a_model_needs_them(album, encoders, tmp_path):
+    fingerprint = album.prepare(encoder=None).fingerprint
     with pytest.raises(VaricapError, match="widht"):
-        varicap.train(review.out, out=tmp_path / "run", widht=3)
+        varicap.train(album.out, out=tmp_path / "run", widht=3)
     assert encoders == []
-    varicap.train(review.out, out=tmp_path / "run", max_steps=1, **runs.SMALL)
-    shutil.rmtree(review.photos)
+    varicap.train(album.out, out=tmp_path / "run", max_steps=1, **runs.SMALL)
+    shutil.rmtree(album.photos)
     assert varicap.evaluate(tmp_path / "run", metrics="cider")["images"] == 4
-    assert encoders == [review.summary["encoder"]["name"]]
-    assert Dataset.open(review.out).fingerprint == fingerprint
+    assert encoders == [album.summary["encoder"]["name"]]
+    assert Dataset.open(album.out).fingerprint == fingerprint
 
 
-def test_a_photo_that_changed_meanwhile_is_not_encoded(review, encoders):
-    dataset = review.prepare(encoder=None)
-    shutil.copy(review.photos / "p1.png", review.photos / "p0.png")
+def test_a_photo_that_changed_meanwhile_is_not_encoded(album, encoders):
+    dataset = album.prepare(encoder=None)
+    shutil.copy(album.photos / "p1.png", album.photos / "p0.png")
     with pytest.raises(VaricapError, match=r"p0\.png has changed"):
         _ = dataset.features

@@ -81,3 +81,13 @@ def test_a_judge_that_fails_on_a_grey_picture_too_ends_the_job():
     pipeline = build_pipeline(Recipe(judge=load_judge(lambda *_: 1 / 0, "cpu")))
     with pytest.raises(varicap.VaricapError, match=r"ZeroDivisionError.*for any photo"):
         list(pipeline([draft("a", given=["a box"])]))
+
+
+def test_two_writers_fill_one_pool(trained):
+    model = varicap.load(trained)
+    first, second = (build_pipeline(model.recipe(n=2, seed=s, options={"pool": 8})) for s in (0, 1))
+    both = replace(first, stages=[second.stages[0], *first.stages])
+    one, two, joined = (next(each([draft("a")])).samples for each in (first, second, both))
+    texts = [{each.text for each in samples.captions} for samples in (one, two, joined)]
+    assert texts[0] != texts[1] and texts[2] == texts[0] | texts[1]
+    assert len(joined.pseudo_references) == 16

@@ -106,10 +106,11 @@ class PartFolder(StoredFolder):
     def claim(self, wanted: Manifest, *, overwrite: bool) -> Manifest:
         """Make the folder this job's. Shares that start together write the same manifest."""
         stored = self.manifest()
-        if stored and not changed_settings(stored.settings, wanted.settings):
+        changes = changed_settings(stored.settings, wanted.settings) if stored else ""
+        if stored and not changes:
             wanted = stored._replace(format_version=FORMAT_VERSION)
         elif stored and not overwrite and self.part_files():
-            raise other_settings(self.name, changed_settings(stored.settings, wanted.settings))
+            raise other_settings(self.name, changes)
         if wanted != stored:
             self.make()
             self.put(_MANIFEST, json.dumps(wanted._asdict(), indent=2).encode())

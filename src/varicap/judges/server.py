@@ -32,10 +32,8 @@ class ServerJudge(Judge):
     def __init__(self, url: str, model: str, concurrency: int) -> None:
         from varicap.chat.server import ChatServer  # openai is slow to import
 
-        self.server, self.signature = (
-            ChatServer(url, model, "judge", concurrency),
-            f"server:{model}",
-        )
+        self.server = ChatServer(url, model, "judge", concurrency)
+        self.signature = f"server:{model}"
 
     def shrink(self, photo: Image.Image) -> Image.Image:
         return shrunk_for_a_server(photo)

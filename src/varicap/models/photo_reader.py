@@ -27,7 +27,7 @@ class FeatureReader:
         encoder: Encoder,
         encode: Callable[[Images], Sized],
         device: torch.device,
-        width: int | None = None,
+        width: int,
     ) -> None:
         self._encoder, self._encode, self._device, self._width = encoder, encode, device, width
 
@@ -36,7 +36,7 @@ class FeatureReader:
 
     def read(self, photos: Sequence[Image.Image], prompts: Sequence[str | None]) -> Sized:
         images = Images.stack([(each.features, each.boxes) for each in self._encoder(photos)])
-        if self._width not in (None, width := images.features.shape[-1]):
+        if (width := images.features.shape[-1]) != self._width:
             raise VaricapError(
                 f"The model was trained on {self._width} features a region, but its encoder gives "
                 f"{width}. Its dataset named the wrong encoder: prepare it again."

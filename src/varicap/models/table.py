@@ -49,7 +49,7 @@ PRETRAINED_OPTIONS = Pretrained.options_type
 class Profile:
     """How training, runs and decoding treat a kind of model."""
 
-    preset: str = "scratch"  # its defaults for `select`, in pipeline/presets.py
+    preset: str = "scratch"  # its defaults for `select`, in core/fitted.toml
     # From its options: the decoder that shows what it has learned, and the number of captions.
     usual_decoding: Callable[[Any], tuple[str, int | None]] = lambda _: ("sample", None)
     # Its own defaults of training and of the objective, by `Objective.stage`.

@@ -1,6 +1,6 @@
 """All that decides a job's captions, and the list of stages that follows from it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 
 from varicap.pipeline.comparison import ByMeaning
 from varicap.pipeline.models import Drawing, ImageTextModel, Judge, Writer
@@ -34,7 +34,7 @@ class Recipe:
     language_is_checked: bool = False  # whether the judge is known to read the given captions
     image_text: ImageTextModel | None = None
     meaning: ByMeaning | None = None  # None to compare words alone
-    frequencies: DocumentFrequencies = field(default_factory=function_word_frequencies)
+    frequencies: DocumentFrequencies | None = None  # None for the built-in ones
     selection: Selection | None = None  # None to keep the captions as they were written or given
     n: int = DEFAULT_COUNT
     people_self_cider: float = 0.0  # what each set aims at where "human" has no calibration
@@ -76,11 +76,11 @@ def build_pipeline(recipe: Recipe) -> Pipeline:
             stages.append(DropFalseSentences(judge, wording, n))
         if recipe.image_text:
             stages.append(ScoreImageText(recipe.image_text, IMAGE_TEXT_WEIGHT))
-        similarity = WordSimilarity(recipe.frequencies)
+        similarity = WordSimilarity(recipe.frequencies or function_word_frequencies())
         stages.append(Weigh(similarity, recipe.meaning, selection.coverage, selection.fluency))
         if judge and recipe.shortlist:
             widest = 1.0 if selection.diversity == "human" else selection.diversity
-            stages.append(Shortlist(judge.english_only, max(recipe.shortlist, 2 * n), n, widest))
+            stages.append(Shortlist(judge, max(recipe.shortlist, 2 * n), n, widest))
         if judge:
             stages.append(JudgePool(judge, wording))
     diversity = selection.diversity if selection else 0.0

@@ -78,9 +78,6 @@ class TakeGiven:
 
 @dataclass(frozen=True)
 class _JudgeStage(ModelStage[Judge]):
-    def reads(self, draft: Draft) -> bool:
-        return not self.model.english_only or draft.is_english
-
     def check(
         self, drafts: Sequence[Draft], captions: Sequence[Iterable[str]]
     ) -> list[dict[str, Verdict]]:
@@ -101,7 +98,7 @@ class CheckGiven(_JudgeStage):
     language_is_checked: bool  # for the whole file, which is surer than for one photo
 
     def __call__(self, drafts: list[Draft]) -> None:
-        if not (self.language_is_checked or all(map(self.reads, drafts))):
+        if not (self.language_is_checked or all(_reads(self.model, d) for d in drafts)):
             raise ItemError(f"Cannot judge {drafts[0].key}: {NOT_ENGLISH}")
         for draft, known in zip(drafts, self.check(drafts, [d.given for d in drafts]), strict=True):
             draft.chosen = [Caption(t, (), verdict=verdict_on(t, known)) for t in draft.given]
@@ -116,7 +113,9 @@ class DropFalseSentences(_JudgeStage):
 
     def __call__(self, drafts: list[Draft]) -> None:
         drafts = [
-            d for d in drafts if are_long([c.words for c in d.samples.captions]) and self.reads(d)
+            d
+            for d in drafts
+            if are_long([c.words for c in d.samples.captions]) and _reads(self.model, d)
         ]
         texts = [[each.text for each in draft.samples.captions] for draft in drafts]
         for draft, known in zip(drafts, self.check(drafts, texts), strict=True):
@@ -151,13 +150,13 @@ class Weigh:
 class Shortlist:
     """Keep only the candidates that could be chosen, to spare the judge the others."""
 
-    english_only: bool  # whether the judge is, which then leaves other pools unchecked and whole
+    judge: Judge  # a pool that it can't read stays whole
     size: int
     n: int
     diversity: float
 
     def __call__(self, drafts: list[Draft]) -> None:
-        for draft in (each for each in drafts if not self.english_only or each.is_english):
+        for draft in (each for each in drafts if _reads(self.judge, each)):
             if draft.pool and not all(each.verdict for each in draft.pool.candidates):
                 draft.pool = draft.pool.shortlist(self.size, self.n, self.diversity)
 
@@ -169,11 +168,11 @@ class JudgePool(_JudgeStage):
     wording: Wording
 
     def __call__(self, drafts: list[Draft]) -> None:
-        if not all(map(self.reads, drafts)):
+        readable = [each for each in drafts if _reads(self.model, each)]
+        if len(readable) < len(drafts):
             warn(f"{NOT_ENGLISH} They are chosen unchecked.", "name a {judge} that reads them")
-        drafts = [each for each in drafts if self.reads(each) and self._unjudged(each)]
-        found = self.check(drafts, list(map(self._unjudged, drafts)))
-        for draft, known in zip(drafts, found, strict=True):
+        due = {draft: texts for draft in readable if (texts := self._unjudged(draft))}
+        for draft, known in zip(due, self.check([*due], [*due.values()]), strict=True):
             assert draft.pool
             draft.pool = draft.pool.judged(self._judged(draft.pool.candidates, known))
             fallbacks = self._judged(draft.samples.fallbacks, known)
@@ -224,3 +223,7 @@ class Choose:
                 chosen = draft.pool.choose(self.n, self.diversity)
             filled = [*chosen, *draft.samples.fallbacks][: self.n]
             draft.chosen = [each._replace(text=self.wording.write(each)) for each in filled]
+
+
+def _reads(judge: Judge, draft: Draft) -> bool:
+    return not judge.english_only or draft.is_english

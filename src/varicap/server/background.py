@@ -137,7 +137,7 @@ def _check(path: Path, captions: list[str], model: "LoadedModel") -> dict[str, V
 
     if not model.judge or not model.judge.reads(captions):
         return {}
-    pipeline = build_pipeline(Recipe(judge=model.judge))
+    pipeline = build_pipeline(Recipe(judge=model.judge, language_is_checked=True))
     (draft,) = pipeline([Draft(str(path), partial(load_photo, path), captions)])
     if draft.error:
         raise draft.error

@@ -31,11 +31,11 @@ class PhotoPool(NamedTuple):
         from varicap.pipeline.draft import Draft
         from varicap.pipeline.recipe import build_pipeline  # the page needn't wait for Numba
 
-        recipe = replace(model.recipe(seed=seed), shortlist=None)
-        if setting and recipe.judge:  # which then needs to see only a shortlist
-            recipe = replace(
-                model.recipe(seed=seed, options={"diversity": setting[1]}), n=setting[0]
-            )
+        if setting and model.judge:  # which then needs to see only a shortlist
+            n, diversity = setting
+            recipe = replace(model.recipe(seed=seed, options={"diversity": diversity}), n=n)
+        else:
+            recipe = replace(model.recipe(seed=seed), shortlist=None)
         (draft,) = build_pipeline(recipe)([Draft(name, partial(load_photo, photo, name))])
         if draft.error:
             raise draft.error

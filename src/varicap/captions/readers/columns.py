@@ -99,7 +99,16 @@ class Columns:
     overlap: bool = False  # columns of different names, such as a list and its first caption
     shard: int | None = None  # equal ids in different shards are different images
 
-    def in_folder(self, name: str, row: Sequence[object]) -> str:
+    def identify(
+        self, image_id: object, file_name: str | None, row: Sequence[object]
+    ) -> tuple[object, str | None, object]:
+        """Return a row's id and file name, each with the row's folder, and its shard."""
+        if file_name:
+            file_name = self._in_folder(file_name, row)
+            image_id = file_name if self.id == self.file else image_id
+        return image_id, file_name, None if self.shard is None else row[self.shard]
+
+    def _in_folder(self, name: str, row: Sequence[object]) -> str:
         """Put its folder before a bare file name, or cats/1.jpg would be dogs/1.jpg."""
         folder = None if self.folder is None else row[self.folder]
         if not isinstance(folder, str) or not (folder := folder.strip().rstrip("/\\")):

@@ -53,13 +53,8 @@ class RecordReader:
         file_name = file_name.strip() if isinstance(file_name, str) else None
         if file_name and columns.file is None and not is_photo_name(file_name):
             file_name = None
-        if file_name:
-            file_name = columns.in_folder(file_name, values)
-            image_id = file_name if columns.id == columns.file else image_id
-        shard = None if columns.shard is None else values[columns.shard]
-        self._collector.add(
-            where, image_id, captions, file_name=file_name, split=split, shard=shard
-        )
+        key, file_name, shard = columns.identify(image_id, file_name, values)
+        self._collector.add(where, key, captions, file_name=file_name, split=split, shard=shard)
 
     def fits(self, record: Any) -> bool:
         """Whether this has captions, and names their image in some way other than `id` or `url`."""

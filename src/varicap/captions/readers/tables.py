@@ -207,13 +207,8 @@ class _Table:
         file_name = image_id if is_photo_name(image_id) else None
         if columns.file is not None and columns.file != columns.id:
             file_name = cells[columns.file] or file_name
-        if file_name:
-            file_name = columns.in_folder(file_name, cells)
-            image_id = file_name if columns.id == columns.file else image_id
-        shard = None if columns.shard is None else cells[columns.shard]
-        self._collector.add(
-            where, image_id, captions, file_name=file_name, split=split, shard=shard
-        )
+        key, file_name, shard = columns.identify(image_id, file_name, cells)
+        self._collector.add(where, key, captions, file_name=file_name, split=split, shard=shard)
 
     def _check_formulas(self, where: str, cells: list[str]) -> None:
         columns = self._columns
