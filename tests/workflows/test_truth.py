@@ -129,6 +129,21 @@ def test_a_failing_judge_fails_one_photo_in_every_command(trained, capsys):
     assert result["scores"] == {"truth": pytest.approx(55)}
 
 
+def test_true_content_counts_each_informative_word_by_its_likeliest_caption():
+    captions = {
+        "red": ["a red box", "a blue box", "The image shows red boxes in the foreground."],
+        "green": ["a green box"],
+    }
+    options = {"images": "photos", "metrics": "true_content", "per_image": True}
+    result = varicap.score(captions, judge=judging.colours, **options)
+    assert result["per_image"]["red"] == {"true_content": pytest.approx(0.9 + 0.9 + 0.2)}
+    assert result["scores"] == {"true_content": pytest.approx((2.0 + 1.8) / 2)}
+    assert "judging:colours" in result["signature"] and "flatters" in result["caveat"]
+    with pytest.warns(VaricapWarning, match="left out"):
+        result = varicap.score(captions, judge=judging.blind_to_green, **options)
+    assert result["scores"] == {"true_content": pytest.approx(2.0)}
+
+
 def test_select_prefers_the_true_caption_and_keeps_its_estimate(by_default):
     by_default("judging:colours")
     blind = varicap.select({"red": POOL}, 3, scores=True)[0]

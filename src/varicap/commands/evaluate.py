@@ -193,15 +193,15 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
         objects=options.objects,
         synonyms=options.synonyms,
     )
-    if seeing := {*keys.IMAGE_TEXT, "truth"}.intersection(metrics or ()):
+    if seeing := {*keys.IMAGE_TEXT, *keys.JUDGED}.intersection(metrics or ()):
         paths = dict(zip(references, data.photos_of(indices, min(seeing)), strict=True))
 
         def find(images: Sequence[ImageName]) -> list[Path]:
             return [paths[each.id] for each in images]
 
-        if seeing - {"truth"}:
+        if seeing.intersection(keys.IMAGE_TEXT):
             with_photos(scorer, Photos(ImageText(options.image_text_model, model.device), find))
-        if "truth" in seeing:
+        if seeing.intersection(keys.JUDGED):
             with_truth(scorer, truth_by(required_judge(None, str(model.device)), find, {}))
     decode: Callable[[Decoding], CaptionTable]
     if options.as_caption:

@@ -40,9 +40,9 @@ class ScoreOptions(ScorerOptions):
     bootstrap: int = argument(0, "Give 95% intervals from this many resamples, such as 1000.")
     seed: int = argument(0, "Seeds the resampling.")
     images: StrPath | None = argument(
-        None, "The photos' folder, for truth and the image-text scores."
+        None, "The photos' folder, for truth, true_content and the image-text scores."
     )
-    judge: JudgeName | None = argument(None, f"For truth. {JUDGE_HELP}")
+    judge: JudgeName | None = argument(None, f"For truth and true_content. {JUDGE_HELP}")
     server: str | None = argument(None, JUDGE_SERVER_HELP)
     image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
     device: str = argument("auto", "Where those models run: auto, cpu, cuda and so on.")
@@ -103,8 +103,8 @@ def _show_photos(scorer: "Scorer", options: ScoreOptions) -> None:
     from varicap.scoring.scorer import with_photos, with_truth
 
     wanted = set(scorer.metrics or keys.IMAGE_TEXT)
-    if "truth" not in wanted and (options.judge, options.server) != (None, None):
-        raise VaricapError("Only the score truth uses a judge.", "pass {metrics:truth}")
+    if wanted.isdisjoint(keys.JUDGED) and (options.judge, options.server) != (None, None):
+        raise VaricapError("Only truth and true_content use a judge.", "pass {metrics:truth}")
     if options.images is None:
         return
     find = PhotoFolder(options.images).find_all
@@ -113,7 +113,7 @@ def _show_photos(scorer: "Scorer", options: ScoreOptions) -> None:
         from varicap.scoring.photos import Photos
 
         with_photos(scorer, Photos(ImageText(options.image_text_model, options.device), find))
-    if "truth" in wanted:
+    if wanted.intersection(keys.JUDGED):
         from varicap.captions.stores.entries import truth_when_chosen
         from varicap.judges.scoring import truth_by
         from varicap.judges.table import required_judge

@@ -71,7 +71,7 @@ def computable(chosen: Sequence[str], measures: Measures, settings: Settings) ->
     single = int((captions.sizes == 1).sum())
     if single and "self_cider" in kept:
         warn(f"Self-CIDEr is 0 for {counted(single, 'image')} with one caption, and no diversity.")
-    elif not (captions.several or measures.references or {"image_text", "truth"} & {*kept}):
+    elif not (captions.several or measures.references or {"image_text", *keys.JUDGED} & {*kept}):
         warn("Accuracy needs references, and diversity needs several captions per image.")
     return kept
 

@@ -18,6 +18,7 @@ SPICE_PARTS = ("_precision", "_recall")
 MBLEU = ("mbleu_1", "mbleu_2", "mbleu_3", "mbleu_4")
 CHAIR = ("chair_s", "chair_i")
 IMAGE_TEXT = ("image_text", "ref_image_text")
+JUDGED = ("truth", "true_content")
 DIVERSITY = ("self_cider", *MBLEU, "div_1", "div_2", "unique")
 
 Need = Literal["references", "sets", "training_captions", "objects", "photos", "judge"]
@@ -67,6 +68,7 @@ def _table() -> dict[str, Metric]:
         "image_text": Metric(frozenset({"photos"})),
         "ref_image_text": Metric(frozenset({"photos", "references"})),
         "truth": Metric(frozenset({"judge"}), by_default=False),
+        "true_content": Metric(frozenset({"judge"}), scale=1, by_default=False),
         "content_recall": replace(accuracy, by_default=False, for_people=False),
     }
 

@@ -14,7 +14,7 @@ from varicap.scoring import keys
 from varicap.scoring.caption_sets import CaptionSets
 from varicap.scoring.metrics.bleu import bleu, bleu_counts
 from varicap.scoring.metrics.cider import score_spans
-from varicap.scoring.metrics.content import content_words
+from varicap.scoring.metrics.content import content_words, true_content
 from varicap.scoring.metrics.diversity import (
     BAD_ENDINGS,
     distinct_ngram_ratios,
@@ -199,10 +199,10 @@ class Measures:
                 owners = np.concatenate([each.images for each in self._rounds])
                 return Statistic.mean(np.concatenate(parts), owners)
             case "truth":
-                assert self._settings.truth
-                chances = self._settings.truth.of_images(self._images, captions.written)
-                judged = ~np.isnan(chances)
-                return Statistic.mean(chances[judged], captions.images[judged])
+                judged = ~np.isnan(self._chances)
+                return Statistic.mean(self._chances[judged], captions.images[judged])
+            case "true_content":
+                return Statistic.mean(*self._true_content())
             case "chair_s":
                 counts, images = self._invented_objects
                 return Statistic.mean((counts[:, 0] > 0).astype(float), images)
@@ -237,6 +237,21 @@ class Measures:
                 values += [vendi(each @ each.T) for each in vectors]
                 advance(len(some))
         return np.array(values)
+
+    @cached_property
+    def _chances(self) -> Floats:
+        assert self._settings.truth
+        return self._settings.truth.of_images(self._images, self.captions.written)
+
+    def _true_content(self) -> tuple[Floats, Ints]:
+        """The score of each image that the judge didn't fail on, and those images."""
+        sets, english = self.captions.sets, self._settings.english
+        chances = np.split(self._chances, offsets_of(sets)[1:-1])
+        judged = np.flatnonzero([not np.isnan(each).any() for each in chances])
+        values = [
+            true_content(map(str.split, sets[i]), chances[i], english=english) for i in judged
+        ]
+        return np.array(values), judged
 
     def _content_recall(self) -> Floats:
         assert self.references

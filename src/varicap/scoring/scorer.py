@@ -263,7 +263,7 @@ class Scorer(ScorerOptions):
     ) -> ScoreResult:
         sizes = measures.captions.sizes
         fewest, most = int(sizes.min()), int(sizes.max())
-        truth = self._settings.truth if "truth" in scores.totals else None
+        truth = self._settings.truth if scores.totals.keys() & keys.JUDGED else None
         result: ScoreResult = {
             "scores": scores.totals,
             "images": len(sizes),

@@ -43,6 +43,6 @@ def _resources(settings: Settings, measures: Measures, scored: Set[str]) -> dict
         parts["image_text"] = settings.photos.embedder.signature
     if "vendi" in scored:
         parts["embeddings"] = settings.sentence_encoder.signature
-    if settings.truth and "truth" in scored:
+    if settings.truth and any(key in scored for key in keys.JUDGED):
         parts["judge"] = settings.truth.signature
     return parts

@@ -1,5 +1,7 @@
 """The things, actions and qualities that a caption names."""
 
+import math
+from collections.abc import Iterable
 from functools import lru_cache
 
 from varicap.text.tokenizer import Words
@@ -16,6 +18,15 @@ _FUNCTION_WORDS = frozenset(
     -lrb- -rrb- -lsb- -rsb- -lcb- -rcb-
     """.split()  # noqa: SIM905
 )
+# Stems of words that fit any picture, or only say where to look in it.
+_EMPTY_STEMS = frozenset(
+    """
+    imag pictur photo photograph shot view scene set close close-up closeup main subject foreground
+    background center centr middl bottom left right side show shown depict featur captur appear see
+    seen visibl look like includ text say stuff item thing object various varieti differ bunch
+    number
+    """.split()  # noqa: SIM905
+)
 _REMEMBERED_WORDS = 100_000
 
 
@@ -24,6 +35,26 @@ def content_words(words: Words, *, english: bool = True) -> set[str]:
     if not english:
         return {word for word in words if any(map(str.isalnum, word))}
     return {stem for word in words if (stem := _content_stem(word))}
+
+
+def informative_words(words: Words, *, english: bool = True) -> set[str]:
+    """The content words without those that say nothing, such as "shows" and "stuff"."""
+    named = content_words(words, english=english)
+    return named - _EMPTY_STEMS if english else named
+
+
+def true_content(
+    captions: Iterable[Words], chances: Iterable[float], *, english: bool = True
+) -> float:
+    """Count a set's informative words, each by the chance of the likeliest caption that has it.
+
+    Captions that share a word tend to be false together, so saying it twice earns nothing.
+    """
+    best: dict[str, float] = {}
+    for words, chance in zip(captions, chances, strict=True):
+        for word in informative_words(words, english=english):
+            best[word] = max(chance, best.get(word, 0))
+    return math.fsum(best.values())
 
 
 @lru_cache(_REMEMBERED_WORDS)
