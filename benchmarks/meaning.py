@@ -18,17 +18,18 @@ from typing import Literal
 import numpy as np
 from against_people import content_counts
 from cyclopts import App
-from truth import Remembered, lines, with_interval
+from truth import lines, with_interval
 
 import varicap
 from varicap.captions import inputs
 from varicap.photos.decoding import load_photo
 from varicap.pipeline.comparison import by_meaning
 from varicap.pipeline.draft import Draft
+from varicap.pipeline.models import Judge
 from varicap.pipeline.presets import DIVERSITY, Selection
 from varicap.pipeline.recipe import Recipe, build_pipeline
 from varicap.pipeline.selection.candidates import usable
-from varicap.text.caption import Caption, Samples
+from varicap.text.caption import Caption, Samples, Verdict
 from varicap.text.style import Wording
 from varicap.text.tokenizer import tokenize
 
@@ -56,6 +57,15 @@ def pools(references: Path, photos: Path, pools: Path, split: str = "val"):
         }
         with pools.open("a") as file:
             print(json.dumps(line), file=file)
+
+
+class Remembered(Judge):
+    def __init__(self, chances):
+        self._chances = chances
+
+    def check(self, views, sentences):
+        pairs = zip(views, sentences, strict=True)
+        return [[Verdict(self._chances[photo, each]) for each in own] for photo, own in pairs]
 
 
 def samples_of(pool):

@@ -24,6 +24,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from cyclopts import App, Parameter
 
+from varicap.photos.decoding import load_photo
 from varicap.scoring.metrics.content import informative_words, true_content
 from varicap.text.tokenizer import tokenize
 
@@ -116,7 +117,9 @@ def pack(study: Path, *photos: Path, people: tuple[Path, ...] = (), packs: int =
         text = [INSTRUCTIONS.format(answers=path.with_suffix(".jsonl"))]
         for image, captions in own.items():
             photo = next(folder / image for folder in photos if (folder / image).exists())
-            text.append(f"\n# {photo.resolve()}")
+            copy = path.with_name(f"{image}.png")  # upright, as the models see it
+            load_photo(photo).save(copy, compress_level=1)
+            text.append(f"\n# {image}, shown in {copy}")
             text += [f"{n}. {' '.join(each.split())}" for n, each in enumerate(captions, 1)]
             facts = known.get(image, {}).get("facts", ())
             text += [f"fact {n}: {each}" for n, each in enumerate(facts, 1)]

@@ -1,45 +1,35 @@
-"""The default judge: its fitted numbers, what it does to chosen sets, and people's labels.
+"""The default judge: fitting its head, and measuring it or another judge on labels.
 
-python benchmarks/truth.py fit POOLS PHOTOS CACHE [--precision NAME]
-python benchmarks/truth.py sets POOLS PHOTOS CACHE REFERENCES [--corpus FILE] [--precision NAME]
-python benchmarks/truth.py reading LABELS [--against SOURCE]
-python benchmarks/truth.py entailment SENTENCES PHOTOS [--judge NAME]
-python benchmarks/truth.py pairs PAIRS PHOTOS [--judge NAME]
+python benchmarks/truth.py fit CACHE LABELS PHOTOS [LABELS PHOTOS]...
+python benchmarks/truth.py labelled LABELS PHOTOS [--judge NAME] [--precision NAME]
+python benchmarks/truth.py entailment SENTENCES PHOTOS [--judge NAME] [--precision NAME]
+python benchmarks/truth.py pairs PAIRS PHOTOS [--judge NAME] [--precision NAME]
 
-All are JSON Lines with an `image` on each line. POOLS has `samples`, each with a `caption`, a
-`log_probability` and `complete`, and `labels`, each with a `caption`, `by` (model or people) and
-`false` (the wrong words, or null). LABELS has `labels` alone, whose `by` names any source of
-captions. SENTENCES has a `sentence` and its `label`, and PAIRS a `true_caption` and a
-`false_caption`. CACHE is a folder for the judge's answers.
+All are JSON Lines with an `image` on each line. LABELS has `labels`, each with a `caption`, `by`
+(its source) and `false` (its wrong parts, as a text or a list). SENTENCES has a `sentence` and
+its `label`, and PAIRS a `true_caption` and a `false_caption`. CACHE is a folder for the encoder's
+states.
 """
 
 import json
+import textwrap
 from collections import defaultdict
-from functools import cache
 from pathlib import Path
 
 import numpy as np
+import torch
 from cyclopts import App
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
-import varicap
-from varicap.core.fitted import FITTED
-from varicap.judges.questions import Evidence
+from varicap.judges.claims import claims_of
 from varicap.judges.table import load_judge
+from varicap.judges.word_head import verdict_of
 from varicap.photos.decoding import load_photo
-from varicap.pipeline.draft import Draft
-from varicap.pipeline.models import Judge
-from varicap.pipeline.presets import DEFAULT_MODEL, DIVERSITY, Selection
-from varicap.pipeline.recipe import Recipe, build_pipeline
-from varicap.pipeline.selection.candidates import usable
-from varicap.scoring.metrics.content import content_words
-from varicap.text.caption import Caption, Samples, Verdict
 from varicap.text.tokenizer import tokenize
 
-FOLDS = 8
-CALIBRATIONS = FITTED["models"][DEFAULT_MODEL]["calibrations"]
-UNCHECKED_HUMAN, CHECKED_HUMAN = (each["diversity"] for each in CALIBRATIONS[:2])
+FOLDS = 4
+RIDGE, WEIGHT_OF_WORDS = 0.4, 0.5
 app = App()
-default_judge = cache(lambda precision: load_judge(None, "auto", precision=precision))
 
 
 def lines(path):
@@ -61,140 +51,115 @@ def with_interval(measure, images):
     return f"{measure(np.arange(len(images))):.1f} ({low:.1f} to {high:.1f})"
 
 
-def logistic_weights(signals, true):
-    weights = np.zeros(signals.shape[1])
-    for _ in range(25):  # Newton's method
-        chances = 1 / (1 + np.exp(-signals @ weights))
-        curvature = signals.T * (chances * (1 - chances)) @ signals
-        weights += np.linalg.solve(curvature, signals.T @ (true - chances))
-    return weights
+def wrong_words(label):
+    false = label["false"] or []
+    return {*tokenize(false if isinstance(false, str) else " ".join(false))}
 
 
-def evidence_of(pool, photos, folder, precision):
-    path = folder / f"{pool['image']}-{precision}.json"
-    if not path.exists():
-        captions = [each["caption"] for each in pool["labels"]]
-        judge = default_judge(precision)
-        found = judge.evidence(*judge.look([load_photo(photos / pool["image"])]), captions)
-        folder.mkdir(exist_ok=True)
-        path.write_text(json.dumps(dict(zip(captions, found, strict=True))))
-    return {caption: Evidence(*each) for caption, each in json.loads(path.read_text()).items()}
+def examples(labels, photos, cache, judge):
+    """Yield each label of a sentence that denies nothing, with its words' states."""
+    for row in lines(labels):
+        path = cache / f"{row['image']}.npy"
+        claims = [claims_of(each["caption"]) for each in row["labels"]]
+        if not path.exists():
+            (seen,) = judge.look([judge.shrink(load_photo(photos / row["image"]))])
+            np.save(path, np.concatenate(judge.states(seen, claims)).astype(np.float16))
+        parts = np.split(np.load(path), np.cumsum([len(each.all) for each in claims])[:-1])
+        for label, own, states in zip(row["labels"], claims, parts, strict=True):
+            if own.asserted and not own.denied:
+                yield label | {"image": row["image"], "claims": own, "states": states}
 
 
-class Labelled:
-    """Every labelled caption, with its chance under weights that were fitted on other photos."""
+def fitted_head(rows):
+    """Return the weights and the bias under which the captions' and words' labels are likeliest."""
+    states = torch.tensor(np.concatenate([each["states"] for each in rows])).float()
+    owners = torch.tensor([i for i, each in enumerate(rows) for _ in each["states"]])
+    true = torch.tensor([not each["false"] for each in rows])
+    right = [c.word.lower() not in wrong_words(each) for each in rows for c in each["claims"].all]
+    right, mean = torch.tensor(right).float(), states.mean(0)
+    spread = (states - mean).std()
+    states = (states - mean) / spread
+    head = torch.zeros(len(mean) + 1, requires_grad=True)
+    optimiser = torch.optim.LBFGS([head], max_iter=60, line_search_fn="strong_wolfe")
 
-    def __init__(self, pools, photos, folder, precision):
-        found = [evidence_of(pool, photos, folder, precision) for pool in pools]
-        self.labels = [(i, label) for i, pool in enumerate(pools) for label in pool["labels"]]
-        self.evidence = [found[i][label["caption"]] for i, label in self.labels]
-        self.images = np.array([i for i, _ in self.labels])
-        self.true = np.array([not label["false"] for _, label in self.labels])
-        self.signals = np.array([each.signals for each in self.evidence])
-        self.chances = np.zeros(len(self.true))
-        for fold in range(FOLDS):
-            held = self.images % FOLDS == fold
-            weights = logistic_weights(self.signals[~held], self.true[~held])
-            self.chances[held] = 1 / (1 + np.exp(-self.signals[held] @ weights))
+    def loss():
+        optimiser.zero_grad()
+        log_odds = states @ head[1:] + 10 * head[0]  # scaled, or the bias would converge last
+        logs = torch.zeros(len(rows)).index_add(0, owners, logsigmoid(log_odds))
+        of_captions = -logs.where(true, torch.log(1e-6 - torch.expm1(logs))).sum()
+        of_words = binary_cross_entropy_with_logits(log_odds, right, reduction="sum")
+        total = (of_captions + WEIGHT_OF_WORDS * of_words) / len(rows)
+        total = total + RIDGE * head[1:].square().sum()
+        total.backward()
+        return total
+
+    optimiser.step(loss)
+    weights = head[1:].detach() / spread
+    return weights.numpy(), 10 * head[0].item() - float(mean @ weights)
 
 
-@app.command
-def fit(pools: Path, photos: Path, cache: Path, precision: str = "float32"):
-    """The weights, and how well those fitted on other photos tell false captions from true."""
-    data = Labelled(lines(pools), photos, cache, precision)
-    true, chances = data.true, data.chances
-    print("weights:", logistic_weights(data.signals, true).round(2))
-    verdicts = list(map(default_judge(precision).verdict, data.evidence))
-    shipped = np.array([each.truth for each in verdicts])
-    by_model = np.array([label["by"] == "model" for _, label in data.labels])
-    for name, scores in {"cross-validated": chances, "as shipped": shipped}.items():
-        for whose, rows in {"the model's": by_model, "with people's": by_model | True}.items():
-            own, right = scores[rows], true[rows]
-            area = with_interval(lambda i, s=own, t=right: auroc(s[i], t[i]), data.images[rows])
-            print(f"AUROC, {name}, {whose} ({rows.sum():,} captions): {area}")
+def verdicts_under(head, rows):
+    chances = (1 / (1 + np.exp(-each["states"] @ head[0] - head[1])) for each in rows)
+    return [verdict_of(row["claims"], own) for row, own in zip(rows, chances, strict=True)]
+
+
+def show(title, rows, verdicts):
+    true, images = np.array([not r["false"] for r in rows]), np.array([r["image"] for r in rows])
+    chances, sources = np.array([v.truth for v in verdicts]), np.array([r["by"] for r in rows])
+    print(title)
+    for name, own in {"all": true | True, **{s: sources == s for s in np.unique(sources)}}.items():
+        if min(true[own].sum(), (~true[own]).sum()) >= 30:
+            area = with_interval(
+                lambda i, c=chances[own], t=true[own]: auroc(c[i], t[i]), images[own]
+            )
+            print(f"  AUROC, {name} ({own.sum():,} captions): {area}")
     for middle in (0.2, 0.4, 0.6, 0.8, 0.9):
         near = abs(chances - middle) < 0.05
-        print(f"rated near {middle}: {near.sum()} captions, {true[near].mean():.0%} true")
-    wrong = [tokenize(label["false"] or "") for _, label in data.labels]
-    hits = [[w.lower() in own for w in v.doubts] for v, own in zip(verdicts, wrong, strict=True)]
-    print(f"doubted words that are wrong: {np.mean([hit for each in hits for hit in each]):.0%}")
-    print(
-        f"false captions with a wrong word doubted: {np.mean([*map(any, hits)], where=~true):.0%}"
-    )
-    print(f"true captions with a doubt: {np.mean([*map(bool, hits)], where=true):.0%}")
-
-
-class Remembered(Judge):
-    def __init__(self, chances):
-        self._chances = chances
-
-    def check(self, views, sentences):
-        pairs = zip(views, sentences, strict=True)
-        return [[Verdict(self._chances[photo, each]) for each in own] for photo, own in pairs]
-
-
-def chosen_sets(pools, diversity, judge):
-    def draft(number):
-        pseudo_references = [
-            Caption(s["caption"], tokenize(s["caption"]), s["log_probability"], s["complete"])
-            for s in pools[number]["samples"]
-        ]
-        return Draft(
-            number, lambda: number, samples=Samples(usable(pseudo_references), pseudo_references)
-        )
-
-    recipe = Recipe(judge=judge, selection=Selection.of("pretrained", {"diversity": diversity}))
-    return [each.captions for each in build_pipeline(recipe)(map(draft, range(len(pools))))]
+        print(f"  rated near {middle}: {near.sum()} captions, {true[near].mean():.0%} true")
+    pairs = zip(verdicts, map(wrong_words, rows), strict=True)
+    hits = [[word.lower() in wrong for word in verdict.doubts] for verdict, wrong in pairs]
+    print(f"  doubted words that are wrong: {np.mean([hit for each in hits for hit in each]):.0%}")
+    print(f"  false with a wrong word doubted: {np.mean([*map(any, hits)], where=~true):.0%}")
+    print(f"  true with a doubt: {np.mean([*map(bool, hits)], where=true):.0%}")
 
 
 @app.command
-def sets(
-    pools: Path,
-    photos: Path,
-    cache: Path,
-    references: Path,
-    corpus: Path | None = None,
-    unchecked: tuple[float, ...] = (DIVERSITY, UNCHECKED_HUMAN),
-    checked: tuple[float, ...] = (DIVERSITY, CHECKED_HUMAN),
-    precision: str = "auto",
-):
-    """Sets at these diversities, without a judge and with the cross-validated one."""
-    drawn = lines(pools)
-    data = Labelled(drawn, photos, cache, precision)
-    keys = [(i, label["caption"]) for i, label in data.labels]
-    judge = Remembered(dict(zip(keys, data.chances, strict=True)))
-    true = dict(zip(keys, data.true, strict=True))
-    scorer = varicap.Scorer(references, metrics="cider,self_cider", corpus=corpus or references)
-    for name, used, diversities in [("unchecked", None, unchecked), ("checked", judge, checked)]:
-        for diversity in diversities:
-            chosen = chosen_sets(drawn, diversity, used)
-            false = np.array([[not true[i, c] for c in each] for i, each in enumerate(chosen)])
-            share = with_interval(lambda i, f=false: 100 * f[i].mean(), np.arange(len(false)))
-            named = dict(zip((pool["image"] for pool in drawn), chosen, strict=True))
-            scores = scorer.score(named)["scores"]
-            words = np.mean([len(content_words(tokenize(" . ".join(each)))) for each in chosen])
-            print(
-                f"{name} at {diversity}: {share}% false, CIDEr {scores['cider']:.1f}, self-CIDEr "
-                f"{scores['self_cider']:.1f}, {words:.1f} content words"
+def fit(cache: Path, *sources: Path):
+    """Fit the head, and test it on other images and on each dataset when that is left out."""
+    judge = load_judge(None, "auto", precision="auto")
+    cache.mkdir(exist_ok=True)
+    pairs = zip(sources[::2], sources[1::2], strict=True)
+    datasets = {labels: list(examples(labels, photos, cache, judge)) for labels, photos in pairs}
+    every = [row for rows in datasets.values() for row in rows]
+    fold = {image: i % FOLDS for i, image in enumerate(dict.fromkeys(r["image"] for r in every))}
+    heads = [fitted_head([r for r in every if fold[r["image"]] != i]) for i in range(FOLDS)]
+    for name, rows in datasets.items():
+        verdicts = [verdicts_under(heads[fold[row["image"]]], [row])[0] for row in rows]
+        show(f"{name}, fitted on other images", rows, verdicts)
+        if others := [row for key, own in datasets.items() if key != name for row in own]:
+            show(
+                f"{name}, fitted on other datasets", rows, verdicts_under(fitted_head(others), rows)
             )
+    weights, bias = fitted_head(every)
+    scale = float(f"{abs(weights).max() / 999:.3g}")
+    levels = textwrap.fill(" ".join(map(str, (weights / scale).round().astype(int))), 100)
+    print(f'bias = {bias:.3f}\nscale = {scale}\nweights = """\n{levels}\n"""')
 
 
 @app.command
-def reading(labels: Path, against: str | None = None):
-    """Each source's share of false captions, and how far that is above one source's."""
-    shares = defaultdict(list)  # by source, of each image
-    for line in lines(labels):
-        for source in dict.fromkeys(each["by"] for each in line["labels"]):
-            own = [bool(each["false"]) for each in line["labels"] if each["by"] == source]
-            shares[source].append(100 * np.mean(own))
-    for source, own in shares.items():
-        values = np.subtract(own, shares[against] if against else 0)
-        print(source, with_interval(lambda i, v=values: v[i].mean(), np.arange(len(values))))
+def labelled(labels: Path, photos: Path, judge: str | None = None, precision: str = "auto"):
+    """Measure a judge as it is shipped."""
+    loaded, rows, verdicts = load_judge(judge, "auto", precision=precision), [], []
+    for row in lines(labels):
+        rows += [label | {"image": row["image"]} for label in row["labels"]]
+        captions = [label["caption"] for label in row["labels"]]
+        verdicts += loaded.verdicts(row["image"], load_photo(photos / row["image"]), captions)
+    show(loaded.signature, rows, verdicts)
 
 
-def unrounded_truth(rows, fields, photos, judge):
+def unrounded_truth(rows, fields, photos, judge, precision):
     """[rows, fields]. SigLIP's chances are too small for the three digits that `check` gives."""
-    loaded, captions, truth = load_judge(judge, "auto"), defaultdict(list), {}
+    loaded, captions, truth = load_judge(judge, "auto", precision=precision), defaultdict(list), {}
     for row in rows:
         captions[row["image"]] += [row[field] for field in fields]
     for image, own in captions.items():
@@ -204,20 +169,22 @@ def unrounded_truth(rows, fields, photos, judge):
 
 
 @app.command
-def entailment(sentences: Path, photos: Path, judge: str | None = None):
+def entailment(sentences: Path, photos: Path, judge: str | None = None, precision: str = "auto"):
     """AUROC for the sentences that a photo entails against those that it contradicts."""
     rows = [each for each in lines(sentences) if each["label"] != "neutral"]
-    truth = unrounded_truth(rows, ["sentence"], photos, judge)[:, 0]
+    truth = unrounded_truth(rows, ["sentence"], photos, judge, precision)[:, 0]
     true = np.array([each["label"] == "entailment" for each in rows])
     images = np.array([each["image"] for each in rows])
     print(f"{len(rows):,} sentences: {with_interval(lambda i: auroc(truth[i], true[i]), images)}")
 
 
 @app.command
-def pairs(pairs: Path, photos: Path, judge: str | None = None):
+def pairs(pairs: Path, photos: Path, judge: str | None = None, precision: str = "auto"):
     """The share of pairs whose true caption is rated above the false one."""
     rows = lines(pairs)
-    right = np.greater(*unrounded_truth(rows, ["true_caption", "false_caption"], photos, judge).T)
+    right = np.greater(
+        *unrounded_truth(rows, ["true_caption", "false_caption"], photos, judge, precision).T
+    )
     images = np.array([each["image"] for each in rows])
     print(f"{len(rows):,} pairs: {with_interval(lambda i: 100 * right[i].mean(), images)}% right")
 

@@ -195,6 +195,7 @@ def test_the_default_judge(real_data, monkeypatch):
     (result,) = varicap.check(captions, images=real_data / "flickr8k/images")
     assert result["truth"][0] > 0.6 > 0.2 > result["truth"][1]
     assert result["doubts"] == [[], ["elephant"]]
-    for precision, diversity in {"auto": 0.906, "float32": 0.895}.items():
-        model = varicap.load(precision=precision, device="cpu")
-        assert model.recipe(options={"diversity": "human"}).selection.diversity == diversity
+    denials = ["There is no elephant.", "There are no dogs.", "A dog without a hat on a road."]
+    (result,) = varicap.check({result["image"]: denials}, images=real_data / "flickr8k/images")
+    assert [each > 0.5 for each in result["truth"]] == [True, False, True]
+    assert result["doubts"] == [[], ["dogs"], []]

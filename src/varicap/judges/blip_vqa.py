@@ -1,10 +1,11 @@
-"""Asking BLIP-VQA many yes-or-no questions about a photo that it has encoded once.
+"""Putting many questions to BLIP-VQA about a photo that it has encoded once.
 
 transformers would encode the photo, and project its keys in every layer, for each question again.
 So the layers are run from here, on the questions' tokens laid end to end without padding.
 """
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -30,7 +31,7 @@ from varicap.text.subwords import TOKENIZING
 _AT_ONCE, _AT_ONCE_ON_A_GPU = 64, 512
 _SIZE = {"height": 480, "width": 480}  # as it was trained. The hub's 384 judges less well
 
-_Seen = Sequence[tuple[Tensor, Tensor, Tensor | None]]  # each layer's keys, values and their bias
+Seen = Sequence[tuple[Tensor, Tensor, Tensor | None]]  # each layer's keys, values and their bias
 
 
 class _Packing(NamedTuple):
@@ -50,22 +51,28 @@ class _Packing(NamedTuple):
         return to_grid(states, self.places, *self.real.shape)
 
 
-class BlipVqa:
-    def __init__(self, repository: Repository, device: torch.device, precision: Precision) -> None:
-        dtype = torch.bfloat16 if wants_bfloat16(device, precision) else torch.float32
-        network, _ = repository.network(transformers.BlipForQuestionAnswering, dtype=dtype)
-        self._network, self._device = network.to(device), device
+def load_network(repository: Repository, device: torch.device, precision: Precision) -> Any:
+    dtype = torch.bfloat16 if wants_bfloat16(device, precision) else torch.float32
+    return repository.network(transformers.BlipForQuestionAnswering, dtype=dtype)[0].to(device)
+
+
+def encoder_digest(network: Any) -> str:
+    """Tell a checkpoint by its weights, under any name and in any precision."""
+    digest = hashlib.sha256()
+    for weight in network.text_encoder.encoder.layer[0].crossattention.parameters():
+        digest.update(weight.detach().bfloat16().view(torch.int16).cpu().numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+class QuestionEncoder:
+    """The vision tower, and the layers that read a question beside what it has seen."""
+
+    def __init__(self, network: Any, repository: Repository, precision: Precision) -> None:
+        self._network, self._device = network, network.device
         self._tokenizer = repository.load(transformers.AutoTokenizer)
         self._images = repository.image_processor()
         self._text = network.config.text_config
-        head = network.text_decoder.cls.predictions
-        words = self._tokenizer.convert_tokens_to_ids(["yes", "no"])
-        self._yes_and_no = head.decoder.weight[words].float(), head.decoder.bias[words].float()
-        # Neither the other words' logits nor the first token's attention to itself is needed.
-        del head.decoder
-        for layer in network.text_decoder.bert.encoder.layer:
-            del layer.attention.self.query, layer.attention.self.key
-        self.is_approximate = precision == "auto" and device.type == "cpu"
+        self.is_approximate = precision == "auto" and self._device.type == "cpu"
         if self.is_approximate:
             int8.quantise(network, repository.revision)
 
@@ -73,7 +80,7 @@ class BlipVqa:
         return photo.resize((_SIZE["width"], _SIZE["height"]), self._images.resample)
 
     @torch.no_grad()
-    def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
+    def see(self, photo: Image.Image) -> Seen:
         pixels = self._images([photo], size=_SIZE, return_tensors="pt")["pixel_values"]
         with torch.autocast(self._device.type, enabled=False):  # as training may have it on
             tower, approximate = self._network.vision_model, self.is_approximate
@@ -81,12 +88,24 @@ class BlipVqa:
             layers = (each.crossattention.self for each in self._network.text_encoder.encoder.layer)
             pairs = (keys_and_values(each, states[None]) for each in layers)
             bias = sizes.log()[None]
-            seen = [(*narrowed(*each), bias) if approximate else (*each, None) for each in pairs]
-        return partial(self._ask, seen)
+            return [(*narrowed(*each), bias) if approximate else (*each, None) for each in pairs]
 
     @torch.no_grad()
-    def _ask(self, seen: _Seen, questions: Sequence[str]) -> Floats:
-        margins: list[float] = []
+    def states_of(
+        self, seen: Seen, questions: Sequence[str], spans: Sequence[Sequence[tuple[int, int]]]
+    ) -> list[Floats]:
+        """Return the mean state [spans, width] of each question's spans of characters."""
+        found: list[tuple[Floats, Floats]] = []
+        with torch.autocast(self._device.type, enabled=False):
+            for states, packing, offsets in self._chunks(seen, questions):
+                grid = packing.padded(states).float().cpu().numpy()
+                found += zip(grid, offsets.numpy(), strict=True)
+        return [_pooled(*each, own) for each, own in zip(found, spans, strict=True)]
+
+    def _chunks(
+        self, seen: Seen, questions: Sequence[str]
+    ) -> Iterator[tuple[Tensor, _Packing, Tensor]]:
+        """Yield the states of some questions' tokens, their packing, and their characters."""
         at_once = _AT_ONCE if self._device.type == "cpu" else _AT_ONCE_ON_A_GPU
         for chunk in chunks(questions, at_once):
             with TOKENIZING:
@@ -96,15 +115,14 @@ class BlipVqa:
                     truncation=True,
                     max_length=self._text.max_position_embeddings,
                     split_special_tokens=True,  # a caption's "[SEP]" is text
+                    return_offsets_mapping=True,
                     return_tensors="pt",
                 )
-            with torch.autocast(self._device.type, enabled=False):
-                packing = _Packing.of(tokens["attention_mask"].bool(), self._device)
-                states = self._read(tokens["input_ids"].to(self._device), packing, seen)
-                margins += self._answer(states, packing).tolist()
-        return np.array(margins)
+            packing = _Packing.of(tokens["attention_mask"].bool(), self._device)
+            states = self._read(tokens["input_ids"].to(self._device), packing, seen)
+            yield states, packing, tokens["offset_mapping"]
 
-    def _read(self, ids: Tensor, packing: _Packing, seen: _Seen) -> Tensor:
+    def _read(self, ids: Tensor, packing: _Packing, seen: Seen) -> Tensor:
         """Return the states of the real tokens, in one row."""
         encoder = self._network.text_encoder
         states: Tensor = packing.packed(encoder.embeddings(input_ids=ids))
@@ -116,6 +134,31 @@ class BlipVqa:
             found = attend(cross.self, cross.self.query(states)[None], *photo)[0]
             states = layer.feed_forward_chunk(cross.output(found, states))
         return states
+
+
+class BlipVqa(QuestionEncoder):
+    """The whole model, which answers yes or no."""
+
+    def __init__(self, network: Any, repository: Repository, precision: Precision) -> None:
+        head = network.text_decoder.cls.predictions
+        words = repository.load(transformers.AutoTokenizer).convert_tokens_to_ids(["yes", "no"])
+        self._yes_and_no = head.decoder.weight[words].float(), head.decoder.bias[words].float()
+        # Neither the other words' logits nor the first token's attention to itself is needed.
+        del head.decoder
+        for layer in network.text_decoder.bert.encoder.layer:
+            del layer.attention.self.query, layer.attention.self.key
+        super().__init__(network, repository, precision)
+
+    def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
+        return partial(self._ask, self.see(photo))
+
+    @torch.no_grad()
+    def _ask(self, seen: Seen, questions: Sequence[str]) -> Floats:
+        margins: list[float] = []
+        with torch.autocast(self._device.type, enabled=False):
+            for states, packing, _ in self._chunks(seen, questions):
+                margins += self._answer(states, packing).tolist()
+        return np.array(margins)
 
     def _answer(self, question: Tensor, packing: _Packing) -> Tensor:
         decoder = self._network.text_decoder
@@ -129,6 +172,13 @@ class BlipVqa:
         first = decoder.cls.predictions.transform(states[:, 0]).float()
         yes, no = linear(first, *self._yes_and_no).unbind(1)
         return yes - no
+
+
+def _pooled(states: Floats, offsets: Floats, spans: Sequence[tuple[int, int]]) -> Floats:
+    """Average the tokens of each span. One that was cut off gets zeros."""
+    starts, ends = np.reshape(spans, (-1, 2)).T[:, :, None]
+    inside = (offsets[:, 0] < ends) & (offsets[:, 1] > starts)
+    return np.asarray(inside @ states / inside.sum(1, keepdims=True).clip(1))
 
 
 def _over_question(queries: Tensor, layer: Any, question: Tensor, packing: _Packing) -> Tensor:

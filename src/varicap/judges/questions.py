@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from varicap.core.fitted import FITTED
-from varicap.judges.claims import claimed_words
+from varicap.judges.claims import claimed_words, claims_of
 from varicap.pipeline.models import Judge
 from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.caption import Verdict
@@ -71,14 +71,25 @@ class QuestionJudge(Judge):
         questions = sorted({*wholes, *chain(*map(dict.values, words))}, key=_by_length)
         margins = dict(zip(questions, ask(questions), strict=True))
         return [
-            Evidence(margins[whole], {w: margins[q] for w, q in own.items()})
-            for whole, own in zip(wholes, words, strict=True)
+            _turned_round(Evidence(margins[whole], {w: margins[q] for w, q in own.items()}), text)
+            for whole, own, text in zip(wholes, words, captions, strict=True)
         ]
 
     def verdict(self, evidence: Evidence) -> Verdict:
         log_odds = np.dot(self._prompts.weights, evidence.signals)
         doubts = [w for w, margin in evidence.words.items() if margin < 0]
         return Verdict(float(np.exp(-np.logaddexp(0, -log_odds))), doubts)
+
+
+def _turned_round(evidence: Evidence, sentence: str) -> Evidence:
+    """Count a "no" in favour of a denied thing. Such a sentence's own answer means nothing."""
+    if not (denied := claims_of(sentence).denied):
+        return evidence
+    words = dict(evidence.words)
+    for thing in denied:
+        known = [each.word for each in thing if each.word in words]
+        words |= dict.fromkeys(known, -min((evidence.words[each] for each in known), default=0))
+    return Evidence(min(words.values(), default=0), words)
 
 
 def _by_length(question: str) -> tuple[int, str]:

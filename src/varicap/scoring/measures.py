@@ -247,11 +247,11 @@ class Measures:
         """The score of each image that the judge didn't fail on, and those images."""
         sets, english = self.captions.sets, self._settings.english
         chances = np.split(self._chances, offsets_of(sets)[1:-1])
-        judged = np.flatnonzero([not np.isnan(each).any() for each in chances])
+        judged = [i for i, each in enumerate(chances) if not np.isnan(each).any()]
         values = [
             true_content(map(str.split, sets[i]), chances[i], english=english) for i in judged
         ]
-        return np.array(values), judged
+        return np.array(values), np.array(judged)
 
     def _content_recall(self) -> Floats:
         assert self.references

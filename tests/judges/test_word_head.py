@@ -1,0 +1,94 @@
+"""The head on BLIP-VQA's encoder, and what it takes a sentence to claim."""
+
+import numpy as np
+import pytest
+import tiny_pretrained
+import torch
+import transformers
+from PIL import Image
+
+from varicap.judges.blip_vqa import encoder_digest
+from varicap.judges.claims import claims_of
+from varicap.judges.questions import BLIP_VQA, QuestionJudge
+from varicap.judges.table import load_judge
+from varicap.judges.word_head import HEAD, verdict_of
+
+PHOTO = Image.fromarray(np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("sentence", "asserted", "denied"),
+    [
+        ("The image shows a Red box.", "Red box", []),
+        ("There is no dog.", "", ["dog"]),
+        ("There are no animals or red cars in the park.", "park", ["animals", "red cars"]),
+        ("A woman without a beard sits, smiling.", "woman sits smiling", ["beard"]),
+        ("A man who isn't wearing a hat and holds a cup.", "man holds cup", ["wearing hat"]),
+        ("A dog that is not on the sofa.", "dog", ["sofa"]),
+        ("A street with nobody on it.", "street", ["person"]),
+        ("A no parking sign.", "parking sign", []),
+        ('A door marked "No entry".', "door marked entry", []),
+        ("A board that says no dogs.", "board dogs", []),
+        ("Bus no. 5 has a knot and a nose.", "Bus 5 knot nose", []),
+        ("A photo.", "A photo", []),
+        ("...", "", []),
+    ],
+)
+def test_what_a_sentence_asserts_and_denies(sentence, asserted, denied):
+    claims = claims_of(sentence)
+    assert [each.word for each in claims.asserted] == asserted.split()
+    assert [" ".join(each.word for each in thing) for thing in claims.denied] == denied
+    assert all(claims.affirmed[each.start : each.end] == each.word for each in claims.all)
+
+
+def test_each_denied_thing_is_read_without_the_others():
+    readings = claims_of("A park with no dogs or red cars.").readings()
+    texts = [" ".join(text.rstrip(".").split()) for text, _ in readings]
+    assert texts == ["A park with", "A park with dogs", "A park with red cars"]
+    assert all(text[c.start : c.end] == c.word for text, claims in readings for c in claims)
+
+
+def test_a_denial_is_true_unless_all_of_its_thing_is_there():
+    claims = claims_of("A cat, and no red ball.")
+    absent, present = (verdict_of(claims, np.array([0.9, red, 0.9])) for red in (0.1, 0.9))
+    assert (absent.truth, absent.doubts) == (pytest.approx(0.9 * 0.91), [])
+    assert (present.truth, present.doubts) == (pytest.approx(0.9 * 0.19), ["red", "ball"])
+    assert verdict_of(claims_of("..."), np.zeros(0)).truth == 0
+
+
+def test_a_judge_of_yes_or_no_turns_a_denial_round():
+    def ask(questions):
+        return np.array([5.0 if "cat" in each else -5.0 for each in questions])
+
+    captions = ["There is no dog.", "There is no cat.", "A cat without a hat."]
+    (verdicts,) = QuestionJudge("", None, BLIP_VQA).check([ask], [captions])
+    assert [each.truth > 0.5 for each in verdicts] == [True, False, True]
+    assert [each.doubts for each in verdicts] == [[], ["cat"], []]
+
+
+@torch.no_grad()
+def test_the_head_reads_the_states_of_transformers_and_only_of_its_own_model(tmp_path, monkeypatch):
+    folder = tiny_pretrained.save_vqa(tmp_path)
+    assert isinstance(load_judge(folder, "cpu"), QuestionJudge)
+    network = transformers.BlipForQuestionAnswering.from_pretrained(folder)
+    processor = transformers.AutoProcessor.from_pretrained(folder, backend="pil")
+    weights = np.random.default_rng(0).integers(-9, 9, network.config.text_config.hidden_size)
+    head = {"encoder": encoder_digest(network), "layers": 1, "scale": 0.01, "bias": 0.5}
+    for key, value in (head | {"weights": " ".join(map(str, weights))}).items():
+        monkeypatch.setitem(HEAD, key, value)
+    del network.text_encoder.encoder.layer[1:]
+    network.text_encoder.config.num_hidden_layers = 1
+
+    size, expected = {"height": 480, "width": 480}, []
+    sentences = {"a red circle above a cross": [1, 2, 5], "circle": [0]}
+    for sentence, places in sentences.items():
+        inputs = processor(PHOTO, f"{sentence}?", size=size, return_tensors="pt")
+        seen = network.vision_model(inputs.pixel_values, interpolate_pos_encoding=True)[0]
+        states = network.text_encoder(inputs.input_ids, encoder_hidden_states=seen)[0][0]
+        pieces = processor.tokenizer(f"{sentence}?").word_to_tokens
+        states = torch.stack([states[slice(*pieces(each))].mean(0) for each in places])
+        expected.append(np.prod(1 / (1 + np.exp(-0.01 * states.numpy() @ weights - 0.5))))
+    judge = load_judge(folder, "cpu")
+    (verdicts,) = judge.check(judge.look([PHOTO]), [[*(f"{each}." for each in sentences), "..."]])
+    assert [each.truth for each in verdicts] == pytest.approx([*expected, 0], abs=1e-4)
+    assert ", head " in judge.signature
