@@ -9,6 +9,7 @@ import tiny_pretrained
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
+from varicap.core.fitted import FITTED
 from varicap.datasets.dataset import Dataset
 from varicap.studies import scheduler
 from varicap.studies import study as workflow
@@ -184,6 +185,20 @@ def test_an_old_result_is_void_if_its_model_now_sees_photos_otherwise(
         (tmp_path / "out" / name).touch()
     tasks = varicap.study(path, dataset=scenes, out=tmp_path / "out", plan=True)["tasks"]
     assert [task["done"] for task in tasks] == [done, done]
+
+
+@pytest.mark.parametrize(
+    ("option", "kept"),
+    [("", 4), ("decode = {metrics = ['true_content']}", 2), ("reward = ['cider', 'truth=2']", 0)],
+)
+def test_a_new_judge_changes_the_keys_of_what_it_decides(file, monkeypatch, option, kept):
+    def keys():
+        trial = StudyFile(file(RUNS + option)).expand("data")[-1]
+        return {*trial.stage.key, *trial.key}
+
+    before = keys()
+    monkeypatch.setitem(FITTED["judges"]["word-head"], "version", 0)
+    assert len(keys() & before) == kept
 
 
 def test_a_key_is_of_resolved_options_and_of_the_results_version(file, monkeypatch):

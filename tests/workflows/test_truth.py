@@ -290,7 +290,7 @@ def test_the_score_names_its_judge_and_says_if_it_chose(capsys):
 def test_truth_needs_photos_and_a_judge_needs_truth():
     with pytest.raises(VaricapError, match="truth needs the photos"):
         varicap.score(CAPTIONS, metrics="truth")
-    with pytest.raises(VaricapError, match="Only the score truth"):
+    with pytest.raises(VaricapError, match="Only truth"):
         varicap.score(CAPTIONS, images="photos", judge=judging.colours)
     with pytest.raises(VaricapError, match="looks at photos"):
         varicap.select(CAPTIONS, judge=judging.colours)

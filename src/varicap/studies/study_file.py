@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -12,9 +13,11 @@ from typing import Any, NamedTuple
 from varicap.commands.evaluate import EvaluationSettings
 from varicap.core import migrate
 from varicap.core.errors import VaricapError, unknown
+from varicap.core.fitted import FITTED
 from varicap.core.options import Options, check, lookup, read_toml
 from varicap.models.runs.run import training_temperature
 from varicap.models.table import MODELS, find_model, pretrained_name
+from varicap.scoring.keys import JUDGED
 from varicap.studies.measure import DECODER_OPTIONS, split_options
 from varicap.studies.reporting.results import PEOPLE, Labels
 from varicap.training.objectives.table import find_objective
@@ -247,7 +250,7 @@ def _stage(
         chosen = choose_options(given, model, objective)
     model_options, objective_options, training = chosen
     model_options = init.model_options if init else model_options
-    start = init.key if init else data
+    start = _with_judge(init.key if init else data, given.get("reward"))
     keeps_last = find_objective(objective).keeps_last(objective_options)
     last = _key(start.new, model, objective, *map(asdict, (model_options, *chosen[1:])))
     old, old_last = migrate.old_stage_keys(
@@ -276,6 +279,7 @@ def _trials(
             own, defaults, find_model(stage.model), stage.model_options, stage.temperature
         )
         weights = stage.last_key if settings.checkpoint == "last" else stage.key
+        weights = _with_judge(weights, settings.metrics)
         old = migrate.old_result_key(weights.old, settings, (str(settings.decoder), decoder))
         yield Trial(
             Labels(
@@ -291,6 +295,13 @@ def _trials(
                 settings.decoder, settings.n, asdict(decoder), settings.split, settings.max_images
             ),
         )
+
+
+def _with_judge(key: Key, names: object) -> Key:
+    """Tie a key to the default judge's version, if these rewards or metrics need the judge."""
+    if {*re.findall(r"[\w:.]+", str(names).lower())}.isdisjoint(JUDGED):
+        return key
+    return Key(*(_key(each, FITTED["judges"]["word-head"]["version"]) for each in key))
 
 
 def _names(key: str, value: object) -> list[str]:
