@@ -67,7 +67,10 @@ def test_the_study_goes_on_where_it_was_stopped(moved):
 def test_every_kind_of_task_is_looked_for_under_the_key_that_it_had():
     trials = StudyFile(STORED / "v2/study/every-kind.toml").expand("data")
     keys = {trial.labels.name: [trial.stage.key.old, trial.key.old] for trial in trials}
-    assert keys == json.loads((STORED / "v2/study/every-kind-keys.json").read_text())
+    stored = json.loads((STORED / "v2/study/every-kind-keys.json").read_text())
+    # This one has the reward truth, which was another judge's.
+    assert not {*keys.pop("later-places")} & {*stored.pop("later-places")}
+    assert keys == stored
 
 
 def test_a_pretrained_run_captions_and_resumes_with_its_targets(moved):
