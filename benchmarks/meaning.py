@@ -17,8 +17,8 @@ from typing import Literal
 
 import numpy as np
 from against_people import content_counts
+from by_image import lines, with_interval
 from cyclopts import App
-from truth import lines, with_interval
 
 import varicap
 from varicap.captions import inputs

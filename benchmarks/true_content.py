@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from by_image import lines, with_interval
 from cyclopts import App, Parameter
 
 from varicap.photos.decoding import load_photo
@@ -52,10 +53,6 @@ app = App()
 class Label(NamedTuple):
     wrong: list[str]
     facts: list[int]
-
-
-def lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines() if line.strip()]
 
 
 def systems_of(study):
@@ -149,18 +146,16 @@ def measures(captions, labels, has_facts):
     }
 
 
-def with_interval(own, other=None):
-    """Format a measure, or its lead over another's, with a 95% interval over resampled images."""
-    draws = np.random.default_rng(0).integers(len(own), size=(10_000, len(own)))
-    draws[0] = np.arange(len(own))
+def formatted(own, other=None):
+    """Format a measure, or its lead over another's, with its interval."""
 
-    def ratios(pairs):
-        sums = np.array(pairs, float)[draws].sum(1)
-        return sums[:, 0] / sums[:, 1].clip(1e-9)
+    def ratio(pairs, rows):
+        numerator, denominator = np.array(pairs, float)[rows].sum(0)
+        return numerator / (denominator or 1)
 
-    values = ratios(own) - (ratios(other) if other else 0)
-    low, high = np.percentile(values, [2.5, 97.5])
-    return f"{values[0]:.1f} ({low:.1f} to {high:.1f})"
+    return with_interval(
+        lambda rows: ratio(own, rows) - (ratio(other, rows) if other else 0), np.arange(len(own))
+    )
 
 
 @app.command
@@ -178,10 +173,10 @@ def report(study: Path, against: str | None = None, only: str = "*"):
         other = found.get(against, {}) if system != against else {}
         shared = [image for image in own if image in other]
         for name in next(iter(own.values())):
-            line = f"  {name}: {with_interval([each[name] for each in own.values()])}"
+            line = f"  {name}: {formatted([each[name] for each in own.values()])}"
             if shared:
                 pairs = ([side[image][name] for image in shared] for side in (own, other))
-                line += f"; over {against} {with_interval(*pairs)}"
+                line += f"; over {against} {formatted(*pairs)}"
             print(line)
 
 

@@ -11,17 +11,18 @@ its `label`, and PAIRS a `true_caption` and a `false_caption`. CACHE is a folder
 states.
 """
 
-import json
 import textwrap
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import torch
+from by_image import lines, with_interval
 from cyclopts import App
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from varicap.judges.claims import claims_of
+from varicap.judges.questions import sigmoid
 from varicap.judges.table import load_judge
 from varicap.judges.word_head import verdict_of
 from varicap.photos.decoding import load_photo
@@ -32,23 +33,10 @@ RIDGE, WEIGHT_OF_WORDS = 0.4, 0.5
 app = App()
 
 
-def lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
 def auroc(scores, true):
     falses, trues = np.sort(scores[~true]), scores[true]
     beaten = np.searchsorted(falses, trues, "left") + np.searchsorted(falses, trues, "right")
     return 50 * beaten.mean() / len(falses)
-
-
-def with_interval(measure, images):
-    """`measure` of all rows, and its 95% interval over resampled images."""
-    groups = [np.flatnonzero(images == each) for each in np.unique(images)]
-    draws = np.random.default_rng(0).integers(len(groups), size=(1000, len(groups)))
-    values = [measure(np.concatenate([groups[i] for i in draw])) for draw in draws]
-    low, high = np.percentile(values, [2.5, 97.5])
-    return f"{measure(np.arange(len(images))):.1f} ({low:.1f} to {high:.1f})"
 
 
 def wrong_words(label):
@@ -99,7 +87,7 @@ def fitted_head(rows):
 
 
 def verdicts_under(head, rows):
-    chances = (1 / (1 + np.exp(-each["states"] @ head[0] - head[1])) for each in rows)
+    chances = (sigmoid(each["states"] @ head[0] + head[1]) for each in rows)
     return [verdict_of(row["claims"], own) for row, own in zip(rows, chances, strict=True)]
 
 

@@ -141,13 +141,14 @@ class BlipVqa(QuestionEncoder):
 
     def __init__(self, network: Any, repository: Repository, precision: Precision) -> None:
         head = network.text_decoder.cls.predictions
-        words = repository.load(transformers.AutoTokenizer).convert_tokens_to_ids(["yes", "no"])
-        self._yes_and_no = head.decoder.weight[words].float(), head.decoder.bias[words].float()
+        weight, bias = head.decoder.weight, head.decoder.bias
         # Neither the other words' logits nor the first token's attention to itself is needed.
         del head.decoder
         for layer in network.text_decoder.bert.encoder.layer:
             del layer.attention.self.query, layer.attention.self.key
         super().__init__(network, repository, precision)
+        words = self._tokenizer.convert_tokens_to_ids(["yes", "no"])
+        self._yes_and_no = weight[words].float(), bias[words].float()
 
     def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
         return partial(self._ask, self.see(photo))

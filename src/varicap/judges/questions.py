@@ -78,7 +78,11 @@ class QuestionJudge(Judge):
     def verdict(self, evidence: Evidence) -> Verdict:
         log_odds = np.dot(self._prompts.weights, evidence.signals)
         doubts = [w for w, margin in evidence.words.items() if margin < 0]
-        return Verdict(float(np.exp(-np.logaddexp(0, -log_odds))), doubts)
+        return Verdict(float(sigmoid(log_odds)), doubts)
+
+
+def sigmoid(log_odds: Floats) -> Floats:
+    return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
 
 
 def _turned_round(evidence: Evidence, sentence: str) -> Evidence:

@@ -12,6 +12,7 @@ from PIL import Image
 from varicap.core.fitted import FITTED
 from varicap.judges.blip_vqa import QuestionEncoder, Seen
 from varicap.judges.claims import Claims, claims_of
+from varicap.judges.questions import sigmoid
 from varicap.pipeline.models import Judge
 from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.caption import Verdict
@@ -48,7 +49,7 @@ class WordHeadJudge(Judge):
     def _check(self, seen: Seen, sentences: Sequence[str]) -> list[Verdict]:
         claims = list(map(claims_of, sentences))
         log_odds = (each @ self._weights + HEAD["bias"] for each in self.states(seen, claims))
-        return list(map(verdict_of, claims, (np.exp(-np.logaddexp(0, -each)) for each in log_odds)))
+        return list(map(verdict_of, claims, map(sigmoid, log_odds)))
 
 
 def verdict_of(claims: Claims, chances: Floats) -> Verdict:

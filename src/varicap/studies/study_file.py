@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import json
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -17,12 +16,13 @@ from varicap.core.fitted import FITTED
 from varicap.core.options import Options, check, lookup, read_toml
 from varicap.models.runs.run import training_temperature
 from varicap.models.table import MODELS, find_model, pretrained_name
-from varicap.scoring.keys import JUDGED
+from varicap.scoring.keys import JUDGED, parse
 from varicap.studies.measure import DECODER_OPTIONS, split_options
 from varicap.studies.reporting.results import PEOPLE, Labels
 from varicap.training.objectives.table import find_objective
 from varicap.training.options import TrainingOptions
 from varicap.training.plan import OPTION_OWNERS, choose_options, usable_options
+from varicap.training.rewards.options import RewardOptions
 
 TomlTable = dict[str, Any]
 
@@ -250,7 +250,9 @@ def _stage(
         chosen = choose_options(given, model, objective)
     model_options, objective_options, training = chosen
     model_options = init.model_options if init else model_options
-    start = _with_judge(init.key if init else data, given.get("reward"))
+    start = init.key if init else data
+    if isinstance(objective_options, RewardOptions) and objective_options.needs_judge:
+        start = _with_judge(start)
     keeps_last = find_objective(objective).keeps_last(objective_options)
     last = _key(start.new, model, objective, *map(asdict, (model_options, *chosen[1:])))
     old, old_last = migrate.old_stage_keys(
@@ -279,7 +281,8 @@ def _trials(
             own, defaults, find_model(stage.model), stage.model_options, stage.temperature
         )
         weights = stage.last_key if settings.checkpoint == "last" else stage.key
-        weights = _with_judge(weights, settings.metrics)
+        if settings.metrics and not {*parse(settings.metrics)}.isdisjoint(JUDGED):
+            weights = _with_judge(weights)
         old = migrate.old_result_key(weights.old, settings, (str(settings.decoder), decoder))
         yield Trial(
             Labels(
@@ -297,10 +300,8 @@ def _trials(
         )
 
 
-def _with_judge(key: Key, names: object) -> Key:
-    """Tie a key to the default judge's version, if these rewards or metrics need the judge."""
-    if {*re.findall(r"[\w:.]+", str(names).lower())}.isdisjoint(JUDGED):
-        return key
+def _with_judge(key: Key) -> Key:
+    """Tie a key to the default judge's version."""
     return Key(*(_key(each, FITTED["judges"]["word-head"]["version"]) for each in key))
 
 

@@ -53,6 +53,10 @@ class RewardOptions(Options):
         weights = {name: weight for name, weight in _weights(self.reward).items() if weight}
         return weights.keys() == {"cider"} and weights["cider"] > 0
 
+    @property
+    def needs_judge(self) -> bool:
+        return "truth" in _weights(self.reward)
+
     def build_reward(self, frequencies: DocumentFrequencies, device: torch.device) -> Reward:
         def build(name: str) -> Reward:
             if name == "cider":
