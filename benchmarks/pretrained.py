@@ -66,7 +66,7 @@ def generating():
 def captioner(side, model):
     if side == "generate":
         return generating()
-    return varicap.load(model, compare="words", **LOADING[side]).caption
+    return varicap.load(model, **LOADING[side]).caption
 
 
 def operations(work):

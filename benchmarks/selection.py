@@ -4,10 +4,12 @@ python benchmarks/selection.py gain CANDIDATES REFERENCES
 python benchmarks/selection.py scale CANDIDATES [--command PATH_OF_VARICAP]
 python benchmarks/selection.py speed RUN OTHER_VERSIONS_SRC
 python benchmarks/selection.py photos CANDIDATES REFERENCES PHOTOS OBJECTS SYNONYMS [--corpus FILE]
+python benchmarks/selection.py strangers CAPTIONS
 """
 
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -41,7 +43,7 @@ def gain(candidates: Path, references: Path, diversities: tuple[float, ...] = (0
     for diversity in diversities:
         print(
             diversity,
-            scorer.score(varicap.select(pools, diversity=diversity, compare="words"))["scores"],
+            scorer.score(varicap.select(pools, diversity=diversity))["scores"],
         )
 
 
@@ -53,7 +55,7 @@ def scale(candidates: Path, command: str = "varicap"):
         for copies in (1, 10):
             more = {f"{image}-{n}": each for n in range(copies) for image, each in pools.items()}
             path.write_text(json.dumps(more))
-            usage = run([command, "select", path, "--compare", "words", "--json"])
+            usage = run([command, "select", path, "--json"])
             print(f"{len(more):,} images: {usage.seconds:.1f} s, {usage.megabytes:.0f} MB")
 
 
@@ -124,6 +126,25 @@ def photos(
                 leads = (at - without[target])[resamples].mean(1)
                 rows = zip(keys, at.mean(0), *np.percentile(leads, [2.5, 97.5], 0), strict=True)
                 print(*(f"  {k} {m:.1f} ({a:+.1f} to {b:+.1f})" for k, m, a, b in rows))
+
+
+@app.command
+def strangers(captions: Path, most: int = 1000):
+    """How often another photo's caption is chosen first, when it leads a photo's own.
+
+    Every second photo is used. A few photos are tried with several strangers each.
+    """
+    own = list(inputs.load(captions, "captions").captions.values())[1::2][:most]
+    chance = random.Random(0)
+    others = [[j for j in range(len(own)) if j != i] for i in range(len(own))]
+    each = min(len(own) - 1, max(1, most // len(own)))
+    pairs = [(i, j) for i in range(len(own)) for j in chance.sample(others[i], each)]
+    first = 0
+    for turn in range(each):  # so that no caption is counted many times in the frequencies
+        given = {str(i): [own[j][0], *own[i]] for i, j in pairs[turn::each]}
+        chosen = varicap.select(given, min(5, 1 + len(own[0])))
+        first += sum(result["captions"][0] == given[result["image"]][0] for result in chosen)
+    print(f"{100 * first / len(pairs):.1f}% of {len(pairs):,}, on {len(own):,} photos")
 
 
 if __name__ == "__main__":

@@ -54,9 +54,7 @@ def speed(photos: int = 16):
     seconds = {}
     with stand_in(0.2, heeds_n=False) as url:
         for at_once in (16, 1, 16):  # the first warms up
-            model = varicap.load(
-                "m", server=url, concurrency=at_once, judge="none", compare="words"
-            )
+            model = varicap.load("m", server=url, concurrency=at_once, judge="none")
             started = time.perf_counter()
             model.caption([Image.new("RGB", (640, 480))] * photos)
             seconds[at_once] = time.perf_counter() - started
@@ -74,9 +72,7 @@ def scale(photos: tuple[int, ...] = (2_000, 20_000)):
                 Image.new("RGB", (8, 8), number).save(f"{name}/{number}.png")
             out = Path(name) / "sets.jsonl"
             command = ["caption", name, "--server", url, "--model", "m", "--out", out]
-            usage = run(
-                [sys.executable, "-m", "varicap", *command, "--judge=none", "--compare=words"]
-            )
+            usage = run([sys.executable, "-m", "varicap", *command, "--judge=none"])
             lines = len(out.read_text().splitlines())
         print(f"{lines:,} of {count:,} photos: {usage.seconds:.1f} s, {usage.megabytes:.0f} MB")
 

@@ -169,8 +169,8 @@ def photos(folder: Path, photos: Path, count: int = 50):
     with webdataset.TarWriter(str(shard)) as writer:
         for path in [photos / name for name in photos_under(photos)[:count]]:
             writer.write({"__key__": path.stem, "jpg": path.read_bytes()})
-    rate_of(new_job(outs[0], shard, "--compare", "words", "--ray", "local"))
-    rate_of(new_job(outs[1], shard, "--compare", "words"))
+    rate_of(new_job(outs[0], shard, "--ray", "local"))
+    rate_of(new_job(outs[1], shard))
     on_ray, alone = map(captions, outs)
     print(f"{sum(on_ray[key] != alone[key] for key in alone)} of {len(alone)} sets differ")
     print(f"{sum(each.stat().st_size for each in outs[0].iterdir()) / count:.0f} bytes a photo")

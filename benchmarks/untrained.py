@@ -70,9 +70,8 @@ def main(
         save_models(folder)
     sentences.ENGLISH_MODEL = sentences.MULTILINGUAL_MODEL = str(folder / "sentences")
     paths = save_photos(folder, photos)
-    systems = {"no judge, by words": ("none", "words"), "default": (folder / "judge", "meaning")}
-    for name, (judge, compare) in systems.items():
-        model = varicap.load(folder / "captioner", judge=str(judge), compare=compare, device=device)
+    for name, judge in {"no judge": "none", "with the judge": folder / "judge"}.items():
+        model = varicap.load(folder / "captioner", judge=str(judge), device=device)
 
         def work(model=model):
             return model.caption(paths, max_tokens=LONGEST)

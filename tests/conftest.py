@@ -10,10 +10,9 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core
 
 @pytest.fixture(scope="session", autouse=True)
 def no_default_downloads():
-    """The judge and the sentence model are downloads. Their own tests use tiny ones."""
+    """The judge is a download. Its own tests use a tiny one."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("varicap.pipeline.presets.DEFAULT_JUDGE", "none")
-        patch.setattr("varicap.pipeline.presets.DEFAULT_COMPARE", "words")
         yield
 
 
@@ -89,7 +88,6 @@ def sentence_models(tmp_path_factory):
 
 @pytest.fixture
 def tiny_meaning(sentence_models, monkeypatch):
-    """Meaning is the default, as it is for users, but its models are tiny."""
-    monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_COMPARE", "meaning")
+    """The sentence models are tiny."""
     for name, folder in zip(("ENGLISH", "MULTILINGUAL"), sentence_models, strict=True):
         monkeypatch.setattr(f"varicap.core.sentence_model.{name}_MODEL", str(folder))

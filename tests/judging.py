@@ -1,8 +1,16 @@
 """Judges for tests, which `--judge judging:NAME` finds."""
 
 import numpy as np
+from PIL import Image
 
 COLOURS = ("red", "green", "blue")
+
+
+def picture(colour="red", size=8):
+    """Of one colour but for a dot, since a blank picture gets no captions under a judge."""
+    photo = Image.new("RGB", (size, size), colour)
+    photo.paste("white", (size // 2, size // 2, size, size))
+    return photo
 
 
 def colours(photo, captions):
@@ -20,4 +28,4 @@ def blind_to_green(photo, captions):
 
 def brevity(photo, captions):
     """Doubts the last word, and trusts short captions."""
-    return [(1 / len(each.split()), each.split()[-1:]) for each in captions]
+    return [(0.4 + 0.2 / len(each.split()), each.split()[-1:]) for each in captions]

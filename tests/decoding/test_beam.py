@@ -65,7 +65,7 @@ def test_plain_beams_of_vat_draw_components_and_take_their_means(decoder, option
     model = tiny.model("vat", **options)
     model.latent.weight.data *= 10
     if prefix:
-        model = Prefixed(model, tiny.WORDS[0])
+        model = Prefixed(model, tiny.WORDS[:1])
     memory = model.encode(tiny.images())
     first, second = (tiny.decode(decoder, model, memory, 4) for _ in range(2))
     assert (first != second) == varies

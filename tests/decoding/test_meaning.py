@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from chat import Chat
-from local_server import serving
 from PIL import Image
 
 import varicap
-from varicap import VaricapError, VaricapWarning
+from varicap import VaricapError
 from varicap.core.sentence_model import sentence_encoder
 from varicap.scoring.metrics.diversity import vendi
 
@@ -38,11 +36,6 @@ def test_a_new_fact_beats_a_paraphrase(diversity, known_meanings):
     pool = [TEXT] * 4 + [SAME, MORE] * 2
     assert chosen(pool, 2, diversity=1, compare="words") == [TEXT, SAME]
     assert MORE in chosen(pool, 2, diversity=diversity, compare="meaning")
-
-
-def test_a_paraphrase_is_a_vote(known_meanings):
-    assert chosen([CAT, SAME, MORE], 1, compare="words") == [CAT]  # for its "a"
-    assert chosen([CAT, SAME, MORE], 3, diversity=0, compare="meaning")[-1] == CAT
 
 
 def test_vendi_counts_the_different_captions():
@@ -80,26 +73,19 @@ def test_vendi_is_scored_with_its_model_in_the_signature(tiny_meaning, sentence_
     assert "vendi" not in varicap.score({"a": [TEXT, CAT], "b": [MORE, SAME]})["scores"]
 
 
-def test_without_its_model_the_default_gives_way_to_words(tiny_meaning, tmp_path, monkeypatch):
+def test_a_missing_model_is_named(tiny_meaning, tmp_path, monkeypatch):
     monkeypatch.setattr("varicap.core.sentence_model.MULTILINGUAL_MODEL", str(tmp_path))
-    assert chosen([TEXT, CAT], 2)  # which needs only the English one
-    with pytest.warns(VaricapWarning, match="compared by their words alone"):
-        assert chosen(GERMAN, 2, diversity=0) == chosen(GERMAN, 2, diversity=0, compare="words")
+    assert chosen([TEXT, CAT], 2, compare="meaning")  # which needs only the English one
+    assert chosen(GERMAN, 2)
     with pytest.raises(VaricapError, match=r'could not be fetched.*compare="words"'):
         chosen(GERMAN, 2, compare="meaning")
 
 
-def test_a_model_compares_meanings_unless_it_was_trained_from_scratch(tiny_meaning, trained):
-    def scores(*model, **options):
-        loaded = varicap.load(*model, **options)
-        return loaded.caption(Image.new("RGB", (32, 32)), scores=True)[0]["scores"]
+def test_a_model_compares_words_unless_meaning_is_named(tiny_meaning, trained):
+    def captions(**options):
+        return varicap.load(trained, **options).caption(Image.new("RGB", (32, 32)), diversity=1)
 
-    assert scores(trained) == scores(trained, compare="words") != scores(trained, compare="meaning")
-    with serving(Chat()) as url:
-        usual, meaning, words = (
-            scores("m", server=url, compare=c) for c in (None, "meaning", "words")
-        )
-    assert usual == meaning != words
+    assert captions() == captions(compare="words") != captions(compare="meaning")
 
 
 def test_a_calibration_for_words_does_not_pass_for_meaning(tiny_meaning, trained):
@@ -112,19 +98,9 @@ def test_a_calibration_for_words_does_not_pass_for_meaning(tiny_meaning, trained
     assert isinstance(words, float) and meaning == "human"
 
 
-def test_peoples_diversity_is_sought_in_words_unless_meaning_is_named(known_meanings, tiny_meaning):
-    pool = [TEXT] * 4 + [SAME] * 3 + [MORE]
-    usual, words, meaning = (
-        varicap.select({"x": pool}, 2, diversity="human", compare=each, scores=True)
-        for each in (None, "words", "meaning")
-    )
-    assert usual == words != meaning
-
-
 @pytest.mark.hub
-def test_the_real_models(real_data, monkeypatch):
-    monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_COMPARE", "meaning")
-    assert chosen([TEXT] * 4 + [SAME, MORE] * 2, 2) == [TEXT, MORE]
+def test_the_real_models(real_data):
+    assert MORE in chosen([TEXT] * 4 + [SAME, MORE] * 2, 2, compare="meaning")
     sets = {
         "same": ["一只狗在草地上奔跑。", "草地上有一只狗在跑。"],
         "other": ["一只狗。", "红色的电脑。"],

@@ -18,11 +18,11 @@ from varicap.models.table import MODELS
 from varicap.pipeline.draft import Draft
 from varicap.pipeline.recipe import Recipe, build_pipeline
 from varicap.pipeline.selection.candidates import usable
-from varicap.pipeline.selection.estimates import Coverage
 from varicap.pipeline.selection.function_words import function_word_frequencies
 from varicap.pipeline.selection.pool import Pool
 from varicap.pipeline.selection.similarity import WordSimilarity
 from varicap.scoring.metrics.cider import score_groups
+from varicap.scoring.metrics.content import informative_words, true_content
 from varicap.scoring.metrics.diversity import BAD_ENDINGS, self_cider
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.caption import BOUNDARY, Caption, Samples, Verdict
@@ -38,15 +38,17 @@ def selected(model, memory, n, **options):
         written(model, memory, n, **options),
         make_decoding("select", n, options).selection,
     )
-    pipeline = build_pipeline(Recipe(frequencies=tiny.FREQUENCIES, selection=selection, n=n))
+    pipeline = build_pipeline(
+        Recipe(frequencies=tiny.FREQUENCIES, selection=selection, keeps_flawed=True, n=n)
+    )
     return [each.captions for each in pipeline(Draft(0, samples=each) for each in samples)]
 
 
-def random_pool(seed, size):
+def random_pool(seed, size, words="abcdefg"):
     chance = random.Random(seed)
 
     def captions(count):
-        return [tuple(chance.choices("abcdefg", k=chance.randint(2, 7))) for _ in range(count)]
+        return [tuple(chance.choices(words, k=chance.randint(2, 7))) for _ in range(count)]
 
     frequencies = DocumentFrequencies.count(captions(2) for _ in range(30))
     return list(dict.fromkeys(captions(size))), captions(9), frequencies
@@ -77,23 +79,23 @@ def test_no_swap_improves_the_set_by_the_scorers_own_measures(seed, diversity):
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("diversity", [0.4, 0.9])
 def test_no_swap_improves_a_judged_set_by_the_manuals_sum(seed, diversity):
-    candidates, _, frequencies = random_pool(seed, 14)
-    random = np.random.default_rng(seed)
-    chances, estimates = random.uniform(0.4, 0.6, (2, len(candidates)))
-    names = random.random((len(candidates), 20)) < 0.2
-    coverage = Coverage(names, np.full(20, 1 / 20), [])
+    words = ["the", "with", "a", "dog", "red", "ball", "runs", "grass", "view"]
+    candidates, _, frequencies = random_pool(seed, 14, words)
+    chances = np.random.default_rng(seed).uniform(0.4, 0.9, len(candidates))
 
     def value(members):
-        merits = estimates[members] + 1.5 * np.log(chances[members] / (1 - chances[members]))
-        spread = self_cider([[candidates[i] for i in members]], frequencies)[0]
-        named = names[members].any(0).mean()
-        return merits.mean() + 8 * diversity**4 * spread + (1 + 4 * diversity) * named
+        captions = [candidates[i] for i in members]
+        named = [informative_words(each) for each in captions]
+        repeats = sum(
+            bool(a & b) and (a <= b or b <= a) for a, b in itertools.combinations(named, 2)
+        )
+        said = diversity * (1.5 * true_content(captions, chances[members]) - 4 * repeats)
+        merits = pool.estimates[members] - 4 * (1 - chances[members])
+        return merits.mean() + 8 * diversity**2 * self_cider([captions], frequencies)[0] + said / 4
 
     (ours,) = tiny.captions([candidates])
     judged = [c._replace(verdict=Verdict(p)) for c, p in zip(ours, chances, strict=True)]
-    pool = Pool(Samples(ours, ours), WordSimilarity(frequencies))
-    pool.estimates, pool._coverage = estimates, coverage
-    pool = pool.judged(judged)
+    pool = Pool(Samples(ours, ours), WordSimilarity(frequencies), coverage=1).revised(judged)
     chosen = [candidates.index(tuple(each.words)) for each in pool.choose(4, diversity)]
     others = set(range(len(candidates))) - set(chosen)
     for kept, other in itertools.product(itertools.combinations(chosen, 3), others):

@@ -17,7 +17,7 @@ import varicap
 from varicap import VaricapError
 from varicap.judges.table import load_judge
 from varicap.models.decoding.sampling import draw, generate
-from varicap.models.pretrained import int8, network
+from varicap.models.pretrained import int8
 from varicap.models.pretrained.blip import attention, vision
 from varicap.models.pretrained.blip.vision import Tokens
 from varicap.models.pretrained.captioner import Pretrained
@@ -56,8 +56,7 @@ def int8_of(layer):
 
 @pytest.fixture(params=[False, True], ids=["plain", "bfloat16"])
 def has_bfloat16(request, monkeypatch):
-    for module in (attention, network):
-        monkeypatch.setattr(module, "cpu_has_bfloat16", lambda: request.param)
+    monkeypatch.setattr(attention, "cpu_has_bfloat16", lambda: request.param)
     return request.param
 
 
@@ -79,14 +78,15 @@ def test_int8_is_close_and_each_row_ignores_the_others(bias, monkeypatch):
 
 
 @on_x86
-def test_both_kernels_give_the_same_even_at_the_extremes(monkeypatch):
+def test_all_kernels_give_the_same_even_at_the_extremes(monkeypatch):
     layer, rows = nn.Linear(256, 256), torch.randn(5, 256)
     layer.weight[0], layer.weight[1], rows[0], rows[1] = 1, -1, 1, -1
     results = []
     for vnni in (int8.has_vnni(), False):
         monkeypatch.setattr(int8, "has_vnni", lambda vnni=vnni: vnni)
         results.append(int8_of(layer)(rows))
-    assert results[0].equal(results[1])
+    results.append(int8.Int8Linear(int8.round_layer(layer), few_rows=True)(rows))
+    assert results[0].equal(results[1]) and results[0].equal(results[2])
     assert_close(results[1][:2, :2], layer(rows)[:2, :2])
 
 
@@ -98,11 +98,22 @@ def test_an_outlying_neuron_does_not_drown_the_others():
 
 
 @on_x86
+@pytest.mark.parametrize("width", [192, 48])
+def test_rotation_keeps_the_digits_that_a_large_input_would_drown(width):
+    layer, rows = nn.Linear(width, 256), torch.randn(9, width)
+    layer.weight[:, 5], rows[:, 5] = 0, 40
+    rotated = int8.Int8Linear(int8.round_layer(layer, rotated=True))
+    assert error(rotated(rows), layer(rows)) < 0.9 * error(int8_of(layer)(rows), layer(rows))
+
+
+@on_x86
 @pytest.mark.parametrize("state", ["whole", "cut off", "empty", "text", "unwritable"])
 def test_a_commits_weights_are_rounded_once_if_they_can_be_kept(state, cache, monkeypatch):
     layers, rows = nn.Sequential(nn.Linear(8, 128), nn.Linear(128, 8)), torch.randn(3, 8)
     layers[1].weight[0, 5], rounded, round_layer = 50, [], int8.round_layer
-    monkeypatch.setattr(int8, "round_layer", lambda each: rounded.append(1) or round_layer(each))
+    monkeypatch.setattr(
+        int8, "round_layer", lambda each, **_: rounded.append(1) or round_layer(each)
+    )
 
     def quantised(commit):
         rounded.clear()
@@ -185,15 +196,15 @@ def test_an_adapter_still_counts_once_it_is_merged(family, has_bfloat16, tmp_pat
     assert model.is_approximate == model.same_on_any_threads == (family == "blip")
 
 
-def test_an_untuned_smolvlm_takes_bfloat16_where_the_processor_has_it(has_bfloat16, tmp_path):
+@on_x86
+def test_an_untuned_smolvlm_takes_int8(tmp_path):
     model = load(tiny_pretrained.save(tmp_path, "idefics3"), tuned=False)
     images = features(model)
     captions = generate(model, model.encode(images), 4, draw)
     expected = model.score(model.encode(images), captions)
     model.approximate()
     off = error(model.score(model.encode(features(model)), captions), expected)
-    assert off < 0.05 and (off > 0) == model.is_approximate == has_bfloat16
-    assert not model.same_on_any_threads
+    assert 0 < off < 0.05 and model.is_approximate and model.same_on_any_threads
 
 
 @pytest.mark.parametrize("precision", ["auto", "bfloat16"])

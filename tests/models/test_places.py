@@ -53,7 +53,7 @@ def test_a_model_that_reads_nothing_earlier_learns_each_reference_in_its_likelie
 @pytest.mark.parametrize("prefix", [None, "the"])
 def test_greedy_captions_take_the_places_in_turn(prefix, reads_earlier):
     model = tiny.model("places", places=3, latent_scale=30, reads_earlier=reads_earlier)
-    model = Prefixed(model, prefix) if prefix else model
+    model = Prefixed(model, [prefix]) if prefix else model
     whole = greedy(model, 3)
     assert any(len({*map(tuple, image)}) > 1 for image in whole)
     assert greedy(model, 3) == whole
@@ -100,7 +100,7 @@ def silent(model):
 @pytest.mark.parametrize("prefix", [None, "the"])
 def test_a_penalty_on_earlier_words_keeps_them_out_of_later_captions(prefix):
     model = silent(tiny.model("places", places=2)).with_max_tokens(3)
-    writer = Prefixed(model, prefix) if prefix else model
+    writer = Prefixed(model, [prefix]) if prefix else model
     assert all(first == second for first, second in greedy(writer, 2))
     model.earlier.of_context.bias.data[0] = -100
     for first, second in greedy(writer, 2):

@@ -3,7 +3,7 @@ import pytest
 
 import varicap
 from varicap.cli.main import main
-from varicap.pipeline.stages import Write
+from varicap.pipeline.stages.writing import Write
 
 QUICK = {"n": 2, "pool": 8}
 

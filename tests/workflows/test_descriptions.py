@@ -78,15 +78,14 @@ def test_a_description_is_judged_sentence_by_sentence(tmp_path):
 def test_a_true_description_loses_nothing_by_its_length(tmp_path):
     Image.new("RGB", (8, 8), "red").save(tmp_path / "a.png")
     pools = {"a.png": [description(2), description(5), description(6)]}
-    judged = varicap.select(pools, images=tmp_path, judge=lambda _, texts: [0.4] * len(texts))
-    assert judged[0]["captions"] == varicap.select(pools)[0]["captions"]
+    judged = varicap.select(pools, images=tmp_path, judge=lambda _, texts: [0.9] * len(texts))
+    assert judged[0]["captions"][-1] == description(2) and len(judged[0]["captions"]) == 3
 
 
 def served(replies, **options):
     with serving(Chat(lambda _: list(map(choice, replies)))) as url:
         model = varicap.load("m", prompt="Describe it.", server=url, judge=judging.colours)
-        red = Image.new("RGB", (8, 8), "red")
-        return model.caption(red, pool=len(replies), scores=True, **options)[0]
+        return model.caption(judging.picture(), pool=len(replies), scores=True, **options)[0]
 
 
 def test_a_models_description_loses_the_sentences_that_are_doubted():

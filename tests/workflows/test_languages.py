@@ -5,7 +5,7 @@ import json
 import pytest
 import tiny_pretrained
 from chat import Chat, choice
-from judging import brevity
+from judging import brevity, picture
 from local_server import serving
 from PIL import Image
 
@@ -39,7 +39,7 @@ ENGLISH = [
     "A dog looks at an old man.",
     "A dog looks at",
 ]
-PHOTO = Image.new("RGB", (32, 32))
+PHOTO = picture(size=32)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import io
 import json
 
 import pytest
-from judging import COLOURS
+from judging import COLOURS, picture
 from PIL import Image
 
 import varicap
@@ -37,7 +37,7 @@ def registered(monkeypatch):
 def photos(tmp_path):
     (tmp_path / "photos").mkdir()
     for colour in COLOURS:
-        Image.new("RGB", (8, 8), colour).save(tmp_path / f"photos/{colour}.png")
+        picture(colour).save(tmp_path / f"photos/{colour}.png")
     return tmp_path / "photos"
 
 

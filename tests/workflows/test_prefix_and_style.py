@@ -3,12 +3,12 @@
 import pytest
 import tiny_pretrained
 from chat import Chat, choice
+from judging import picture
 from local_server import serving
-from PIL import Image
 
 import varicap
 
-PHOTO = Image.new("RGB", (32, 32), "red")
+PHOTO = picture(size=32)
 TAGS = 'iPhone, long_hair, (smile:1.2), **bold**, "quoted", outdoors'
 
 
@@ -65,11 +65,11 @@ def test_neither_the_model_nor_the_judge_sees_a_trigger_word():
         seen.extend(captions)
         return [0.5] * len(captions)
 
-    captions, requests = served(["A dog.", "A pup."], judge, n=2, pool=2, prefix="ohwx,")
-    assert sorted(captions) == ["ohwx, A dog.", "ohwx, A pup."]
-    assert seen == ["A dog.", "A pup."] and "ohwx" not in str(
-        requests[0]["messages"][0]["content"][1]
+    captions, requests = served(
+        texts := ["A big dog runs.", "A small pup runs."], judge, n=2, pool=2, prefix="ohwx,"
     )
+    assert sorted(captions) == [f"ohwx, {each}" for each in texts]
+    assert seen == texts and "ohwx" not in str(requests[0]["messages"][0]["content"][1])
 
 
 @pytest.mark.parametrize("prefix", ["ohwx_v2,", "Ohwx_v2", "A red", "\N{RED APPLE} Café"])

@@ -28,7 +28,7 @@ def test_a_small_pool_gives_what_it_has(capsys):
     results = varicap.select({"a": POOL, "b": ["", "One cat"], "c": [""]}, 9)
     assert [len(each["captions"]) for each in results] == [5, 1, 1]
     assert results[0]["captions"][-1] == POOL[-1]
-    assert "3 images have fewer than 9" in capsys.readouterr().err
+    assert "3 images have fewer captions than" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("images", [20, 120])

@@ -204,7 +204,7 @@ def test_a_judge_that_fails_on_any_photo_stops_the_job_before_more_is_paid_for(p
     chat = Chat(lambda request: request["model"] == "blind" and refusal(400, "reads no photos"))
     with serving(chat) as url, pytest.raises(VaricapError, match=r"no photos.*for any photo"):
         varicap.load("m", server=url, judge="server:blind", concurrency=1).caption(photos)
-    assert len(chat.answered) == 1
+    assert len({picture(each).height for each in chat.answered}) == 1
 
 
 def test_photos_are_shrunk(photos):

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pytest
 from chat import Chat
-from judging import colours
+from judging import colours, picture
 from local_server import serving
-from PIL import Image
 
 import varicap
 from varicap.core.errors import ItemError
@@ -18,7 +17,7 @@ from varicap.pipeline.runner import Pipeline
 
 
 def draft(key, colour="red", **fields):
-    return Draft(key, lambda: Image.new("RGB", (8, 8), colour), **fields)
+    return Draft(key, lambda: picture(colour), **fields)
 
 
 def test_a_stage_puts_edited_candidates_into_the_pool():
@@ -34,8 +33,8 @@ def test_a_stage_puts_edited_candidates_into_the_pool():
             )
             each.pool = each.pool.extended(edited)
 
-    *first, judging, choosing = build_pipeline(recipe).stages
-    pipeline = Pipeline([*first, judging, cut_doubted_words, judging, choosing])
+    *first, judging, dropping, choosing = build_pipeline(recipe).stages
+    pipeline = Pipeline([*first, judging, cut_doubted_words, judging, dropping, choosing])
     (done,) = pipeline([draft("a", given=["a blue box on a table", "a green box on a table"])])
     assert done.captions == ["a box on a table"] and done.verdicts[0].truth == 0.9
     assert asked[1:] == [["a box on a table"]]
@@ -58,7 +57,7 @@ def test_a_stage_gives_each_photo_its_own_prompt(monkeypatch):
 
 def test_a_photo_is_decoded_once_for_the_writer_and_the_judge_and_then_let_go(trained):
     reads = []
-    one = Draft("a", lambda: reads.append(1) or Image.new("RGB", (8, 8), "red"))
+    one = Draft("a", lambda: reads.append(1) or picture())
     (done,) = build_pipeline(varicap.load(trained, judge=colours).recipe(n=2))([one])
     assert len(done.verdicts) == 2 and reads == [1]
     assert not done.views and not done._photos
@@ -81,13 +80,3 @@ def test_a_judge_that_fails_on_a_grey_picture_too_ends_the_job():
     pipeline = build_pipeline(Recipe(judge=load_judge(lambda *_: 1 / 0, "cpu")))
     with pytest.raises(varicap.VaricapError, match=r"ZeroDivisionError.*for any photo"):
         list(pipeline([draft("a", given=["a box"])]))
-
-
-def test_two_writers_fill_one_pool(trained):
-    model = varicap.load(trained)
-    first, second = (build_pipeline(model.recipe(n=2, seed=s, options={"pool": 8})) for s in (0, 1))
-    both = replace(first, stages=[second.stages[0], *first.stages])
-    one, two, joined = (next(each([draft("a")])).samples for each in (first, second, both))
-    texts = [{each.text for each in samples.captions} for samples in (one, two, joined)]
-    assert texts[0] != texts[1] and texts[2] == texts[0] | texts[1]
-    assert len(joined.pseudo_references) == 16

@@ -34,7 +34,7 @@ def photos(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "photos").mkdir()
     for colour in COLOURS:
-        Image.new("RGB", (24, 24), colour).save(f"photos/{colour}.png")
+        judging.picture(colour, 24).save(f"photos/{colour}.png")
     (tmp_path / "captions.json").write_text(json.dumps(CAPTIONS))
 
 
@@ -152,15 +152,15 @@ def test_select_prefers_the_true_caption_and_keeps_its_estimate(by_default):
     blind = varicap.select(pool, 3, scores=True)[0]
     (judged,) = varicap.select(pool, 3, images="photos", scores=True)
     assert judged["captions"][0] == pool["red"][-1] != blind["captions"][0]
-    assert judged["truth"] == [0.9, 0.2, 0.2] and judged["doubts"] == [[], ["blue"], ["green"]]
-    assert sorted(judged["scores"]) == sorted(blind["scores"])
+    assert (judged["truth"], judged["doubts"]) == ([0.9], [[]])
+    assert judged["scores"] == [blind["scores"][blind["captions"].index(pool["red"][-1])]]
     assert varicap.select(pool, 1, images="photos")[0].keys() == {"image", "captions"}
 
 
 def test_a_caption_that_only_fills_a_set_has_a_verdict_too():
-    pool = {"red": ["a red box", "a blue box on a"]}
+    pool = {"red": ["a red box", "a blue box on a", "a red box on a"]}
     (result,) = varicap.select(pool, images="photos", judge=judging.colours, scores=True)
-    assert result["truth"] == [0.9, 0.2]
+    assert (result["captions"], result["truth"]) == (["a red box", "a red box on a"], [0.9, 0.9])
 
 
 @pytest.mark.parametrize(("n", "judged"), [(5, SHORTLIST), (40, 80)])
@@ -210,10 +210,10 @@ def test_a_default_judge_that_cannot_load_says_how_to_do_without(trained, by_def
 def test_the_image_text_score_counts_beside_a_judge_or_without(trained, tmp_path):
     model = tiny_image_text.save(tmp_path / "siglip", "Siglip")
     options = {"n": 3, "images": "photos", "scores": True}
-    (plain,) = varicap.select({"red": POOL}, judge=judging.colours, **options)
+    (plain,) = varicap.select({"red": POOL}, judge=judging.brevity, **options)
     alone, both = (
         varicap.select({"red": POOL}, judge=judge, image_text_model=model, **options)[0]
-        for judge in ("none", judging.colours)
+        for judge in ("none", judging.brevity)
     )
     assert "truth" in both and "truth" not in alone
     assert sorted(both["scores"]) == sorted(alone["scores"]) != sorted(plain["scores"])
@@ -230,6 +230,7 @@ def test_one_server_may_write_and_judge():
 
 def test_a_server_for_the_judge_alone_leaves_the_default_writer(trained, monkeypatch):
     monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_MODEL", str(trained))
+    monkeypatch.setattr("varicap.pipeline.presets.PROMPTED_MODEL", str(trained))
     with serving(chat := Chat(lambda _: [choice("no")])) as url:
         varicap.load(server=url, judge="server:judge").caption("photos/red.png")
     assert {each["model"] for each in chat.answered} == {"judge"}
@@ -246,7 +247,7 @@ def test_the_default_judge_does_not_guess_at_other_languages(vqa, by_default):
         with pytest.warns(VaricapWarning, match="chosen unchecked"):
             results = varicap.load("m", server=url).caption("photos/red.png", scores=True)
         assert results == varicap.load("m", server=url, judge="none").caption(
-            "photos/red.png", scores=True
+            "photos/red.png", scores=True, pool=16
         )
 
 

@@ -182,7 +182,7 @@ def load(
     if isinstance(captions, CaptionTable):
         table = captions
     elif isinstance(captions, CaptionFile):
-        table = _from_file(captions, split)
+        table = _from_file(captions, split, side)
     elif isinstance(captions, Mapping):
         table = _from_mapping(captions, f"the {role}")
     elif isinstance(captions, Sequence) or hasattr(captions, "tolist"):
@@ -197,10 +197,13 @@ def load(
     return table
 
 
-def _from_file(file: CaptionFile, split: str | None) -> CaptionTable:
+def _from_file(file: CaptionFile, split: str | None, role: Role | None) -> CaptionTable:
     if file.unreadable:  # scores without them would pass for those of the whole
         raise VaricapError(next(iter(file.unreadable.values())))
     images = [image for image in file.images if image.captions]
+    bare = [i.id for i in file.images if not i.captions and split in (None, i.split)]
+    if bare and role == "candidates":
+        warn(f"Left out {counted(len(bare), 'image')} without captions: {list_ids(bare)}.")
     if split is not None:
         splits = sorted({image.split for image in images if image.split})
         if not splits:
@@ -225,7 +228,7 @@ def _from_list(
     items: Sequence[object], source: str, split: str | None, columns: ColumnNames
 ) -> CaptionTable:
     if items and all(isinstance(item, Mapping) for item in items):
-        table = _from_file(read_records(items, source, columns), split)
+        table = _from_file(read_records(items, source, columns), split, columns.role)
         return replace(table, listed=table.listed or "records")
     return replace(_from_mapping(dict(enumerate(items)), source), listed="captions")
 

@@ -128,10 +128,9 @@ def _work(
         return JobFingerprint(writer.name, writer.digest, settings | recipe.settings())
 
     divides = host.is_ours() and (photos is None or photos >= _FEWEST_PHOTOS_TO_DIVIDE)
-    divides &= all(m.same_on_any_threads for m in (writer, recipe.judge, recipe.image_text) if m)
-    return Work(
-        partial(_two_at_once, pipeline) if divides else pipeline, fingerprint, options.scores
-    )
+    divides &= all(each.same_on_any_threads for each in pipeline.models)
+    results = partial(_two_at_once, pipeline) if divides else pipeline
+    return Work(results, fingerprint, options.scores, recipe.n)
 
 
 def _two_at_once(pipeline: Pipeline, drafts: Iterable[Draft]) -> Generator[Draft, None, None]:

@@ -38,9 +38,7 @@ class SelectOptions(ColumnOptions, JudgeOptions):
         presets.DIVERSITY, presets.DIVERSITY_HELP, at_least=0, at_most=1
     )
     coverage: float = option(presets.COVERAGE, presets.COVERAGE_HELP, at_least=0)
-    compare: presets.Compare | None = option(
-        None, f"{presets.COMPARE_HELP} in the install without torch."
-    )
+    compare: presets.Compare = option("words", presets.COMPARE_HELP)
     images: StrPath | None = argument(
         None,
         "The photos' folder, to favour the true captions. With the judge none, the image-text "

@@ -10,9 +10,8 @@ from varicap.captions.readers.columns import ColumnNames
 from varicap.captions.sides import read_sides
 from varicap.captions.stores.caption_file import CaptionResult, check_captions_file
 from varicap.commands.options import SelectOptions
-from varicap.core.errors import VaricapError, counted, list_ids, warn
+from varicap.core.errors import VaricapError, warn
 from varicap.core.options import takes
-from varicap.core.progress import say
 from varicap.jobs.job import JobFingerprint, JobReport, Work
 from varicap.jobs.options import JobOptions
 from varicap.jobs.photos import draft_of
@@ -52,13 +51,9 @@ def run_select(options: SelectOptions) -> JobReport:
         digest = sha256(ascii([each.captions for each in samples]).encode()).hexdigest()[:16]
         return JobFingerprint("select", digest, recipe.settings() | {"scores": options.scores})
 
-    work = Work(build_pipeline(recipe), fingerprint, options.scores)
+    work = Work(build_pipeline(recipe), fingerprint, options.scores, options.n)
     job = JobOptions(out=options.out, overwrite=options.overwrite)
-    report = run_job(lambda: work, samples, job, task="Selecting", checks=True)
-    if short := [each["image"] for each in report.results if len(each["captions"]) < options.n]:
-        some = counted(len(short), "image", "has", "have")
-        say(f"{some} fewer than {options.n} distinct captions to give: {list_ids(short)}.")
-    return report
+    return run_job(lambda: work, samples, job, task="Selecting", checks=True)
 
 
 def _plan(options: SelectOptions) -> tuple[Recipe, list[Sample]]:
@@ -71,9 +66,8 @@ def _plan(options: SelectOptions) -> tuple[Recipe, list[Sample]]:
         AUTO if options.tokenizer == AUTO else choose_tokenizer(options.tokenizer, table.texts)
     )
     selection = Selection(diversity=options.diversity, coverage=options.coverage)
-    meaning = by_meaning(options.compare, options.device)
     recipe = Recipe(
-        meaning=meaning if meaning and meaning.suits(options.diversity) else None,
+        meaning=by_meaning(options.compare, options.device),
         frequencies=_frequencies(list(table.captions.values()), tokenizer),
         selection=selection,
         n=n,

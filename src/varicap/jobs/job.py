@@ -6,8 +6,9 @@ from contextlib import closing, suppress
 from typing import NamedTuple, Self
 
 from varicap.captions.stores.caption_file import CaptionResult
-from varicap.core.errors import ItemError, ServerItemError, VaricapError
+from varicap.core.errors import ItemError, ServerItemError, VaricapError, counted
 from varicap.core.migrate import upgrade_job
+from varicap.core.progress import say
 from varicap.jobs.photos import draft_of
 from varicap.photos.shard import UNREACHED, Sample
 from varicap.pipeline.draft import Draft, Key
@@ -29,6 +30,7 @@ class Work(NamedTuple):
     pipeline: Results
     fingerprint: Callable[[], JobFingerprint]  # which may have to read all the weights
     scores: bool  # whether its results are kept whole. Parquet otherwise lacks only `doubts`
+    wanted: int = 0  # captions in a whole set
 
 
 class JobReport(NamedTuple):
@@ -137,6 +139,16 @@ def run(
         with suppress(VaricapError):  # the first error is the one to tell
             sink.close(whole=False)
         raise
+
+
+def say_short_sets(short: int, empty: int, names: str = "") -> None:
+    """Tell how many sets are `short`, of which so many are `empty`."""
+    if short:
+        some, none = counted(short, "image", "has", "have"), f" ({empty:,} none)" if empty else ""
+        say(
+            f"{some} fewer captions than were asked for{none}, as no more were distinct, well "
+            f"formed and likely to be true{f': {names}' if names else ''}."
+        )
 
 
 def changed_settings(before: Mapping[str, object], now: Mapping[str, object]) -> str:

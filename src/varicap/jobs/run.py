@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 
 from varicap.captions.stores.caption_file import CaptionResult, check_captions_file
-from varicap.core.errors import VaricapError, counted, warn
+from varicap.core.errors import VaricapError, counted, list_ids, warn
 from varicap.core.progress import pace, progress, say
-from varicap.jobs.job import JobReport, Record, Sink, Work, run
+from varicap.jobs.job import JobReport, Record, Sink, Work, run, say_short_sets
 from varicap.jobs.options import JobOptions
 from varicap.jobs.photos import with_unique_keys
 from varicap.jobs.sinks import CaptionsFile, Sidecars
@@ -50,6 +50,8 @@ def run_job(
     results: dict[Key, CaptionResult | None] = {}  # in the samples' order
     started, made, failed = time.monotonic(), 0, 0
 
+    short: dict[Key, int] = {}  # the sizes of the new sets that aren't whole
+
     def samples() -> Iterator[Sample]:
         for sample in with_unique_keys(_samples(islice(sources, share.start, None, share.step))):
             results[sample.key] = None
@@ -64,6 +66,8 @@ def run_job(
             warn(f"{record.error} It is skipped.")
         elif keep:
             results[record.key] = record.result(scores=work.scores)
+        if is_new and not record.error and len(record.captions) < work.wanted:
+            short[record.key] = len(record.captions)
         advance(note=pace(made, failed, time.monotonic() - started))
 
     with progress(task, total) as advance:
@@ -72,6 +76,8 @@ def run_job(
         raise VaricapError(f"{task} failed for all {counted(failed, 'photo')}.")
     if failed:
         say(f"Skipped {failed:,} of {counted(len(results), 'photo')}.")
+    empty = sum(not size for size in short.values())
+    say_short_sets(len(short), empty, list_ids(map(str, short)))
     return JobReport(list(filter(None, results.values())), len(results) - failed, failed)
 
 

@@ -1,6 +1,7 @@
 """Shards to their parts, one after another. A process, a share and a Ray worker all do this."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ class Progress(NamedTuple):
     position: float
     done: int = 0  # since the last report
     failed: int = 0
+    short: int = 0  # of those done, with fewer captions than were wanted
+    empty: int = 0
 
 
 class Runner:
@@ -25,16 +28,20 @@ class Runner:
         return (self.run_shard(task, report) for task in tasks)
 
     def run_shard(self, task: Task, report: Callable[[Progress], object]) -> Summary:
-        done, failed, reported_at = 0, 0, time.monotonic()
+        news, reported_at = Counter[str](), time.monotonic()
 
         def watch(record: Record, position: float, is_new: bool) -> None:
-            nonlocal done, failed, reported_at
-            done, failed = done + is_new, failed + bool(is_new and record.error)
+            nonlocal reported_at
+            if is_new:
+                is_short = not record.error and len(record.captions) < self._work.wanted
+                news.update(done=1, failed=bool(record.error), short=is_short)
+                news.update(empty=is_short and not record.captions)
             if time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
-                report(Progress(task.name, position, done, failed))
-                done, failed, reported_at = 0, 0, time.monotonic()
+                report(Progress(task.name, position, **news))
+                news.clear()
+                reported_at = time.monotonic()
 
         sink = PartSink(task, doubts=self._work.scores)
         run(sink.samples(), self._work.pipeline, sink, watch)
-        report(Progress(task.name, 1, done, failed))
+        report(Progress(task.name, 1, **news))
         return sink.summary

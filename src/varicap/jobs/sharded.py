@@ -9,7 +9,7 @@ from unittest.mock import patch
 from varicap.core.errors import VaricapError, counted, warn
 from varicap.core.progress import Advance, duration, pace, progress, say
 from varicap.core.threads import SAME_SUMS_ON_ANY_THREADS
-from varicap.jobs.job import JobReport, Work
+from varicap.jobs.job import JobReport, Work, say_short_sets
 from varicap.jobs.options import JobOptions
 from varicap.jobs.parts import PartFolder, Summary, settings_of
 from varicap.jobs.plan import plan_parts
@@ -76,10 +76,11 @@ class _Tally:
     def __init__(self, advance: Advance) -> None:
         self._advance, self._started = advance, time.monotonic()
         self._positions: dict[str, float] = {}
-        self.done, self.failed, self.seconds = 0, 0, 0.0
+        self.done, self.failed, self.short, self.empty, self.seconds = 0, 0, 0, 0, 0.0
 
     def add(self, news: Progress) -> None:
         self.done, self.failed = self.done + news.done, self.failed + news.failed
+        self.short, self.empty = self.short + news.short, self.empty + news.empty
         self.seconds = time.monotonic() - self._started
         before = self._positions.get(news.name, 0)
         now = self._positions[news.name] = max(before, news.position)  # a new worker starts over
@@ -108,6 +109,7 @@ def _conclude(
         warn(f"{counted(len(lacking), 'shard', 'has', 'have')} no part.", *read_again)
     if empty:
         say(f"{counted(len(empty), 'shard', 'holds', 'hold')} no samples, such as {empty[0]}.")
+    say_short_sets(tally.short, tally.empty)
     parts = len(summaries) - len(empty)
     whose = f"Share {options.shard} of " if options.shard else ""
     troubles = f", {damaged:,} of them from damaged shards" if damaged else ""

@@ -16,8 +16,10 @@ from varicap.judges.questions import sigmoid
 from varicap.pipeline.models import Judge
 from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.caption import Verdict
+from varicap.text.sentences import sentences
 
 HEAD = FITTED["judges"]["word-head"]
+_USUAL_CLAIMS = 5  # in a sentence that the head was fitted to
 _DOUBTED_BELOW = 0.7  # where a doubt is as often right as a wrong word is doubted
 
 
@@ -36,6 +38,12 @@ class WordHeadJudge(Judge):
         self, views: Sequence[Seen], sentences: Sequence[Sequence[str]]
     ) -> list[list[Verdict]]:
         return [self._check(seen, own) for seen, own in zip(views, sentences, strict=True)]
+
+    def is_likely(self, caption: str, verdict: Verdict) -> bool:
+        """Allow for length, since a product of many words' chances is low even if all are right."""
+        claims = sum(len(claims_of(each).all) for each in sentences(caption))
+        usual = min(1 / len(sentences(caption)), _USUAL_CLAIMS / max(1, claims))
+        return bool(verdict.truth**usual >= self.least_truth)
 
     def states(self, seen: Seen, sentences: Sequence[Claims]) -> list[Floats]:
         """Return the head's inputs [claims, width] for each sentence."""

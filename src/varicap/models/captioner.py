@@ -106,6 +106,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     style: Style = "plain"  # of its captions, unless another is asked for
     batch_divisor = 1  # decoding batches are made smaller by this factor
     is_approximate = False  # see `approximate`
+    follows_prompts = False  # whether it is a chat model that no tuning has tied to one prompt
     same_on_any_threads = False  # whether its results don't depend on how many there are
     logit_scale = 1.0
     scales_logits: ClassVar = False  # whether `step` and `score` heed `logit_scale`

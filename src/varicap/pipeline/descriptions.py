@@ -6,7 +6,7 @@ Nearly every long sample says something false, so choosing among whole ones gain
 import re
 from collections.abc import Mapping
 
-from varicap.pipeline.models import joined
+from varicap.pipeline.models import Judge, joined
 from varicap.text.caption import Caption, Verdict
 from varicap.text.sentences import sentences
 from varicap.text.style import Wording, as_sentence
@@ -15,18 +15,16 @@ _REFERS_BACK = re.compile(r"(?i)(it|its|they|their|this|these|he|his|she|her|eac
 
 
 def without_false_sentences(
-    description: Caption, verdicts: Mapping[str, Verdict], least_truth: float, wording: Wording
+    description: Caption, verdicts: Mapping[str, Verdict], judge: Judge, wording: Wording
 ) -> Caption:
     """Return what is left, with its verdict. The first sentence sets the scene, and stays."""
     first, *later = sentences(description.text)
     kept, previous = [first], first
     for sentence in later:
         is_orphan = previous != kept[-1] and _REFERS_BACK.match(sentence)
-        if verdicts[sentence].truth >= least_truth and not is_orphan and sentence not in kept:
+        is_likely = judge.is_likely(sentence, verdicts[sentence])
+        if is_likely and not is_orphan and sentence not in kept:
             kept.append(sentence)
         previous = sentence
-    caption = wording.read(" ".join(map(as_sentence, kept)))
-    share, whole = len(caption.words) / max(1, len(description.words)), description.log_probability
-    return caption._replace(
-        log_probability=whole and share * whole, verdict=joined([verdicts[each] for each in kept])
-    )
+    caption = wording.rewritten(description, " ".join(map(as_sentence, kept)))
+    return caption._replace(verdict=joined([verdicts[each] for each in kept]))

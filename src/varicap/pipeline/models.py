@@ -77,6 +77,7 @@ class Writer(PhotoModel, ABC):
     tokenizer = AUTO
     preset = "server"  # its defaults for `select`
     temperature = 1.0  # that it trained at
+    parts_prompt: str | None = None  # under which it can be asked about a photo's parts
     max_tokens: int | None = None  # unless a request has its own
 
     def __init__(self, name: str, prompt: str | None = None) -> None:
@@ -107,7 +108,7 @@ class Judge(PhotoModel, ABC):
     signature: str  # changes when its verdicts may
     code: str | None = None  # a digest of the user's own function, which a name doesn't pin down
     english_only = False
-    least_truth = 0.3  # of a sentence that a description keeps
+    least_truth = 0.3
 
     def look(self, photos: Sequence["Image"]) -> list[Any]:
         """Return a view of each photo, which serves any number of checks."""
@@ -142,6 +143,10 @@ class Judge(PhotoModel, ABC):
             {s: Verdict(round(v.truth, 3), list(v.doubts)) for s, v in zip(*own, strict=True)}
             for own in zip(asked, found, strict=True)
         ]
+
+    def is_likely(self, caption: str, verdict: Verdict) -> bool:
+        """Say whether a caption, or a sentence of one, is likely enough to be chosen."""
+        return verdict.per_sentence(caption) >= self.least_truth
 
     def reads(self, captions: Sequence[str]) -> bool:
         return not self.english_only or looks_english(captions)

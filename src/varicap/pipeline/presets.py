@@ -16,11 +16,12 @@ PROMPTED_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 DEFAULT_JUDGE, NO_JUDGE = "Salesforce/blip-vqa-base", "none"
 DEFAULT_COUNT = 5
 Compare = Literal["words", "meaning"]
-DEFAULT_COMPARE: Compare = "meaning"
+CHOOSING_VERSION = 2  # of how a set is chosen under a judge, or by meaning
 DIVERSITY = 0.4
 COVERAGE: float = FITTED["presets"]["pretrained"]["coverage"]
 IMAGE_TEXT_WEIGHT = 3.0  # on a score from 0 to 1, beside estimates from 0 to 10
 SHORTLIST = 50  # the candidates that a judge sees, unless a set needs more
+ONE_SENTENCE = 32  # tokens
 DESCRIPTION_TOKENS = 64  # above this limit, a pretrained model's pool is of descriptions
 CONCURRENCY = 8
 SERVER_PROMPT = (
@@ -30,17 +31,15 @@ SERVER_MAX_TOKENS = 128
 SERVER_DESCRIPTION_TOKENS = 1024  # under the user's own prompt, which may ask for paragraphs
 SERVER_TOP_K = 50  # for a pool, in which rarer words are mostly mistakes
 
-_PRESETS: dict[str, dict[str, object]] = FITTED["presets"]
+_SAMPLES_EACH = 3  # in a judged pool, at least, for each caption of the set
+_PRESETS: dict[str, dict[str, Any]] = FITTED["presets"]
 
 DIVERSITY_HELP = (
-    "From 0, the most accurate distinct captions, to 1; or human, as varied as people's."
+    "From 0, the safest distinct captions, to 1, the fullest; or human, as varied as people's."
 )
-COVERAGE_HELP = "Weight of naming many of the things that the pool names."
+COVERAGE_HELP = "Weight of naming many things: those that the judge confirms, or else the pool."
 APPROXIMATE_HELP = "Of pretrained models. auto is approximate and quick, and float32 is exact."
-COMPARE_HELP = (
-    "How select tells captions apart. meaning blends words with sentence embeddings. By default "
-    "meaning, but words for the diversity human and"
-)
+COMPARE_HELP = "How select tells captions apart. meaning blends words with sentence embeddings."
 JudgeName = StrPath | Callable[..., object]
 JUDGE_HELP = (
     "What checks each caption against its photo: a hub model or a folder, server:MODEL, or "
@@ -64,7 +63,8 @@ def preset_option(name: str, help: str, **bounds: float) -> Any:
     kinds = ("pretrained", "server", "scratch")
     pretrained, server, scratch = (_PRESETS[kind][name] for kind in kinds)
     usual = f"By default {pretrained} for a pretrained model, {server} for a server, else {scratch}"
-    return option(scratch, f"{help} {usual}.", **bounds)
+    under_a_judge = " A judge changes that." if name in _PRESETS["pretrained, judged"] else ""
+    return option(scratch, f"{help} {usual}.{under_a_judge}", **bounds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +95,14 @@ class Selection(Options):
             raise VaricapError("This model has no second draw.", "leave out {stand_ins}")
         return cls.pick({**_PRESETS[preset], **given})
 
+    @staticmethod
+    def under_a_judge(preset: str, n: int) -> dict[str, object]:
+        """Return the defaults that a judge changes. A smaller pool must still fill a large set."""
+        judged = dict(_PRESETS[f"{preset}, judged"])
+        if "pool" in judged:
+            judged["pool"] = min(_PRESETS[preset]["pool"], max(judged["pool"], _SAMPLES_EACH * n))
+        return judged
+
     def settings(self) -> dict[str, object]:
         """Return what a calibration depends on, without the terms that have no weight."""
         unused = ("diversity",) if self.stand_ins else ("diversity", "stand_in_temperature")
@@ -109,9 +117,3 @@ class Calibration(TypedDict):
     self_cider: float
     human_self_cider: float
     images: int
-
-
-def shipped_calibrations(model: str, commit: str | None) -> list[Calibration]:
-    """Return those of a hub model under its usual prompt, if they were measured at this commit."""
-    fitted = FITTED["models"].get(model, {})
-    return fitted.get("calibrations", []) if commit == fitted.get("commit") else []

@@ -1,25 +1,32 @@
 """All that decides a job's captions, and the list of stages that follows from it."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from varicap.pipeline.comparison import ByMeaning
 from varicap.pipeline.models import Drawing, ImageTextModel, Judge, Writer
-from varicap.pipeline.presets import DEFAULT_COUNT, IMAGE_TEXT_WEIGHT, SHORTLIST, Selection
+from varicap.pipeline.presets import (
+    CHOOSING_VERSION,
+    DEFAULT_COUNT,
+    IMAGE_TEXT_WEIGHT,
+    SHORTLIST,
+    Selection,
+)
 from varicap.pipeline.runner import Pipeline
 from varicap.pipeline.selection.function_words import function_word_frequencies
 from varicap.pipeline.selection.similarity import WordSimilarity
-from varicap.pipeline.stages import (
+from varicap.pipeline.stages.choosing import Choose, DropFlawed, Weigh
+from varicap.pipeline.stages.judging import (
     CheckGiven,
-    Choose,
+    CutDoubts,
     DropFalseSentences,
+    DropUnlikely,
     JudgePool,
     ScoreImageText,
     Shortlist,
-    Stage,
-    TakeGiven,
-    Weigh,
-    Write,
 )
+from varicap.pipeline.stages.stage import Stage
+from varicap.pipeline.stages.writing import AskAboutParts, TakeGiven, Write
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.style import Wording
 from varicap.text.tokenizer import AUTO
@@ -29,6 +36,7 @@ from varicap.text.tokenizer import AUTO
 class Recipe:
     writer: Writer | None = None  # None where the drafts come with their captions
     drawing: Drawing | None = None
+    parts: tuple[Writer, Drawing] | None = None  # who is asked about the photo's parts, and how
     judge: Judge | None = None
     shortlist: int | None = SHORTLIST  # None to judge the whole pool
     language_is_checked: bool = False  # whether the judge is known to read the given captions
@@ -36,6 +44,7 @@ class Recipe:
     meaning: ByMeaning | None = None  # None to compare words alone
     frequencies: DocumentFrequencies | None = None  # None for the built-in ones
     selection: Selection | None = None  # None to keep the captions as they were written or given
+    keeps_flawed: bool = False  # to measure a model alone
     n: int = DEFAULT_COUNT
     people_self_cider: float = 0.0  # what each set aims at where "human" has no calibration
     wording: Wording = Wording("verbatim", AUTO)  # noqa: RUF009 (it is immutable)
@@ -47,6 +56,8 @@ class Recipe:
         if not (options := self.selection or (drawing and drawing.decoder)):
             return {**code}
         encoder = self.meaning and self.meaning.encoder(english=True)
+        choosing = {"choosing": CHOOSING_VERSION} if self.selection and (judge or encoder) else {}
+        parts = {"parts_writer": self.parts[0].digest} if self.parts else {}
         return {
             **asdict(options),
             "n": self.n,
@@ -56,6 +67,8 @@ class Recipe:
             "prompt": self.writer and self.writer.prompt,
             "judge": judge and judge.signature,
             **code,
+            **choosing,
+            **parts,
             "compare": encoder.signature if encoder else "words",
             "image_text": self.image_text and self.image_text.signature,
         }
@@ -72,17 +85,31 @@ def build_pipeline(recipe: Recipe) -> Pipeline:
         Write(writer, drawing) if writer and drawing else TakeGiven(wording.tokenizer, n)
     ]
     if selection:
-        if judge and wording.style != "verbatim":
-            stages.append(DropFalseSentences(judge, wording, n))
-        if recipe.image_text:
-            stages.append(ScoreImageText(recipe.image_text, IMAGE_TEXT_WEIGHT))
-        similarity = WordSimilarity(recipe.frequencies or function_word_frequencies())
-        stages.append(Weigh(similarity, recipe.meaning, selection.coverage, selection.fluency))
-        if judge and recipe.shortlist:
-            widest = 1.0 if selection.diversity == "human" else selection.diversity
-            stages.append(Shortlist(judge, max(recipe.shortlist, 2 * n), n, widest))
-        if judge:
-            stages.append(JudgePool(judge, wording))
+        stages += _narrowing(recipe, selection)
     diversity = selection.diversity if selection else 0.0
     stages.append(Choose(wording, n, diversity, recipe.people_self_cider))
     return Pipeline(stages, writer.batch_size(drawing) if writer and drawing else 1)
+
+
+def _narrowing(recipe: Recipe, selection: Selection) -> Iterator[Stage]:
+    """Yield the stages from the samples to the pool that a set is chosen from."""
+    judge, n, wording = recipe.judge, recipe.n, recipe.wording
+    may_cut = wording.style != "verbatim"
+    if judge and may_cut:
+        yield DropFalseSentences(judge, wording, n)
+    similarity = WordSimilarity(recipe.frequencies or function_word_frequencies())
+    yield Weigh(similarity, recipe.meaning, selection.coverage, selection.fluency)
+    if judge and recipe.shortlist:
+        widest = 1.0 if selection.diversity == "human" else selection.diversity
+        yield Shortlist(judge, max(recipe.shortlist, 2 * n), n, widest)
+    if recipe.parts:
+        yield AskAboutParts(*recipe.parts, wording)
+    if not recipe.keeps_flawed:
+        yield DropFlawed(wording, wants_sentences=bool(recipe.parts))
+    if judge:
+        yield JudgePool(judge, wording)
+        if may_cut:
+            yield from (CutDoubts(wording), JudgePool(judge, wording))
+        yield DropUnlikely(judge)
+    if recipe.image_text:
+        yield ScoreImageText(recipe.image_text, IMAGE_TEXT_WEIGHT)

@@ -11,7 +11,7 @@ from varicap.core.errors import ItemError
 from varicap.core.threads import in_any_order, read_ahead
 from varicap.pipeline.draft import Draft, Shrink
 from varicap.pipeline.models import PhotoModel
-from varicap.pipeline.stages import ModelStage, Stage
+from varicap.pipeline.stages.stage import ModelStage, Stage
 
 _READ_AHEAD = 4  # photos, at least
 
@@ -22,15 +22,18 @@ class Pipeline:
     batch_size: int = 1
     local_batches: int = 1  # in the stages that run in this process at once
 
+    @property
+    def models(self) -> list[PhotoModel]:
+        return list(filter(None, map(_model_of, self.stages)))
+
     def __call__(self, drafts: Iterable[Draft]) -> Generator[Draft, None, None]:
         """Yield each draft once it has passed the stages or has an `error`, in any order.
 
         Only what is wrong with the whole job is raised. While a server works on some batches,
         others go on.
         """
-        models = list(filter(None, map(_model_of, self.stages)))
-        servers = {each.server for each in models if each.server}
-        if shrinks := {each.shrink for each in models}:
+        servers = {each.server for each in self.models if each.server}
+        if shrinks := {each.shrink for each in self.models}:
             ahead = max(_READ_AHEAD, self.batch_size)
             drafts = read_ahead(partial(_decoded, shrinks), drafts, ahead=ahead)
         batches, stopped = _batches(iter(drafts), self.batch_size), threading.Event()

@@ -31,8 +31,8 @@ class CaptionOptions(BaseModel):
 
 
 class CaptionSet(BaseModel):
-    captions: list[str] = Field(description="The best first.")
-    scores: list[float] = Field(description="Each one's estimate, on CIDEr's scale.")
+    captions: list[str] = Field(description="The best first. None, if none is likely to be true.")
+    scores: list[float] = Field([], description="Each one's estimate, on CIDEr's scale.")
     truth: list[float] | None = Field(
         None, description="Each one's chance of saying nothing false, if a judge ran."
     )

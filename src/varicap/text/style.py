@@ -60,6 +60,12 @@ class Wording(NamedTuple):
     def read(self, text: str) -> Caption:
         return Caption(text, tokenize(text, self.tokenizer))
 
+    def rewritten(self, caption: Caption, text: str) -> Caption:
+        """Return a part of a caption as a new one, with its share of the log-probability."""
+        part, whole = self.read(text), caption.log_probability
+        share = len(part.words) / max(1, len(caption.words))
+        return part._replace(log_probability=whole and share * whole)
+
 
 def as_sentence(text: str, *, capital: bool = True) -> str:
     """Return the text on one line, with a capital and a full stop.

@@ -71,7 +71,13 @@ class Subset:
         decoder, n, selection = decoding
         wording = Wording(model.style, self.dataset.tokenizer)
         pipeline = build_pipeline(
-            Recipe(frequencies=frequencies, selection=selection, n=n, wording=wording)
+            Recipe(
+                frequencies=frequencies,
+                selection=selection,
+                keeps_flawed=True,
+                n=n,
+                wording=wording,
+            )
         )
 
         def work(memory: Encoded, indices: Sequence[int], generator: torch.Generator) -> list[T]:
@@ -101,7 +107,7 @@ class Subset:
             ):
                 if draft.error:
                     raise draft.error
-                sets.append(draft.captions)
+                sets.append(draft.captions or [""])  # which scores nothing
                 advance()
         return self._table(self.group.merge(sets))
 

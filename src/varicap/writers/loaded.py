@@ -1,5 +1,6 @@
 """The models that `varicap.load` opens, and the recipe that a call's options make of them."""
 
+import math
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,10 +10,12 @@ from varicap.core.errors import VaricapError
 from varicap.core.options import lookup, refuse_unused
 from varicap.judges.image_text import ImageTextJudge
 from varicap.judges.table import load_judge
+from varicap.models.decoding.openings import Openings
 from varicap.models.decoding.table import Decoding, make_decoding
+from varicap.pipeline import presets
 from varicap.pipeline.comparison import by_meaning
 from varicap.pipeline.models import Drawing, Judge, Writer
-from varicap.pipeline.presets import DESCRIPTION_TOKENS
+from varicap.pipeline.openings import OPENINGS
 from varicap.pipeline.recipe import Recipe
 from varicap.text.style import Style, Wording, opening_in
 from varicap.writers.calibration import with_calibration
@@ -20,6 +23,7 @@ from varicap.writers.local import LocalWriter
 from varicap.writers.options import LoadOptions
 from varicap.writers.server import ServerWriter
 
+_FEWEST_TOKENS_FOR_PARTS = 16  # since an opening takes up to six
 _SERVER_DECODERS = {
     "select": ("diversity", "pool", "pool_temperature", "coverage", "fluency"),
     "sample": ("temperature", "top_p"),
@@ -29,6 +33,14 @@ _SERVER_DECODERS = {
 
 def load_writer(options: LoadOptions) -> Writer:
     return ServerWriter(options) if options.writes_on_a_server else LocalWriter(options)
+
+
+def _second_writer(options: LoadOptions) -> Writer:
+    try:
+        return LocalWriter(replace(options, model=presets.PROMPTED_MODEL))
+    except VaricapError as error:
+        alone = f"to do without a second writer, name {presets.DEFAULT_MODEL} with {{model}}"
+        raise VaricapError(error.cause, *error.remedies, alone) from error
 
 
 class Models:
@@ -42,9 +54,8 @@ class Models:
         how = options.server, options.concurrency, options.precision
         self._judge = cache(partial(load_judge, options.judge, device, *how))
         self._loading = threading.Lock()
-        # Such a run's defaults and calibrations are for words, and it needs no download.
-        compare = options.compare or ("words" if self.writer.preset == "scratch" else None)
-        self._meaning = by_meaning(compare, device)
+        self._second_writer = cache(partial(_second_writer, options))
+        self._meaning = by_meaning(options.compare, device)
         # The default judge waits until `select` needs it, since the other decoders don't.
         self._needs_select = bool(self._image_text or (options.judge is not None and self.judge))
 
@@ -77,7 +88,9 @@ class Models:
                 raise VaricapError("Only select chooses by the photo.", "leave out {decoder}")
             return recipe
         judge, meaning = self.judge, self._meaning
-        meaning = meaning if meaning and meaning.suits(selection.diversity) else None
+        if judge:
+            decoding = self._decoding(decoder, n, options, max_tokens, judged=True)
+            drawing = drawing._replace(decoder=decoding.decoder)
         helpers = {"judge": judge.signature} if judge else {}
         if encoder := meaning and meaning.encoder(english=True):  # before any reply is paid for
             helpers["meaning"] = encoder.signature
@@ -90,6 +103,8 @@ class Models:
             )
         return replace(
             recipe,
+            drawing=drawing,
+            parts=self._parts(drawing) if judge else None,
             judge=judge,
             image_text=self._image_text,
             meaning=meaning,
@@ -98,13 +113,38 @@ class Models:
             people_self_cider=writer.people_self_cider(n),
         )
 
+    def _parts(self, drawing: Drawing) -> tuple[Writer, Drawing] | None:
+        """Return who is asked about a photo's parts, unless the user has said what to write."""
+        writer, options, longest = self.writer, self.options, drawing.max_tokens
+        fewest, most = _FEWEST_TOKENS_FOR_PARTS, math.inf if writer.server else presets.ONE_SENTENCE
+        is_told = options.prompt is not None or drawing.opening or drawing.verbatim
+        if is_told or (longest and not fewest <= longest <= most):
+            return None
+        if options.model is None:
+            with self._loading:
+                writer = self._second_writer()
+        if not writer.parts_prompt:
+            return None
+        drawing = drawing._replace(decoder=Openings(openings=OPENINGS), n=len(OPENINGS))
+        writer.check(drawing)
+        return writer, drawing
+
     def _decoding(
-        self, name: str, n: int | None, options: Mapping[str, object], max_tokens: int | None
+        self,
+        name: str,
+        n: int | None,
+        options: Mapping[str, object],
+        max_tokens: int | None,
+        *,
+        judged: bool = False,
     ) -> Decoding:
         writer, preset = self.writer, self.writer.preset
         if writer.server:
             given = (key for key, value in options.items() if value is not None)
             refuse_unused(given, lookup("decoder for a server", name, _SERVER_DECODERS), {})
-        if preset == "pretrained" and (max_tokens or writer.max_tokens or 0) > DESCRIPTION_TOKENS:
+        if (
+            preset == "pretrained"
+            and (max_tokens or writer.max_tokens or 0) > presets.DESCRIPTION_TOKENS
+        ):
             preset = "description"
-        return make_decoding(name, n, options, preset, writer.temperature)
+        return make_decoding(name, n, options, preset, writer.temperature, judged=judged)

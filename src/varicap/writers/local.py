@@ -20,6 +20,7 @@ from varicap.models.photo_reader import PhotoReader
 from varicap.models.runs.hub_model import open_model
 from varicap.models.table import profile_of
 from varicap.pipeline.models import Drawing, Writer, WriteRequest
+from varicap.pipeline.openings import DETAIL_PROMPT
 from varicap.pipeline.presets import default_model
 from varicap.text.caption import Samples
 from varicap.text.style import after_prefix
@@ -46,6 +47,7 @@ class LocalWriter(Writer):
         if options.precision == "auto":
             self.model.approximate()
         super().__init__(str(source.path), options.prompt)
+        self.parts_prompt = DETAIL_PROMPT if self.model.follows_prompts else None
         self.same_on_any_threads = self.model.same_on_any_threads
         self.style, self.tokenizer = self.model.style, source.blueprint.tokenizer
         self.preset, self.max_tokens = profile_of(type(self.model)).preset, self.model.max_length
@@ -103,7 +105,7 @@ class LocalWriter(Writer):
         # Words that it can't spell are put in front afterwards.
         codec = model.vocabulary
         spells = after_prefix(codec.decode(codec.encode_text(opening)).text, opening) is not None
-        return Prefixed(model, opening) if spells else model
+        return Prefixed(model, [opening]) if spells else model
 
     def _fitting(self, drawing: Drawing) -> int:
         """Return how many photos the memory holds at once."""

@@ -16,7 +16,7 @@ class LoadOptions(Options):
     model: StrPath | None = argument(
         None,
         f"A run or a pretrained model, as a folder or a hub id. By default "
-        f"{presets.DEFAULT_MODEL}, or with a prompt {presets.PROMPTED_MODEL}.",
+        f"{presets.DEFAULT_MODEL} and {presets.PROMPTED_MODEL}, or with a prompt the second.",
     )
     _: KW_ONLY
     prompt: str | None = argument(None, "Another instruction for a pretrained model.")
@@ -34,9 +34,7 @@ class LoadOptions(Options):
     judge: presets.JudgeName | None = argument(
         None, f"{presets.JUDGE_HELP} With none, captions are chosen unchecked."
     )
-    compare: presets.Compare | None = option(
-        None, f"{presets.COMPARE_HELP} for a run trained from scratch."
-    )
+    compare: presets.Compare = option("words", presets.COMPARE_HELP)
     image_text: bool = argument(False, "Let select count an image-text model's score too.")
     image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
     allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)

@@ -13,6 +13,7 @@ from varicap.chat.replies import caption_in, is_cut_off
 from varicap.chat.requests import ChatRequest, photo_part, shrunk_for_a_server, text_part
 from varicap.core.errors import ItemError, ServerError, VaricapError, warn
 from varicap.models.decoding.decoder import decoder_of
+from varicap.models.decoding.openings import Openings
 from varicap.pipeline.models import Drawing, Writer, WriteRequest
 from varicap.pipeline.presets import SERVER_DESCRIPTION_TOKENS, SERVER_MAX_TOKENS, SERVER_PROMPT
 from varicap.text.caption import Caption, Samples
@@ -37,6 +38,7 @@ class ServerWriter(Writer):
         from varicap.chat.server import ChatServer  # openai is slow to import
 
         super().__init__(str(options.model), options.prompt or SERVER_PROMPT)
+        self.parts_prompt = SERVER_PROMPT
         self._usual_tokens = SERVER_DESCRIPTION_TOKENS if options.prompt else SERVER_MAX_TOKENS
         self.server = ChatServer(
             str(options.server), self.name, "model", options.concurrency, _fields(options)
@@ -53,7 +55,10 @@ class ServerWriter(Writer):
         return shrunk_for_a_server(photo)
 
     def check(self, drawing: Drawing) -> None:
-        if drawing.n > 1 and not decoder_of(drawing).sampling()["temperature"]:
+        decoder = decoder_of(drawing)
+        if drawing.n > 1 and not (
+            decoder.sampling()["temperature"] or isinstance(decoder, Openings)
+        ):
             raise VaricapError("Greedy decoding gives one caption.", "pass {n:1}")
 
     def write(self, requests: Sequence[WriteRequest]) -> list[Samples]:
@@ -66,6 +71,8 @@ class ServerWriter(Writer):
             harmless = self._chat_request(request._replace(photo=grey, prompt=None), False)
             self._ask([harmless._replace(n=decoder.rows(n))])
 
+        if isinstance(decoder, Openings):
+            return Samples(self.blame(partial(self._open, request, decoder.openings), probe))
         samples = decoder.samples(self.blame(partial(self._draw, request), probe))
         if not samples.captions:
             cause = "every reply was empty, refused or cut off."
@@ -73,6 +80,12 @@ class ServerWriter(Writer):
         if len(samples.captions) < n:
             warn(f"The server wrote fewer than {n} different, complete captions for some photos.")
         return samples
+
+    def _open(self, request: WriteRequest, openings: Sequence[str]) -> list[Caption]:
+        """Ask for one reply with each opening."""
+        each = (request._replace(drawing=request.drawing._replace(opening=o)) for o in openings)
+        answers = self._ask([self._chat_request(own, do_sample=False) for own in each])
+        return [caption for own in answers for choice in own if (caption := caption_in(choice))]
 
     def _draw(self, request: WriteRequest) -> list[Caption]:
         drawing = request.drawing
@@ -106,7 +119,7 @@ class ServerWriter(Writer):
     def _chat_request(self, request: WriteRequest, do_sample: bool) -> ChatRequest:
         photo, prompt, drawing = request
         order = f' Start with the words "{drawing.opening}".' if drawing.opening else ""
-        usual = SERVER_DESCRIPTION_TOKENS if prompt else self._usual_tokens
+        usual = self._usual_tokens if prompt in (None, self.prompt) else SERVER_DESCRIPTION_TOKENS
         return ChatRequest(
             [photo_part(photo), text_part(f"{prompt or self.prompt}{order}")],
             1,

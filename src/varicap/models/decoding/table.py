@@ -44,6 +44,8 @@ def make_decoding(
     options: Mapping[str, object],
     preset: str = "scratch",
     temperature: float = 1.0,
+    *,
+    judged: bool = False,
 ) -> Decoding:
     """Build a `Decoding`. The model's own `temperature` holds where the `options` name none."""
     given = {key: value for key, value in options.items() if value is not None}
@@ -56,6 +58,8 @@ def make_decoding(
     if name in _PLAIN:
         decoder = _PLAIN[name].pick(given)
         return Decoding(decoder, decoder.count(n))
+    if judged and not given.get("stand_ins"):
+        given = Selection.under_a_judge(preset, Sample().count(n)) | given
     selection = Selection.of(preset, given)
     sampler = PoolSampler(
         size=selection.pool,

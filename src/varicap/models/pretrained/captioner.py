@@ -23,13 +23,13 @@ from varicap.datasets.encoders.encoder import OWN_SHAPE_VECTORS, PROCESSOR_VECTO
 from varicap.models.blueprint import SAMPLED_IMAGES, Blueprint
 from varicap.models.captioner import Captioner, Loss
 from varicap.models.photo_reader import PhotoReader
+from varicap.pipeline.presets import ONE_SENTENCE
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
 from varicap.text.subwords import Subwords
 
 if TYPE_CHECKING:
     from varicap.models.pretrained.rows import Prompts, Rows
 
-ONE_SENTENCE = 32  # tokens
 _MOST_TOKENS, _SHARE_OF_CAPTIONS_THAT_FIT = 512, 0.99
 
 _NEVER = -100.0  # a logit that is as good as minus infinity, but survives label smoothing
@@ -85,6 +85,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         )
         super().__init__(codec, options.max_tokens)
         self.style = options.style or "plain"
+        self.follows_prompts = network.family.prompt_form == "chat" and not tuned
         self._encoder_spec = blueprint.encoder
         self._ends = network.end_tokens
         self._id_count = FIRST_WORD + network.token_count
@@ -191,7 +192,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
             self._lora.merge()
             self._lora = None
         self.is_approximate = self._network.approximate(tuned=bool(self._adapter))
-        self.same_on_any_threads = self._network.family.cpu_dtype == "int8"  # whose sums are exact
+        self.same_on_any_threads = self.is_approximate  # as the sums of int8 are exact
 
     def with_max_tokens(self, count: int) -> Self:
         limited = copy.copy(self)

@@ -32,8 +32,8 @@ class Family:
     # checkpoint says, and the settings with which it then leaves the square alone.
     processor_squares: bool = False
     square_settings: Mapping[str, object] = field(default_factory=dict)
-    # What it was measured to bear on a CPU. int8 comes with the approximations of `blip`.
-    cpu_dtype: Literal["int8", "bfloat16"] | None = None
+    # How it was measured to bear int8 on a CPU: with the approximations of `blip`, or rotated.
+    int8: Literal["blip", "rotated"] | None = None
 
     @property
     def keeps_shape(self) -> bool:
@@ -44,7 +44,7 @@ _HIDDEN = ("last_hidden_state",)
 _SMOLVLM = Family(
     most_pixels=None,  # its processor would stretch the photo to square tiles, each as slow as one
     square_settings={"do_image_splitting": False, "do_resize": False},
-    cpu_dtype="bfloat16",
+    int8="rotated",
 )
 _QWEN = Family(positions="rope_deltas", most_pixels=640 * 480)  # 300 to 400 tokens
 
@@ -58,7 +58,7 @@ FAMILIES = {  # by `model_type`
         lora="text_decoder.bert",
         unseen_marks='.!"()*#:;~',
         ends_with_separator=True,
-        cpu_dtype="int8",
+        int8="blip",
     ),
     "blip-2": Family(
         prompt="",

@@ -1,9 +1,11 @@
 """Linear layers that multiply 8-bit integers, which an x86 CPU does several times faster.
 
 Each row of the inputs and of the weights has its own scale, and the sums are exact. So a row's
-result doesn't depend on the rows beside it, or on which of the two kernels ran.
+result doesn't depend on the rows beside it, or on which kernel ran.
 """
 
+import math
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -23,16 +25,20 @@ _INPUT_LEVELS = 127
 _WEIGHT_LEVELS = 64  # without VNNI, the sum of two products must fit in 16 bits
 _ZERO = 128  # among unsigned bytes
 _OUTLIER = 8.0  # times the largest weight of a usual input
+_ROTATED_AT_ONCE = 64  # inputs
 _WEIGHTS_AT_ONCE = 1 << 18  # so that they stay in the CPU's cache
 _ROUNDING_VERSION = 1  # of what `round_layer` gives, which is kept on disk
 
 Rounded = dict[str, Tensor]
+Product = Callable[[Tensor], Tensor]  # from rows of levels to their exact sums, as floats
 
 
-def quantise(network: nn.Module, commit: str | None = None) -> None:
+def quantise(network: nn.Module, commit: str | None = None, *, rotated: bool = False) -> None:
     """Replace all its linear layers, on a CPU for which PyTorch has a quick kernel.
 
     If its weights are those of a `commit` on the hub, they are rounded once and kept on disk.
+    Inputs that are `rotated` spread their few large values over many, so that the rest keep their
+    digits, as in QuaRot (Ashkboos et al., 2024). The weights are turned alike.
     """
     if not has_kernel():
         return
@@ -40,21 +46,25 @@ def quantise(network: nn.Module, commit: str | None = None) -> None:
     file = f"int8-{_ROUNDING_VERSION}-{type(network).__name__}-{commit}.pt"
     path = user_cache_path("varicap") / file if commit else None
     if not path or (rounded := _stored(path)).keys() != layers.keys():
-        rounded = {name: round_layer(layer) for name, layer in layers.items()}
+        rounded = {name: round_layer(layer, rotated=rotated) for name, layer in layers.items()}
         # The weights' file stays in memory for as long as any tensor is mapped from it.
         for part in (each for each in network.modules() if not isinstance(each, nn.Linear)):
             for tensor in chain(part.parameters(recurse=False), part.buffers(recurse=False)):
                 tensor.data = tensor.data.clone()
         if path:
             _store(rounded, path)
+    del layers  # so that each one's floats go as it is replaced
+    # Packing for FBGEMM takes three times as long, which only a chat model's many steps repay.
+    few_rows = rotated and has_kernel(few_rows=True)
     for name, weights in rounded.items():
-        network.set_submodule(name, Int8Linear(weights))
+        network.set_submodule(name, Int8Linear(weights, few_rows=few_rows))
 
 
-def round_layer(layer: nn.Linear) -> Rounded:
-    weight = layer.weight.detach()
+def round_layer(layer: nn.Linear, *, rotated: bool = False) -> Rounded:
+    rotation = _hadamard(math.gcd(layer.in_features, _ROTATED_AT_ONCE)) if rotated else None
+    weight = _turned(layer.weight.detach(), rotation)
     parts = weight.split(max(1, _WEIGHTS_AT_ONCE // layer.in_features))
-    outliers = _outliers(parts) if layer.in_features > layer.out_features else None
+    outliers = _outliers(parts) if layer.in_features > layer.out_features and not rotated else None
     levels, scales = torch.empty_like(weight, dtype=torch.int8), torch.empty(len(weight))
     for start, part in zip(range(0, len(weight), len(parts[0])), parts, strict=True):
         rows = slice(start, start + len(part))
@@ -63,23 +73,22 @@ def round_layer(layer: nn.Linear) -> Rounded:
     rounded = {"levels": levels, "scales": scales, "bias": bias}
     if outliers is not None:
         rounded |= {"outliers": outliers, "outlier_weights": weight[:, outliers].T}
-    return rounded
+    return rounded if rotation is None else rounded | {"rotation": rotation}
 
 
 class Int8Linear(nn.Module):
-    def __init__(self, rounded: Rounded) -> None:
+    def __init__(self, rounded: Rounded, *, few_rows: bool = False) -> None:
         super().__init__()
         # Copies, so that a file isn't kept in memory for them once its levels are packed.
         small = {name: each.clone() for name, each in rounded.items() if name != "levels"}
         levels, self._scales, self._bias = rounded["levels"], small["scales"], small["bias"]
-        self._outliers = small.get("outliers")
+        self._outliers, self._rotation = small.get("outliers"), small.get("rotation")
         if self._outliers is not None:
             self._outlier_weights = small["outlier_weights"]
-        self._packed = not has_vnni()
-        self._levels = torch.ops.onednn.qlinear_prepack(levels, None) if self._packed else levels.T
+        self._sums = (_vnni if has_vnni() else _fbgemm if few_rows else _onednn)(levels)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rows = inputs.flatten(0, -2)
+        rows = _turned(inputs.flatten(0, -2), self._rotation)
         levels, scales = _round_rows(rows, _INPUT_LEVELS, self._outliers)
         outputs = self._sums(levels).mul_(scales)
         torch.addcmul(self._bias, outputs, self._scales, out=outputs)
@@ -87,18 +96,33 @@ class Int8Linear(nn.Module):
             outputs.addmm_(rows[:, self._outliers], self._outlier_weights)
         return outputs.view(*inputs.shape[:-1], -1)
 
-    def _sums(self, levels: Tensor) -> Tensor:
-        if not self._packed:
-            sums = torch._int_mm(levels.char(), self._levels)
-            return sums.view(torch.float32).copy_(sums)
-        inputs, unscaled = (levels.add_(_ZERO).byte(), 1.0, _ZERO), (None, 1.0, 0, torch.float32)
-        weights = self._levels, torch.ones(1), torch.zeros(1, dtype=torch.int64)
-        multiply: Callable[..., Tensor] = torch.ops.onednn.qlinear_pointwise
-        return multiply(*inputs, *weights, *unscaled, "none", [], "")
+
+def _vnni(weights: Tensor) -> Product:
+    def multiply(levels: Tensor) -> Tensor:
+        sums = torch._int_mm(levels.char(), weights.T)
+        return sums.view(torch.float32).copy_(sums)
+
+    return multiply
+
+
+def _onednn(weights: Tensor) -> Product:
+    packed = torch.ops.onednn.qlinear_prepack(weights, None)
+    rest = torch.ones(1), torch.zeros(1, dtype=torch.int64), None, 1.0, 0, torch.float32, "none"
+    multiply: Callable[..., Tensor] = torch.ops.onednn.qlinear_pointwise
+    return lambda levels: multiply(levels.add_(_ZERO).byte(), 1.0, _ZERO, packed, *rest, [], "")
+
+
+def _fbgemm(weights: Tensor) -> Product:
+    """Multiply a few rows twice as fast as oneDNN does, for as long as PyTorch offers it."""
+    operations = torch.ops.quantized
+    with warnings.catch_warnings(action="ignore"):  # that it is deprecated
+        packed = operations.linear_prepack(torch._make_per_tensor_quantized_tensor(weights, 1, 0))
+    multiply: Callable[..., Tensor] = operations.linear_with_input_q_dq_qweight_dq_output_fp32
+    return lambda levels: multiply(levels, 1.0, _ZERO, packed)
 
 
 @cache
-def has_kernel() -> bool:
+def has_kernel(*, few_rows: bool = False) -> bool:
     """Try one product, as PyTorch's int8 operations are private and may change or go."""
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return False
@@ -106,7 +130,8 @@ def has_kernel() -> bool:
     levels = torch.full((size, size), _WEIGHT_LEVELS, dtype=torch.int8).tril()
     try:
         layer = Int8Linear(
-            {"levels": levels, "scales": torch.ones(size), "bias": torch.zeros(size)}
+            {"levels": levels, "scales": torch.ones(size), "bias": torch.zeros(size)},
+            few_rows=few_rows,
         )
         return torch.allclose(layer(torch.ones(size, size)), levels.sum(1).float())
     except (AttributeError, RuntimeError, TypeError):
@@ -116,6 +141,18 @@ def has_kernel() -> bool:
 def has_vnni() -> bool:
     """Whether the CPU has VNNI, without which `_int_mm` is a plain loop."""
     return cpu_has_avx512("vnni")
+
+
+def _hadamard(size: int) -> Tensor:
+    """Return the orthogonal matrix whose entries all have one size, for a power of two."""
+    step = torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2)
+    return torch.kron(step, _hadamard(size // 2)) if size > 1 else torch.ones(1, 1)
+
+
+def _turned(rows: Tensor, rotation: Tensor | None) -> Tensor:
+    if rotation is None:
+        return rows
+    return (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
 
 
 def _outliers(weights: tuple[Tensor, ...]) -> Tensor | None:

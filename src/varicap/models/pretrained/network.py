@@ -1,6 +1,7 @@
 """Any captioner of transformers, run through its own `forward` and cache."""
 
 import inspect
+import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cached_property, lru_cache
@@ -17,7 +18,6 @@ from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from varicap.core import hub
-from varicap.core.devices import cpu_has_bfloat16
 from varicap.core.errors import ItemError, VaricapError
 from varicap.datasets.batches import Images
 from varicap.datasets.encoders.encoder import EncodedPhoto, EncoderSpec
@@ -59,6 +59,7 @@ class Network:
         tokens = decoder_tokens(self._blank_inputs(self.preprocessor.square))
         self.last_prompt_token = int(tokens[0, -1])
 
+        self._last = threading.local()
         self._writer = self.module.get_submodule(self.family.writer)
         self.token_count = len(self._writer.get_output_embeddings().weight)
         self._shared_keys = cross_attention.share_keys(self._writer)
@@ -75,13 +76,12 @@ class Network:
 
     def approximate(self, *, tuned: bool) -> bool:
         """Switch to the family's approximate inference on a CPU, and say whether it has any."""
-        if self.family.cpu_dtype == "int8":
+        if self.family.int8 == "blip":
             self.module.vision_model.is_approximate = self._writer.is_approximate = True
             int8.quantise(self.module, None if tuned else self._commit)
         # A run keeps float32, in which its captions and its calibration stay as they were.
-        elif self.family.cpu_dtype == "bfloat16" and cpu_has_bfloat16() and not tuned:
-            for weight in self.module.parameters():  # rotary frequencies need all their digits
-                weight.data = weight.data.bfloat16()
+        elif self.family.int8 == "rotated" and int8.has_kernel() and not tuned:
+            int8.quantise(self.module, self._commit, rotated=True)
         else:
             return False
         return True
@@ -97,14 +97,21 @@ class Network:
         return self.preprocessor.shrink(photo)
 
     def read(self, photos: Sequence[Image.Image], prompts: Sequence[str | None]) -> Prompts:
-        """Read each photo under its prompt. One that comes again goes through the tower once."""
-        seen: dict[int, Tensor] = {}
+        """Read each photo under its prompt.
+
+        One that comes again, here or under another prompt in the thread's next call, goes through
+        the tower once.
+        """
+        last_prompts, before = getattr(self._last, "read", (None, {}))
+        known: dict[bytes, Tensor] = {} if last_prompts == {*prompts} else before
+        seen: dict[bytes, Tensor] = {}
         requests: list[_Request] = []
-        for photo, prompt in zip(photos, prompts, strict=True):
-            inputs = self._prepare(self.shrink(photo), prompt)
-            if self._tower and id(photo) not in seen:
-                seen[id(photo)] = self._run_tower(inputs)
-            requests.append((inputs, seen.get(id(photo))))
+        for photo, prompt in zip(map(self.shrink, photos), prompts, strict=True):
+            inputs, key = self._prepare(photo, prompt), repr(photo.size).encode() + photo.tobytes()
+            if self._tower and key not in seen:
+                seen[key] = known[key] if key in known else self._run_tower(inputs)
+            requests.append((inputs, seen.get(key)))
+        self._last.read = {*prompts}, seen
         return self._read(requests)
 
     def __call__(self, photos: Sequence[Image.Image]) -> list[EncodedPhoto]:

@@ -14,7 +14,7 @@ from varicap.datasets.dataset import Dataset
 from varicap.models.captioner import Captioner
 from varicap.models.runs.run import MANIFEST, RUN_FILES, Checkpoint, Run
 from varicap.models.table import load_untuned, pretrained_name, untuned_blueprint
-from varicap.pipeline.presets import Calibration, shipped_calibrations
+from varicap.pipeline.presets import Calibration
 from varicap.pipeline.selection.function_words import function_word_frequencies, usual_self_cider
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.tokenizer import AUTO
@@ -29,7 +29,6 @@ class HubModel:
         self.path = Path(name)
         self.blueprint = untuned_blueprint(name, prompt, dataset.tokenizer if dataset else AUTO)
         self._dataset = dataset
-        self._has_usual_prompt = prompt is None
 
     @cached_property
     def frequencies(self) -> DocumentFrequencies:
@@ -49,9 +48,7 @@ class HubModel:
         return self._dataset
 
     def calibrations(self) -> list[Calibration]:
-        if self._dataset or not (self._has_usual_prompt and (encoder := self.blueprint.encoder)):
-            return []
-        return shipped_calibrations(encoder.name, encoder.revision)
+        return []
 
     def people_self_cider(self, n: int) -> float:
         return usual_self_cider(n)

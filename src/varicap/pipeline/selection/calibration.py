@@ -1,6 +1,6 @@
 """Finding the `diversity` at which chosen sets reach a given self-CIDEr."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from varicap.pipeline.selection.pool import Pool
 from varicap.scoring.metrics.diversity import self_cider
@@ -18,10 +18,6 @@ def calibrate(
         sets = [[each.words for each in pool.choose(n, diversity)] for pool in pools]
         return float(self_cider(sets, frequencies).mean())
 
-    return least_diversity(reached, target)
-
-
-def least_diversity(reached: Callable[[float], float], target: float) -> tuple[float, float]:
     low, high = 0.0, 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2

@@ -45,6 +45,11 @@ def seems_complete(text: str, *, english: bool) -> bool:
     return not (_CUT_OFF_AT_A_MARK.search(text) or (english and _CUT_OFF_IN_ENGLISH.search(text)))
 
 
+def can_end_with(text: str) -> bool:
+    """Say whether an English sentence may stop after this text."""
+    return text.split()[-1].lower() not in _DANGLING and seems_complete(text, english=True)
+
+
 def _is_whole(caption: Caption, english: bool) -> bool:
     text = caption.text.rstrip()
     if not caption.complete or _HEADING.search(text) or not (words := _words(caption)):

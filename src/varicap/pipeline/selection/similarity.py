@@ -20,13 +20,11 @@ class Cosines(NamedTuple):
 
     diagonal: Floats
     column: Callable[[int], Floats]
-    meanings: Floats | None = None  # the whole matrix of their embeddings, if they have any
 
     def take(self, indices: list[int]) -> "Cosines":
         """Return the matrix of these captions alone."""
-        meanings = None if self.meanings is None else self.meanings[np.ix_(indices, indices)]
         column = cache(lambda member: self.column(indices[member])[indices])
-        return Cosines(self.diagonal[indices], column, meanings)
+        return Cosines(self.diagonal[indices], column)
 
 
 class Similarity(Protocol):

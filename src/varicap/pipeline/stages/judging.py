@@ -1,79 +1,33 @@
-"""The things that can happen to a photo. A stage takes a batch of drafts, and changes them.
+"""The stages that ask a judge, or act on its verdicts."""
 
-A stage that raises `ItemError` must have changed nothing, since it is then given each draft alone.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from varicap.core.errors import ItemError, warn
-from varicap.pipeline.comparison import ByMeaning
+from varicap.pipeline.cuts import cut_before
 from varicap.pipeline.descriptions import without_false_sentences
 from varicap.pipeline.draft import Draft
 from varicap.pipeline.models import (
     NOT_ENGLISH,
-    Drawing,
     ImageTextModel,
     Judge,
-    PhotoModel,
-    Writer,
-    WriteRequest,
     verdict_on,
 )
-from varicap.pipeline.selection.candidates import distinct, given_samples
-from varicap.pipeline.selection.meaning import MeaningSimilarity
-from varicap.pipeline.selection.pool import Pool
-from varicap.pipeline.selection.similarity import Similarity
+from varicap.pipeline.selection.candidates import distinct
+from varicap.pipeline.selection.flaws import is_stub
+from varicap.pipeline.stages.stage import ModelStage
 from varicap.text.caption import Caption, Verdict
 from varicap.text.language import are_long
-from varicap.text.style import Wording
+from varicap.text.sentences import sentences
+from varicap.text.style import Wording, after_prefix
 
-Stage = Callable[[list[Draft]], None]
-Model = TypeVar("Model", bound=PhotoModel, covariant=True)
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-
-@dataclass(frozen=True)
-class ModelStage(Generic[Model]):
-    """A stage that shows photos to a model, from which a pipeline learns how to run it."""
-
-    model: Model
-
-
-@dataclass(frozen=True)
-class Write(ModelStage[Writer]):
-    """Add a writer's captions to the samples."""
-
-    drawing: Drawing
-
-    def __call__(self, drafts: list[Draft]) -> None:
-        writer = self.model
-        requests = [WriteRequest(d.photo(writer.shrink), d.prompt, self.drawing) for d in drafts]
-        try:
-            written = writer.write(requests)
-        except ItemError as error:
-            cause = f"Cannot caption {drafts[0].key}: {error.cause}"
-            raise type(error)(cause, *error.remedies) from error
-        for draft, new in zip(drafts, written, strict=True):
-            if (old := draft.samples).captions:
-                captions = distinct([*old.captions, *new.captions])
-                new = old._replace(
-                    captions=captions,
-                    pseudo_references=[*old.pseudo_references, *new.pseudo_references],
-                )
-            draft.samples = new
-
-
-@dataclass(frozen=True)
-class TakeGiven:
-    """Make the captions that a draft came with its samples."""
-
-    tokenizer: str
-    n: int
-
-    def __call__(self, drafts: list[Draft]) -> None:
-        for draft in (each for each in drafts if each.given):
-            draft.samples = given_samples(draft.given, self.tokenizer, self.n)
+_NOISE = 12  # of 255 levels, in a picture of one colour
 
 
 @dataclass(frozen=True)
@@ -120,30 +74,13 @@ class DropFalseSentences(_JudgeStage):
         texts = [[each.text for each in draft.samples.captions] for draft in drafts]
         for draft, known in zip(drafts, self.check(drafts, texts), strict=True):
             kept = distinct(
-                without_false_sentences(each, known, self.model.least_truth, self.wording)
+                without_false_sentences(each, known, self.model, self.wording)
                 for each in draft.samples.captions
             )
             # What is left of some is a stub, which is true and says nothing.
             kept.sort(key=lambda each: -len(each.words))
             fullest = kept[: max(2 * self.n, len(kept) // 2)]
             draft.samples = draft.samples._replace(captions=fullest, fallbacks=())
-
-
-@dataclass(frozen=True)
-class Weigh:
-    """Make the samples a pool, in which each is worth its agreement with the others."""
-
-    similarity: Similarity
-    meaning: ByMeaning | None
-    coverage: float
-    fluency: float
-
-    def __call__(self, drafts: list[Draft]) -> None:
-        for draft in drafts:
-            similarity = self.similarity
-            if encoder := self.meaning and self.meaning.encoder(english=draft.is_english):
-                similarity = MeaningSimilarity(similarity, encoder)
-            draft.pool = Pool(draft.samples, similarity, self.coverage, self.fluency)
 
 
 @dataclass(frozen=True)
@@ -174,7 +111,7 @@ class JudgePool(_JudgeStage):
         due = {draft: texts for draft in readable if (texts := self._unjudged(draft))}
         for draft, known in zip(due, self.check([*due], [*due.values()]), strict=True):
             assert draft.pool
-            draft.pool = draft.pool.judged(self._judged(draft.pool.candidates, known))
+            draft.pool = draft.pool.revised(self._judged(draft.pool.candidates, known))
             fallbacks = self._judged(draft.samples.fallbacks, known)
             draft.samples = draft.samples._replace(fallbacks=fallbacks)
 
@@ -191,38 +128,65 @@ class JudgePool(_JudgeStage):
 
 
 @dataclass(frozen=True)
+class CutDoubts:
+    """Add to the pool each doubted sentence without its end, from the doubted phrase on."""
+
+    wording: Wording
+
+    def __call__(self, drafts: list[Draft]) -> None:
+        for draft in (each for each in drafts if each.is_english):
+            assert draft.pool
+            cuts = filter(None, map(self._cut, draft.pool.candidates))
+            draft.pool = draft.pool.extended(each for each in cuts if not is_stub(each))
+
+    def _cut(self, caption: Caption) -> Caption | None:
+        if not (caption.verdict and caption.verdict.doubts) or len(sentences(caption.text)) > 1:
+            return None
+        text, prefix = cut_before(caption.text, caption.verdict.doubts), self.wording.prefix
+        # A cut within the user's prefix would have it put in front again.
+        if not text or (after_prefix(caption.text, prefix) and not after_prefix(text, prefix)):
+            return None
+        return self.wording.rewritten(caption, text)
+
+
+@dataclass(frozen=True)
+class DropUnlikely:
+    """Take out what the judge finds unlikely, even if that leaves too few for a set, or none."""
+
+    judge: Judge
+
+    def __call__(self, drafts: list[Draft]) -> None:
+        for draft in drafts:
+            assert draft.pool
+            # Writers and judges alike see walls and people in a picture of one colour.
+            is_story = not draft.given and _is_blank(draft.photo(self.judge.shrink))
+            likely = [i for i, each in enumerate(draft.pool.candidates) if self._is_likely(each)]
+            draft.pool = draft.pool.take([] if is_story else likely)
+            spare = list(filter(self._is_likely, draft.samples.fallbacks))
+            draft.samples = draft.samples._replace(fallbacks=spare)
+
+    def _is_likely(self, caption: Caption) -> bool:
+        return not caption.verdict or self.judge.is_likely(caption.text, caption.verdict)
+
+
+@dataclass(frozen=True)
 class ScoreImageText(ModelStage[ImageTextModel]):
-    """Add to each sample's worth how well an image-text model finds that it fits the photo."""
+    """Add to each candidate's worth how well an image-text model finds that it fits the photo."""
 
     weight: float
 
     def __call__(self, drafts: list[Draft]) -> None:
         for draft in drafts:
-            captions, photo = draft.samples.captions, draft.photo(self.model.shrink)
-            bonuses = self.weight * self.model.scores(photo, [each.text for each in captions])
-            scored = [c._replace(bonus=b) for c, b in zip(captions, bonuses, strict=True)]
-            draft.samples = draft.samples._replace(captions=scored)
+            if draft.pool and (captions := draft.pool.candidates):
+                photo = draft.photo(self.model.shrink)
+                bonuses = self.weight * self.model.scores(photo, [each.text for each in captions])
+                scored = [c._replace(bonus=b) for c, b in zip(captions, bonuses, strict=True)]
+                draft.pool = draft.pool.revised(scored)
 
 
-@dataclass(frozen=True)
-class Choose:
-    """Choose the set from the pool, or without a pool take the samples, and word it for people."""
-
-    wording: Wording
-    n: int
-    diversity: float | Literal["human"] = 0.0
-    people_self_cider: float = 0.0  # what each set aims at under "human"
-
-    def __call__(self, drafts: list[Draft]) -> None:
-        for draft in drafts:
-            if draft.pool is None:
-                chosen = draft.samples.captions
-            elif self.diversity == "human":
-                chosen = draft.pool.choose_as_varied_as(self.n, self.people_self_cider)
-            else:
-                chosen = draft.pool.choose(self.n, self.diversity)
-            filled = [*chosen, *draft.samples.fallbacks][: self.n]
-            draft.chosen = [each._replace(text=self.wording.write(each)) for each in filled]
+def _is_blank(photo: "Image") -> bool:
+    ranges = (band.getextrema() for band in photo.split())
+    return all(np.ptp(each) <= _NOISE for each in ranges)
 
 
 def _reads(judge: Judge, draft: Draft) -> bool:

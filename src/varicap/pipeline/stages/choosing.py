@@ -1,0 +1,70 @@
+"""The stages that need no photo: from samples to a pool, and from a pool to a set."""
+
+from dataclasses import dataclass
+from itertools import compress
+from typing import Literal
+
+from varicap.pipeline.comparison import ByMeaning
+from varicap.pipeline.draft import Draft
+from varicap.pipeline.selection.flaws import flaws
+from varicap.pipeline.selection.meaning import MeaningSimilarity
+from varicap.pipeline.selection.pool import Pool
+from varicap.pipeline.selection.similarity import Similarity
+from varicap.text.style import Wording
+
+
+@dataclass(frozen=True)
+class Weigh:
+    """Make the samples a pool, in which each is worth its agreement with the others."""
+
+    similarity: Similarity
+    meaning: ByMeaning | None
+    coverage: float
+    fluency: float
+
+    def __call__(self, drafts: list[Draft]) -> None:
+        for draft in drafts:
+            similarity = self.similarity
+            if encoder := self.meaning and self.meaning.encoder(english=draft.is_english):
+                similarity = MeaningSimilarity(similarity, encoder)
+            draft.pool = Pool(draft.samples, similarity, self.coverage, self.fluency)
+
+
+@dataclass(frozen=True)
+class DropFlawed:
+    """Take stubs, non-words and doubled words out of the pool. Given ones may still fill a set."""
+
+    wording: Wording
+    # If not, a pool of which most are flawed stays whole: it may be of tags, or in a jargon.
+    wants_sentences: bool
+
+    def __call__(self, drafts: list[Draft]) -> None:
+        for draft in (each for each in drafts if each.is_english):
+            if not (pool := draft.pool):
+                continue
+            flawed = flaws(pool.candidates, self.wording.prefix.lower().split())
+            if 2 * sum(flawed) <= len(flawed) or (self.wants_sentences and draft.prompt is None):
+                draft.pool = pool.take([i for i, each in enumerate(flawed) if not each])
+                spare = [*compress(pool.candidates, flawed), *draft.samples.fallbacks]
+                draft.samples = draft.samples._replace(fallbacks=spare if draft.given else ())
+
+
+@dataclass(frozen=True)
+class Choose:
+    """Choose the set from the pool, or without a pool take the samples, and word it for people."""
+
+    wording: Wording
+    n: int
+    diversity: float | Literal["human"] = 0.0
+    people_self_cider: float = 0.0  # what each set aims at under "human"
+
+    def __call__(self, drafts: list[Draft]) -> None:
+        for draft in drafts:
+            if draft.pool is None:
+                chosen = draft.samples.captions
+            elif self.diversity == "human":
+                chosen = draft.pool.choose_as_varied_as(self.n, self.people_self_cider)
+            else:
+                chosen = draft.pool.choose(self.n, self.diversity)
+            filled = [*chosen, *draft.samples.fallbacks][: self.n]
+            draft.chosen = [each._replace(text=self.wording.write(each)) for each in filled]
