@@ -80,6 +80,7 @@ def free_memory(device: torch.device) -> int:
 class Placement(NamedTuple):
     device: torch.device
     dtype: torch.dtype
+    to_approximate: bool = False  # then int8 can be made from the weights as they are stored
 
 
 _ON_THE_HOST = Placement(torch.device("cpu"), torch.float32)
@@ -87,10 +88,12 @@ placement = ContextVar("placement", default=_ON_THE_HOST)
 
 
 @contextmanager
-def placing(device: torch.device, precision: Precision) -> Iterator[None]:
+def placing(
+    device: torch.device, precision: Precision, *, to_approximate: bool = False
+) -> Iterator[None]:
     """Load a pretrained model's weights straight to where they will run, in this block."""
     dtype = torch.bfloat16 if wants_bfloat16(device, precision) else torch.float32
-    token = placement.set(Placement(device, dtype))
+    token = placement.set(Placement(device, dtype, to_approximate and device.type == "cpu"))
     try:
         yield
     finally:

@@ -41,11 +41,12 @@ class LocalWriter(Writer):
                     "encoder and grid and train on that."
                 )
             self._encoder_spec = source.blueprint.encoder
-            self.model, self.step = source.load_model(
-                options.checkpoint, choose_device(options.device), options.precision
+            where = options.checkpoint, choose_device(options.device)
+            self.model, self.step = (
+                source.load_approximate(*where)
+                if options.precision == "auto"
+                else source.load_model(*where, options.precision)
             )
-        if options.precision == "auto":
-            self.model.approximate()
         super().__init__(str(source.path), options.prompt)
         self.parts_prompt = DETAIL_PROMPT if self.model.follows_prompts else None
         self.same_on_any_threads = self.model.same_on_any_threads

@@ -62,14 +62,14 @@ def quantise(network: nn.Module, commit: str | None = None, *, rotated: bool = F
 
 def round_layer(layer: nn.Linear, *, rotated: bool = False) -> Rounded:
     rotation = _hadamard(math.gcd(layer.in_features, _ROTATED_AT_ONCE)) if rotated else None
-    weight = _turned(layer.weight.detach(), rotation)
+    weight = _turned(layer.weight.detach().float(), rotation)
     parts = weight.split(max(1, _WEIGHTS_AT_ONCE // layer.in_features))
     outliers = _outliers(parts) if layer.in_features > layer.out_features and not rotated else None
     levels, scales = torch.empty_like(weight, dtype=torch.int8), torch.empty(len(weight))
     for start, part in zip(range(0, len(weight), len(parts[0])), parts, strict=True):
         rows = slice(start, start + len(part))
         levels[rows], scales[rows, None] = _round_rows(part, _WEIGHT_LEVELS, outliers)
-    bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach().clone()
+    bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach().float().clone()
     rounded = {"levels": levels, "scales": scales, "bias": bias}
     if outliers is not None:
         rounded |= {"outliers": outliers, "outlier_weights": weight[:, outliers].T}

@@ -30,7 +30,7 @@ def token_counts(name: str, texts: list[str]) -> list[int]:
 
 
 def load_parts(name: str, revision: str | None) -> Parts:
-    device, dtype = placement.get()
+    device, dtype, to_approximate = placement.get()
     repository = Repository("model", name, revision)
     config = repository.load(transformers.AutoConfig)
     if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
@@ -44,7 +44,9 @@ def load_parts(name: str, revision: str | None) -> Parts:
     tokenizer = getattr(processor, "tokenizer", processor)
     images = processor.image_processor = repository.image_processor()
     kind, gpu = transformers.AutoModelForImageTextToText, device if device.type == "cuda" else None
-    network, _ = repository.network(kind, dtype=dtype, device_map=gpu)
+    # Float copies of weights in bfloat16 would take twice the memory, only to be rounded.
+    as_stored = to_approximate and FAMILIES.get(config.model_type, Family()).int8 == "rotated"
+    network, _ = repository.network(kind, dtype="auto" if as_stored else dtype, device_map=gpu)
     return Parts(network.requires_grad_(False), processor, tokenizer, images, repository.revision)
 
 

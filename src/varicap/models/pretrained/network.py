@@ -76,15 +76,15 @@ class Network:
 
     def approximate(self, *, tuned: bool) -> bool:
         """Switch to the family's approximate inference on a CPU, and say whether it has any."""
+        # A run keeps float32, in which its captions and its calibration stay as they were.
+        rotates = self.family.int8 == "rotated" and int8.has_kernel() and not tuned
         if self.family.int8 == "blip":
             self.module.vision_model.is_approximate = self._writer.is_approximate = True
             int8.quantise(self.module, None if tuned else self._commit)
-        # A run keeps float32, in which its captions and its calibration stay as they were.
-        elif self.family.int8 == "rotated" and int8.has_kernel() and not tuned:
+        elif rotates:
             int8.quantise(self.module, self._commit, rotated=True)
-        else:
-            return False
-        return True
+        self.module.float()
+        return rotates or self.family.int8 == "blip"
 
     @property
     def end_tokens(self) -> list[int]:

@@ -42,6 +42,14 @@ class HubModel:
         with placing(device, precision):
             return load_untuned(self.blueprint).to(device).eval(), 0
 
+    def load_approximate(
+        self, checkpoint: Checkpoint, device: torch.device
+    ) -> tuple[Captioner, int]:
+        with placing(device, "auto", to_approximate=True):
+            model = load_untuned(self.blueprint).to(device).eval()
+        model.approximate()
+        return model, 0
+
     def open_dataset(self, path: StrPath | None = None, device: str = "auto") -> Dataset:
         if self._dataset is None:
             raise VaricapError(f"{self.path} is not a run, and has no dataset.", "pass {dataset}")

@@ -197,6 +197,13 @@ class Run:
             except VaricapError as error:
                 warn(f"The calibration is used but not kept. {error}")
 
+    def load_approximate(
+        self, checkpoint: Checkpoint, device: torch.device
+    ) -> tuple[Captioner, int]:
+        model, step = self.load_model(checkpoint, device)
+        model.approximate()
+        return model, step
+
     def open_dataset(self, path: StrPath | None = None, device: str = "auto") -> Dataset:
         """A dataset that the model can read; by default, the one that it was trained on."""
         if path is None and not self.dataset:
