@@ -7,7 +7,7 @@ COLOURS = ("red", "green", "blue")
 
 
 def picture(colour="red", size=8):
-    """Of one colour but for a dot, since a blank picture gets no captions under a judge."""
+    """Of one colour but for a corner, since a blank picture gets no captions under a judge."""
     photo = Image.new("RGB", (size, size), colour)
     photo.paste("white", (size // 2, size // 2, size, size))
     return photo

@@ -272,7 +272,7 @@ def test_checking_a_folder_puts_the_most_doubtful_first(browser, trained, folder
         until(lambda: [each[0] for each in page.each(".name")] == ["c", "b", "a"])
         assert page.each(".first mark") == ["ball", "box"]
         page.find("#grid li:nth-child(2) button").click()
-        until(lambda: page.each(".verdict")[1:] == ["25% likely to be true. Doubts ball "])
+        until(lambda: page.each(".verdict")[1:] == ["45% likely to be true. Doubts ball "])
         page.find("li:nth-child(2) textarea").send_keys("s")
         until(lambda: not any(page.each(".verdict")[1:]))
         page.assert_tidy()

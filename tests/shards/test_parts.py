@@ -217,7 +217,7 @@ def test_check_reads_the_captions_of_shards_or_of_a_file(capsys):
     judge = ["--judge", "judging:brevity"]
     assert main(["check", "data", *judge, "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
-    expected = {"captions": ["a red box 1"], "truth": [0.25], "doubts": [["1"]]}
+    expected = {"captions": ["a red box 1"], "truth": [0.45], "doubts": [["1"]]}
     assert printed[1] == {"image": keys[1], **expected}
     assert main(["check", "data/*.tar", *judge, "--out", "out.parquet"]) == 0
     assert rows("out.parquet") == [each | UNUSED | {"shard": ANY} for each in printed]

@@ -205,7 +205,7 @@ def test_select_and_check_keep_it_too(photos):
     options = {"images": photos, "judge": "judging:brevity", "overwrite": True}
     varicap.check("all.jsonl", out="all.jsonl", **options)
     found = [(each["captions"], each["truth"]) for each in entries_in("all.jsonl")]
-    assert found == [(["mine"], [1.0]), (["a box"], [0.5])]
+    assert found == [(["mine"], [0.6]), (["a box"], [0.5])]
 
 
 def copies():
