@@ -7,13 +7,14 @@ python benchmarks/truth.py pairs PAIRS PHOTOS [--judge NAME] [--precision NAME]
 
 All are JSON Lines with an `image` on each line. LABELS has `labels`, each with a `caption`, `by`
 (its source) and `false` (its wrong parts, as a text or a list). SENTENCES has a `sentence` and
-its `label`, and PAIRS a `true_caption` and a `false_caption`. CACHE is a folder for the encoder's
+its `label`, and PAIRS a `true_caption` and a `false_caption`. CACHE is a folder for the models'
 states.
 """
 
 import textwrap
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,7 +31,16 @@ from varicap.text.tokenizer import tokenize
 
 FOLDS = 4
 RIDGE, WEIGHT_OF_WORDS = 0.4, 0.5
+WIDTHS = (768, 960)  # of BLIP-VQA's states and SmolVLM's
+LEVELS = 30  # of a weight, on either side of 0
 app = App()
+
+
+class Head(NamedTuple):
+    weights: np.ndarray
+    bias: float
+    scales: list[float]  # of each model's weights
+    levels: list[torch.Tensor]
 
 
 def auroc(scores, true):
@@ -59,13 +69,14 @@ def examples(labels, photos, cache, judge):
 
 
 def fitted_head(rows):
-    """Return the weights and the bias under which the captions' and words' labels are likeliest."""
+    """Return the head under which the captions' and words' labels are likeliest."""
     states = torch.tensor(np.concatenate([each["states"] for each in rows])).float()
     owners = torch.tensor([i for i, each in enumerate(rows) for _ in each["states"]])
     true = torch.tensor([not each["false"] for each in rows])
     right = [c.word.lower() not in wrong_words(each) for each in rows for c in each["claims"].all]
     right, mean = torch.tensor(right).float(), states.mean(0)
-    spread = (states - mean).std()
+    parts = (states - mean).tensor_split(WIDTHS[:1], 1)
+    spread = torch.cat([each.std().expand(each.shape[1]) for each in parts if each.numel()])
     states = (states - mean) / spread
     head = torch.zeros(len(mean) + 1, requires_grad=True)
     optimiser = torch.optim.LBFGS([head], max_iter=60, line_search_fn="strong_wolfe")
@@ -82,12 +93,15 @@ def fitted_head(rows):
         return total
 
     optimiser.step(loss)
-    weights = head[1:].detach() / spread
-    return weights.numpy(), 10 * head[0].item() - float(mean @ weights)
+    parts = (head[1:].detach() / spread).tensor_split(WIDTHS[:1])
+    scales = [float(f"{each.abs().max() / LEVELS:.3g}") for each in parts if len(each)]
+    levels = [(each / scale).round() for each, scale in zip(parts, scales, strict=False)]
+    weights = torch.cat([each * scale for each, scale in zip(levels, scales, strict=True)])
+    return Head(weights.numpy(), 10 * head[0].item() - float(mean @ weights), scales, levels)
 
 
 def verdicts_under(head, rows):
-    chances = (sigmoid(each["states"] @ head[0] + head[1]) for each in rows)
+    chances = (sigmoid(each["states"] @ head.weights + head.bias) for each in rows)
     return [verdict_of(row["claims"], own) for row, own in zip(rows, chances, strict=True)]
 
 
@@ -113,11 +127,25 @@ def show(title, rows, verdicts):
 
 @app.command
 def fit(cache: Path, *sources: Path):
-    """Fit the head, and test it on other images and on each dataset when that is left out."""
+    """Fit both heads, and test them on other images and on each dataset when that is left out."""
     judge = load_judge(None, "auto", precision="auto")
     cache.mkdir(exist_ok=True)
     pairs = zip(sources[::2], sources[1::2], strict=True)
     datasets = {labels: list(examples(labels, photos, cache, judge)) for labels, photos in pairs}
+    for name, width in {"alone": WIDTHS[0], "both": sum(WIDTHS)}.items():
+        head = tested_head(
+            {
+                f"{name}, {labels}": [row | {"states": row["states"][:, :width]} for row in rows]
+                for labels, rows in datasets.items()
+            }
+        )
+        texts = (textwrap.fill(" ".join(map(str, x.int().tolist())), 100) for x in head.levels)
+        weights = ", ".join(f'"""\n{each}\n"""' for each in texts)
+        print(f"[judges.word-head.{name}]\nbias = {head.bias:.3f}\nscales = {head.scales}")
+        print(f"weights = [{weights}]")
+
+
+def tested_head(datasets):
     every = [row for rows in datasets.values() for row in rows]
     fold = {image: i % FOLDS for i, image in enumerate(dict.fromkeys(r["image"] for r in every))}
     heads = [fitted_head([r for r in every if fold[r["image"]] != i]) for i in range(FOLDS)]
@@ -128,10 +156,7 @@ def fit(cache: Path, *sources: Path):
             show(
                 f"{name}, fitted on other datasets", rows, verdicts_under(fitted_head(others), rows)
             )
-    weights, bias = fitted_head(every)
-    scale = float(f"{abs(weights).max() / 999:.3g}")
-    levels = textwrap.fill(" ".join(map(str, (weights / scale).round().astype(int))), 100)
-    print(f'bias = {bias:.3f}\nscale = {scale}\nweights = """\n{levels}\n"""')
+    return fitted_head(every)
 
 
 @app.command

@@ -33,7 +33,7 @@ def load(folder, tuned=True):
 
 
 def features(model, photos=PHOTOS):
-    return Images.stack([each[:2] for each in model._network(photos)])
+    return Images.stack([each[:2] for each in model.network(photos)])
 
 
 def usual_inputs(folder, config, prompt, photo):
@@ -62,12 +62,12 @@ def assert_greedy_equals_generate(model, network, folder, photos=PHOTOS, prompts
     """Compare one batch with `generate` on each photo, under the rules that make a sentence."""
     prompts = prompts or [None] * len(photos)
     ours = generate(model, model.read(photos, prompts), 1, likeliest).tokens[:, 0]
-    ends, codec = model._network.end_tokens, model.vocabulary
+    ends, codec = model.network.end_tokens, model.vocabulary
     stops = [*ends, *(each - FIRST_WORD for each in codec.sentence_ends)]
     banned = [each - FIRST_WORD for each in codec.special if each - FIRST_WORD not in ends]
     forced = network.generation_config.forced_bos_token_id
 
-    if not model._network.family.keeps_shape:
+    if not model.network.family.keeps_shape:
         photos = map(model.shrink, photos)
     for photo, prompt, ids in zip(photos, prompts, ours.tolist(), strict=True):
         theirs, calls = [], []
@@ -79,7 +79,7 @@ def assert_greedy_equals_generate(model, network, folder, photos=PHOTOS, prompts
                 theirs.append(int(scores.argmax()))
             return scores
 
-        inputs = usual_inputs(folder, network.config, prompt or model._network.prompt, photo)
+        inputs = usual_inputs(folder, network.config, prompt or model.network.prompt, photo)
         network.generate(**inputs, max_new_tokens=model.max_length + 1, logits_processor=[rules])
         end = next((n + 1 for n, token in enumerate(theirs) if token in stops), None)
         expected = [token for token in theirs[:end][: model.max_length] if token not in ends]

@@ -17,6 +17,7 @@ from varicap import VaricapError, VaricapWarning
 from varicap.judges.claims import claimed_words
 from varicap.judges.questions import BLIP_VQA, CHAT, QuestionJudge
 from varicap.judges.table import load_judge
+from varicap.models.pretrained.tower import Tower
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8))
 QUESTIONS = ["is there a red circle above a small blue cross?", "is there box?", "two shapes?"]
@@ -199,3 +200,14 @@ def test_the_default_judge(real_data, monkeypatch):
     (result,) = varicap.check({result["image"]: denials}, images=real_data / "flickr8k/images")
     assert [each > 0.5 for each in result["truth"]] == [True, False, True]
     assert result["doubts"] == [[], ["dogs"], []]
+
+
+@pytest.mark.hub
+def test_the_default_judge_and_a_writer_share_a_model_and_its_view(real_data, monkeypatch):
+    monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_JUDGE", "Salesforce/blip-vqa-base")
+    towers, record = [], Tower.record
+    monkeypatch.setattr(Tower, "record", lambda *both: towers.append(both[0]) or record(*both))
+    photo = real_data / "flickr8k/images/1001773457_577c3a7d70.jpg"
+    model = varicap.load("HuggingFaceTB/SmolVLM-500M-Instruct")
+    model.caption([photo], n=2, pool=2)
+    assert len(towers) == 1

@@ -1,4 +1,4 @@
-"""The head on BLIP-VQA's encoder, and what it takes a sentence to claim."""
+"""The head on BLIP-VQA's and SmolVLM's states, and what it takes a sentence to claim."""
 
 import numpy as np
 import pytest
@@ -7,11 +7,12 @@ import torch
 import transformers
 from PIL import Image
 
-from varicap.judges.blip_vqa import encoder_digest
+from varicap.judges import chat_states
 from varicap.judges.claims import claims_of
+from varicap.judges.pretrained import HEADS, digest_of
 from varicap.judges.questions import BLIP_VQA, QuestionJudge
 from varicap.judges.table import load_judge
-from varicap.judges.word_head import HEAD, verdict_of
+from varicap.judges.word_head import verdict_of
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8))
 
@@ -25,6 +26,9 @@ PHOTO = Image.fromarray(np.random.default_rng(0).integers(256, size=(32, 32, 3),
         ("A woman without a beard sits, smiling.", "woman sits smiling", ["beard"]),
         ("A man who isn't wearing a hat and holds a cup.", "man holds cup", ["wearing hat"]),
         ("A dog that is not on the sofa.", "dog", ["sofa"]),
+        ("A bird that can't fly.", "bird", ["fly"]),
+        ("A bird that cannot fly.", "bird", ["fly"]),
+        ("A dog that won\u2019t swim.", "dog", ["swim"]),
         ("A street with nobody on it.", "street", ["person"]),
         ("A no parking sign.", "parking sign", []),
         ('A door marked "No entry".', "door marked entry", []),
@@ -73,9 +77,10 @@ def test_the_head_reads_the_states_of_transformers_and_only_of_its_own_model(tmp
     network = transformers.BlipForQuestionAnswering.from_pretrained(folder)
     processor = transformers.AutoProcessor.from_pretrained(folder, backend="pil")
     weights = np.random.default_rng(0).integers(-9, 9, network.config.text_config.hidden_size)
-    head = {"encoder": encoder_digest(network), "layers": 1, "scale": 0.01, "bias": 0.5}
-    for key, value in (head | {"weights": " ".join(map(str, weights))}).items():
-        monkeypatch.setitem(HEAD, key, value)
+    head = {"scales": [0.01], "bias": 0.5, "weights": [" ".join(map(str, weights))]}
+    digest = digest_of(network.text_encoder.encoder.layer[0].crossattention)
+    for key, value in {"encoder": digest, "layers": 1, "alone": head}.items():
+        monkeypatch.setitem(HEADS, key, value)
     del network.text_encoder.encoder.layer[1:]
     network.text_encoder.config.num_hidden_layers = 1
 
@@ -92,3 +97,55 @@ def test_the_head_reads_the_states_of_transformers_and_only_of_its_own_model(tmp
     (verdicts,) = judge.check(judge.look([PHOTO]), [[*(f"{each}." for each in sentences), "..."]])
     assert [each.truth for each in verdicts] == pytest.approx([*expected, 0], abs=1e-4)
     assert ", head " in judge.signature
+
+
+@pytest.fixture(scope="module")
+def chat_model(tmp_path_factory):
+    return str(tiny_pretrained.save(tmp_path_factory.mktemp("chat"), "idefics3"))
+
+
+@pytest.mark.parametrize("at_once", [3, 256])
+@torch.no_grad()
+def test_a_tree_of_sentences_has_the_states_of_each_alone(chat_model, at_once, monkeypatch):
+    monkeypatch.setattr(chat_states, "_AT_ONCE", at_once)
+    encoder = chat_states.ChatStates(chat_model, 1, torch.device("cpu"), "float32")
+    network, photo = encoder._network, encoder.shrink(PHOTO)
+    texts = ["A red circle above a cross", "A red cross", "Circle", "A red circle"]
+    seen, inputs = encoder.see(photo), network.preprocessor(photo, chat_states.PROMPT)
+    found = encoder.states_of(seen, texts, [[(2, 5), (0, len(each))] for each in texts])
+    for text, states in zip(texts, found, strict=True):
+        made = network.tokenizer(f" {text}", add_special_tokens=False, return_tensors="pt")
+        ids = torch.cat([inputs["input_ids"], made.input_ids], 1)
+        hidden = network.module(ids, pixel_values=inputs["pixel_values"], output_hidden_states=True)
+        expected = encoder.decoder.layers[1].input_layernorm(hidden.hidden_states[1][0])
+        places = [inputs["input_ids"].shape[1] + made.char_to_token(5), -1]
+        assert states == pytest.approx(expected[places].numpy(), abs=1e-4)
+    shouted, empty = encoder.states_of(seen, ["A     RED CROSS!", ""], [[(6, 9), (10, 15)], []])
+    assert shouted == pytest.approx(found[1], abs=1e-4) and not len(empty)
+
+
+def test_only_the_default_judge_reads_both_models(chat_model, tmp_path, monkeypatch):
+    folder = tiny_pretrained.save_vqa(tmp_path)
+    network = transformers.BlipForQuestionAnswering.from_pretrained(folder)
+    chat = transformers.AutoModelForImageTextToText.from_pretrained(chat_model).get_decoder()
+    zeros, ones = " ".join("0" * 32), " ".join("1" * 32)
+    for key, value in {
+        "encoder": digest_of(network.text_encoder.encoder.layer[0].crossattention),
+        "layers": 1,
+        "chat_layers": 1,
+        "alone": {"scales": [1], "bias": 0, "weights": [zeros]},
+        "both": {"scales": [1, 0.1], "bias": 0, "weights": [zeros, ones]},
+    }.items():
+        monkeypatch.setitem(HEADS, key, value)
+    monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_JUDGE", str(folder))
+    monkeypatch.setattr("varicap.pipeline.presets.PROMPTED_MODEL", chat_model)
+
+    def reads_both(name):
+        judge = load_judge(name, "cpu")
+        (verdict,) = judge.verdicts("a", PHOTO, ["Circle."])
+        assert ("SmolVLM" in judge.signature) == (verdict.truth != 0.5)
+        return verdict.truth != 0.5
+
+    assert not reads_both(None)  # other weights than the head was fitted to
+    monkeypatch.setitem(HEADS, "chat_model", digest_of(chat.norm))
+    assert reads_both(None) and not reads_both(folder)

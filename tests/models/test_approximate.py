@@ -136,7 +136,7 @@ def test_a_commits_weights_are_rounded_once_if_they_can_be_kept(state, cache, mo
 @pytest.mark.parametrize("tuned", [False, True])
 def test_an_adapters_weights_are_not_kept_as_the_commits(blip, tuned, cache):
     model = load(blip, tuned=tuned)
-    model._network._commit = "a"
+    model.network._commit = "a"
     model.approximate()
     assert cache.exists() != tuned
 
@@ -192,7 +192,7 @@ def test_an_adapter_still_counts_once_it_is_merged(family, has_bfloat16, tmp_pat
     assert error(model.score(model.encode(images), captions), expected) < 0.3 * error(
         without, expected
     )
-    assert not any("lora" in name for name, _ in model._network.module.named_modules())
+    assert not any("lora" in name for name, _ in model.network.module.named_modules())
     assert model.is_approximate == model.same_on_any_threads == (family == "blip")
 
 

@@ -29,7 +29,7 @@ def llava(tmp_path):
 
 
 def prompt_of(folder):
-    network = load(folder, tuned=False)._network
+    network = load(folder, tuned=False).network
     return network.tokenizer.decode(network._prepare(PHOTOS[0])["input_ids"][0])
 
 
@@ -51,7 +51,7 @@ def test_writer_and_judge_see_a_photos_shape_and_a_stored_run_does_not(tmp_path)
     folder = tiny_pretrained.save(tmp_path, "llava_next")
     judge = ChatAnswers(str(folder), None, torch.device("cpu"), "float32")
     models = load(folder), judge, as_stored(folder, PROCESSOR_VECTORS)
-    new, judged, old = ([len(each.features) for each in m._network(SHAPES)] for m in models)
+    new, judged, old = ([len(each.features) for each in m.network(SHAPES)] for m in models)
     assert new == judged and len(set(new)) > 1 and len(set(old)) == 1
 
 
@@ -68,7 +68,7 @@ def test_a_photo_keeps_its_shape_within_bounds(size, expected, llava):
 
 def test_a_photo_goes_through_the_tower_once_for_all_its_prompts(llava):
     model, calls = load(llava, tuned=False), []
-    tower = model._network.module.model.vision_tower
+    tower = model.network.module.model.vision_tower
     tower.register_forward_hook(lambda *_: calls.append(None))
     memory = model.read([PHOTOS[0], PHOTOS[1], PHOTOS[0]], ["a", "a", "a red circle"])
     assert (len(memory), len(calls)) == (3, 2)
@@ -113,7 +113,7 @@ def test_florence_gets_its_first_token_once(tmp_path):
 
 def test_threads_do_not_change_how_the_prompt_is_tokenised(llava):
     model = load(llava, tuned=False)
-    network, alone = model._network, model.vocabulary.encode_text("a <image>")
+    network, alone = model.network, model.vocabulary.encode_text("a <image>")
     prompt = network._prepare(PHOTOS[0])["input_ids"]
 
     def is_right(turn):
@@ -154,7 +154,7 @@ def test_an_adapter_is_tuned_in_float32_on_a_bfloat16_base(llava, scenes, tmp_pa
     types, save = set(), Pretrained.save
 
     def noting(model, folder):
-        named = model._network.module.named_parameters()
+        named = model.network.module.named_parameters()
         types.update(("lora" in name, weight.dtype) for name, weight in named)
         save(model, folder)
 

@@ -94,13 +94,13 @@ def test_a_step_of_every_objective_changes_the_adapter_alone(name, folder):
     kind = OBJECTIVES[name]
     options = kind.options_type.pick({"epsilon": 1, "label_smoothing": 0.1, "head_start": 0})
     objective = kind(options, model, tiny.FREQUENCIES)
-    before = {key: weight.clone() for key, weight in model._network.module.named_parameters()}
+    before = {key: weight.clone() for key, weight in model.network.module.named_parameters()}
 
     learner = Learner(model, objective, TrainingOptions(weight_decay=0), ProcessGroup())
     torch.manual_seed(1)
     learner.step([Microbatch(tiny.batch_of(model, images, tiny.words(written)), 0)], 0.01)
 
-    after = dict(model._network.module.named_parameters())
+    after = dict(model.network.module.named_parameters())
     changed = [key for key in before if not before[key].equal(after[key])]
     assert all(weight.grad is not None for weight in model.parameters())
     assert len(changed) > 0.7 * len(list(model.parameters()))

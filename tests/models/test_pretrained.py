@@ -74,9 +74,7 @@ def test_the_frozen_sampler_is_a_second_adapter(folder):
             weight *= 2
     assert torch.equal(scores(frozen), before) and not torch.allclose(scores(model), before)
     assert scores(model).requires_grad and not scores(frozen).requires_grad
-    assert frozen._network is model._network and list(frozen.state_dict()) == list(
-        model.state_dict()
-    )
+    assert frozen.network is model.network and list(frozen.state_dict()) == list(model.state_dict())
 
 
 def test_training_learns_and_stores_an_adapter_that_plain_peft_loads(folder, tuned):

@@ -4,7 +4,6 @@ transformers would encode the photo, and project its keys in every layer, for ea
 So the layers are run from here, on the questions' tokens laid end to end without padding.
 """
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -56,14 +55,6 @@ def load_network(repository: Repository, device: torch.device, precision: Precis
     return repository.network(transformers.BlipForQuestionAnswering, dtype=dtype)[0].to(device)
 
 
-def encoder_digest(network: Any) -> str:
-    """Tell a checkpoint by its weights, under any name and in any precision."""
-    digest = hashlib.sha256()
-    for weight in network.text_encoder.encoder.layer[0].crossattention.parameters():
-        digest.update(weight.detach().bfloat16().view(torch.int16).cpu().numpy().tobytes())
-    return digest.hexdigest()[:16]
-
-
 class QuestionEncoder:
     """The vision tower, and the layers that read a question beside what it has seen."""
 
@@ -92,9 +83,11 @@ class QuestionEncoder:
 
     @torch.no_grad()
     def states_of(
-        self, seen: Seen, questions: Sequence[str], spans: Sequence[Sequence[tuple[int, int]]]
+        self, seen: Seen, texts: Sequence[str], spans: Sequence[Sequence[tuple[int, int]]]
     ) -> list[Floats]:
-        """Return the mean state [spans, width] of each question's spans of characters."""
+        """Read each text as a question, and return the mean state [spans, width] of its spans."""
+        # Lower-casing is left to the tokenizer, since it may change a text's length.
+        questions = [each.rstrip(".!? ") + "?" for each in texts]
         found: list[tuple[Floats, Floats]] = []
         with torch.autocast(self._device.type, enabled=False):
             for states, packing, offsets in self._chunks(seen, questions):

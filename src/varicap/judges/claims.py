@@ -13,7 +13,8 @@ _NEGATION = regex.compile(
     # "No" on a sign, or before a number, denies nothing in the picture.
     r"(?:\"[^\"]*\"|\u201c[^\u201d]*\u201d|\b(?:says?|saying|reads?|reading) .*"
     r"|\bno(?: \w+){1,2} signs?\b|\bnot only\b)(*SKIP)(*FAIL)"
-    r"|(?:\b(?:no one|no|nobody|without)|(?<=\w) ?(?:\bnot|n['\u2019]t))(?= \p{L})",
+    r"|(?:\b(?:no one|no|nobody|without|cannot|(?:ca|wo|sha|ai)n['\u2019]t)"
+    r"|(?<=\w) ?(?:\bnot|n['\u2019]t))(?= \p{L})",
     regex.IGNORECASE,
 )
 _END_OF_DENIAL = regex.compile(

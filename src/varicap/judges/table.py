@@ -33,7 +33,7 @@ def load_judge(
     from varicap.judges.pretrained import pretrained_judge  # torch is slow to import
 
     try:
-        judge = pretrained_judge(text, device, precision)
+        judge = pretrained_judge(text, device, precision, is_default=name is None)
     except VaricapError as error:
         if name is None:
             without = "to choose captions unchecked, pass {judge:none}"
@@ -45,7 +45,7 @@ def load_judge(
 
 def required_judge(name: presets.JudgeName | None, device: str, server: str | None = None) -> Judge:
     refuse_idle_server(name, server)
-    if (judge := load_judge(name, device, server)) is None:
+    if (judge := load_judge(name, device, server, precision="auto")) is None:
         raise VaricapError("Truth needs a judge.", "leave out {judge}")
     return judge
 

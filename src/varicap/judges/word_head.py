@@ -1,16 +1,15 @@
-"""The default judge: a linear head that reads each word's chance off BLIP-VQA's question encoder.
+"""The default judge: a linear head that reads each word's chance off pretrained models' states.
 
-The encoder's states know more than the model's yes or no tells, and take one pass for a sentence.
+Their states know more than their yes or no tells, and take one pass for a sentence.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
 
-from varicap.core.fitted import FITTED
-from varicap.judges.blip_vqa import QuestionEncoder, Seen
 from varicap.judges.claims import Claims, claims_of
 from varicap.judges.questions import sigmoid
 from varicap.pipeline.models import Judge
@@ -18,21 +17,36 @@ from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.caption import Verdict
 from varicap.text.sentences import sentences
 
-HEAD = FITTED["judges"]["word-head"]
 _USUAL_CLAIMS = 5  # in a sentence that the head was fitted to
 _DOUBTED_BELOW = 0.7  # where a doubt is as often right as a wrong word is doubted
 
+Seen = Sequence[Any]  # by each encoder
+
+
+class WordEncoder(Protocol):
+    def shrink(self, photo: Image.Image) -> Image.Image: ...
+
+    def see(self, photo: Image.Image) -> Any: ...
+
+    def states_of(
+        self, seen: Any, texts: Sequence[str], spans: Sequence[Sequence[tuple[int, int]]]
+    ) -> list[Floats]: ...
+
 
 class WordHeadJudge(Judge):
-    def __init__(self, signature: str, encoder: QuestionEncoder) -> None:
-        self.signature, self._encoder = signature, encoder
-        self._weights = HEAD["scale"] * np.array(HEAD["weights"].split(), float)
+    def __init__(
+        self, signature: str, encoders: Sequence[WordEncoder], head: Mapping[str, Any]
+    ) -> None:
+        """The `head` weighs the states of all `encoders`. The last one reads the largest photo."""
+        self.signature, self._encoders, self._bias = signature, encoders, head["bias"]
+        parts = zip(head["scales"], head["weights"], strict=True)
+        self._weights = np.concatenate([x * np.array(text.split(), float) for x, text in parts])
 
     def shrink(self, photo: Image.Image) -> Image.Image:
-        return self._encoder.shrink(photo)
+        return self._encoders[-1].shrink(photo)
 
     def look(self, photos: Sequence[Image.Image]) -> list[Seen]:
-        return list(map(self._encoder.see, photos))
+        return [[each.see(photo) for each in self._encoders] for photo in photos]
 
     def check(
         self, views: Sequence[Seen], sentences: Sequence[Sequence[str]]
@@ -48,15 +62,16 @@ class WordHeadJudge(Judge):
     def states(self, seen: Seen, sentences: Sequence[Claims]) -> list[Floats]:
         """Return the head's inputs [claims, width] for each sentence."""
         readings = [each.readings() for each in sentences]
-        # Lower-casing is left to the tokenizer, since it may change a text's length.
-        questions = [text.rstrip(".!? ") + "?" for own in readings for text, _ in own]
+        texts = [text for own in readings for text, _ in own]
         spans = [[(c.start, c.end) for c in claims] for own in readings for _, claims in own]
-        found = iter(self._encoder.states_of(seen, questions, spans))
+        views = zip(self._encoders, seen, strict=True)
+        states = [encoder.states_of(view, texts, spans) for encoder, view in views]
+        found = map(np.hstack, zip(*states, strict=True))
         return [np.concatenate([next(found) for _ in own]) for own in readings]
 
     def _check(self, seen: Seen, sentences: Sequence[str]) -> list[Verdict]:
         claims = list(map(claims_of, sentences))
-        log_odds = (each @ self._weights + HEAD["bias"] for each in self.states(seen, claims))
+        log_odds = (each @ self._weights + self._bias for each in self.states(seen, claims))
         return list(map(verdict_of, claims, map(sigmoid, log_odds)))
 
 

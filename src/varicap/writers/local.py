@@ -41,11 +41,8 @@ class LocalWriter(Writer):
                     "encoder and grid and train on that."
                 )
             self._encoder_spec = source.blueprint.encoder
-            where = options.checkpoint, choose_device(options.device)
-            self.model, self.step = (
-                source.load_approximate(*where)
-                if options.precision == "auto"
-                else source.load_model(*where, options.precision)
+            self.model, self.step = source.load_to_infer(
+                options.checkpoint, choose_device(options.device), options.precision
             )
         super().__init__(str(source.path), options.prompt)
         self.parts_prompt = DETAIL_PROMPT if self.model.follows_prompts else None

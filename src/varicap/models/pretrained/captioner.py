@@ -74,7 +74,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
         options = blueprint.options
         assert isinstance(options, PretrainedOptions) and blueprint.encoder
-        self._network = network = Network(blueprint.encoder, options.prompt or "")
+        self.network = network = Network(blueprint.encoder, options.prompt or "")
         codec = Subwords(
             network.tokenizer,
             blueprint.tokenizer,
@@ -145,17 +145,17 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
     def encode(self, images: Images) -> "Prompts":
         self._use_own_adapter()
-        return self._network.read_stored(images)
+        return self.network.read_stored(images)
 
     def shrink(self, photo: Image.Image) -> Image.Image:
-        return self._network.shrink(photo)
+        return self.network.shrink(photo)
 
     def read(self, photos: Sequence[Image.Image], prompts: Sequence[str | None]) -> "Prompts":
         self._use_own_adapter()
-        return self._network.read(photos, prompts)
+        return self.network.read(photos, prompts)
 
     def start(self, memory: "Prompts", n: int) -> "Rows":
-        return self._network.start(memory, n)
+        return self.network.start(memory, n)
 
     def step(self, state: "Rows", inputs: Tensor, noise: Tensor) -> Tensor:
         if state.started:
@@ -191,7 +191,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         if self._lora:
             self._lora.merge()
             self._lora = None
-        self.is_approximate = self._network.approximate(tuned=bool(self._adapter))
+        self.is_approximate = self.network.approximate(tuned=bool(self._adapter))
         self.same_on_any_threads = self.is_approximate  # as the sums of int8 are exact
 
     def with_max_tokens(self, count: int) -> Self:
@@ -203,7 +203,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
     @property
     def description_width(self) -> int:  # type: ignore[override]
-        return int(self._network([_BLANK])[0].features.shape[-1])
+        return int(self.network([_BLANK])[0].features.shape[-1])
 
     def frozen_copy(self) -> Self:
         """A second adapter on the same network."""
@@ -222,7 +222,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
     def with_features(
         self, dataset: Dataset, counts: Mapping[str, int | None], group: ProcessGroup
     ) -> Dataset:
-        return with_encoded_photos(dataset, self._encoder_spec, self._network, counts, group)
+        return with_encoded_photos(dataset, self._encoder_spec, self.network, counts, group)
 
     def export(self, folder: Path) -> None:
         if self._lora:
@@ -240,7 +240,7 @@ class Pretrained(Captioner["Prompts", "Rows"]):
 
     def _write(self, rows: "Rows", ids: Tensor) -> Tensor:
         self._use_own_adapter()
-        return self._network.write(rows, (ids - FIRST_WORD).where(ids >= FIRST_WORD, self._ends[0]))
+        return self.network.write(rows, (ids - FIRST_WORD).where(ids >= FIRST_WORD, self._ends[0]))
 
     def _as_ids(self, logits: Tensor) -> Tensor:
         """Fold all of the model's end tokens into the one boundary."""
@@ -271,16 +271,16 @@ class Pretrained(Captioner["Prompts", "Rows"]):
             for _ in range(3):
                 self.step(state, word, self.draw_noise(2))
         except Exception as error:  # whatever that family's code raises
-            family = self._network.module.config.model_type
+            family = self.network.module.config.model_type
             raise VaricapError(
-                f"varicap doesn't know the {family} family of {self._network.name}, and tried it "
+                f"varicap doesn't know the {family} family of {self.network.name}, and tried it "
                 f"without success ({type(error).__name__}: {str(error)[:200]}).",
                 "choose another {model}",
             ) from error
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Move the network too when `to` is called, as it is outside the module tree."""
-        self._network.module._apply(fn)
+        self.network.module._apply(fn)
         self._stops, self._banned = fn(self._stops), fn(self._banned)
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         return self

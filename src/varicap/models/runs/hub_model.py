@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import torch
 
@@ -18,6 +19,8 @@ from varicap.pipeline.presets import Calibration
 from varicap.pipeline.selection.function_words import function_word_frequencies, usual_self_cider
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.tokenizer import AUTO
+
+_IN_USE: WeakValueDictionary[str, Captioner] = WeakValueDictionary()
 
 
 class HubModel:
@@ -42,12 +45,18 @@ class HubModel:
         with placing(device, precision):
             return load_untuned(self.blueprint).to(device).eval(), 0
 
-    def load_approximate(
-        self, checkpoint: Checkpoint, device: torch.device
+    def load_to_infer(
+        self, checkpoint: Checkpoint, device: torch.device, precision: Precision
     ) -> tuple[Captioner, int]:
-        with placing(device, "auto", to_approximate=True):
-            model = load_untuned(self.blueprint).to(device).eval()
-        model.approximate()
+        """Load it, for "auto" with approximations. A writer and a judge share one of the hub's."""
+        key = repr((self.blueprint, device, precision))
+        if (model := _IN_USE.get(key)) is None:
+            with placing(device, precision, to_approximate=precision == "auto"):
+                model = load_untuned(self.blueprint).to(device).eval()
+            if precision == "auto":
+                model.approximate()
+            if not self.path.is_dir():  # whose files may change
+                _IN_USE[key] = model
         return model, 0
 
     def open_dataset(self, path: StrPath | None = None, device: str = "auto") -> Dataset:

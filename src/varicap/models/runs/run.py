@@ -197,11 +197,13 @@ class Run:
             except VaricapError as error:
                 warn(f"The calibration is used but not kept. {error}")
 
-    def load_approximate(
-        self, checkpoint: Checkpoint, device: torch.device
+    def load_to_infer(
+        self, checkpoint: Checkpoint, device: torch.device, precision: Precision
     ) -> tuple[Captioner, int]:
-        model, step = self.load_model(checkpoint, device)
-        model.approximate()
+        """Load it, for "auto" with approximations."""
+        model, step = self.load_model(checkpoint, device, precision)
+        if precision == "auto":
+            model.approximate()
         return model, step
 
     def open_dataset(self, path: StrPath | None = None, device: str = "auto") -> Dataset:
