@@ -1,4 +1,4 @@
-"""Captioning with the default models' shapes and untrained weights, for a machine with no hub.
+"""Captioning with an untrained BLIP-large and BLIP-VQA, for a machine with no hub.
 
 python benchmarks/untrained.py FOLDER [--device cuda] [--photos 256] [--profile]
 
@@ -21,17 +21,15 @@ from PIL import Image
 import varicap
 from varicap.captions import inputs
 from varicap.datasets.scenes import draw_scenes
-from varicap.scoring import sentences
 from varicap.text.tokenizer import tokenize
 
 IDS, LONGEST, PHOTO = 30524, 20, (640, 480)
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 LARGE = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 16}
-MINI = {"hidden_size": 384, "intermediate_size": 1536, "num_hidden_layers": 6}
 
 
 def save_models(folder):
-    """BLIP-large, BLIP-VQA and MiniLM."""
+    """Save BLIP-large and BLIP-VQA."""
     drawn = inputs.load(draw_scenes(folder / "scenes", {"train": 100}), "references").captions
     counts = Counter(w for each in drawn.values() for c in each for w in (*tokenize(c), "[SEP]"))
     words = list(dict.fromkeys([*SPECIAL, "yes", "no", *counts, *map(str, range(IDS))]))[:IDS]
@@ -47,12 +45,9 @@ def save_models(folder):
         [counts[word] + 1e-9 for word in words]
     ).log()
     judge = transformers.BlipForQuestionAnswering(transformers.BlipConfig(text_config=text))
-    embedder = transformers.BertModel(transformers.BertConfig(vocab_size=IDS, **MINI))
     for name, network in {"captioner": captioner, "judge": judge}.items():
         network.save_pretrained(folder / name)
         transformers.BlipProcessor(images, tokenizer).save_pretrained(folder / name)
-    embedder.save_pretrained(folder / "sentences")
-    tokenizer.save_pretrained(folder / "sentences")
 
 
 def save_photos(folder, count):
@@ -66,9 +61,8 @@ def save_photos(folder, count):
 def main(
     folder: Path, device: str = "cpu", photos: int = 8, repeats: int = 3, profile: bool = False
 ):
-    if not (folder / "sentences").exists():
+    if not (folder / "judge").exists():
         save_models(folder)
-    sentences.ENGLISH_MODEL = sentences.MULTILINGUAL_MODEL = str(folder / "sentences")
     paths = save_photos(folder, photos)
     for name, judge in {"no judge": "none", "with the judge": folder / "judge"}.items():
         model = varicap.load(folder / "captioner", judge=str(judge), device=device)

@@ -7,6 +7,7 @@ import torch
 import transformers
 from PIL import Image
 
+from varicap import VaricapError
 from varicap.judges import chat_states
 from varicap.judges.claims import claims_of
 from varicap.judges.pretrained import HEADS, digest_of
@@ -149,3 +150,7 @@ def test_only_the_default_judge_reads_both_models(chat_model, tmp_path, monkeypa
     assert not reads_both(None)  # other weights than the head was fitted to
     monkeypatch.setitem(HEADS, "chat_model", digest_of(chat.norm))
     assert reads_both(None) and not reads_both(folder)
+
+    monkeypatch.setattr("varicap.pipeline.presets.PROMPTED_MODEL", str(tmp_path / "gone"))
+    with pytest.raises(VaricapError, match="o judge without it, name"):
+        load_judge(None, "cpu")

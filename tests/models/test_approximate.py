@@ -17,8 +17,8 @@ import varicap
 from varicap import VaricapError
 from varicap.judges.table import load_judge
 from varicap.models.decoding.sampling import draw, generate
-from varicap.models.pretrained import int8
-from varicap.models.pretrained.blip import attention, vision
+from varicap.models.pretrained import attention, int8
+from varicap.models.pretrained.blip import vision
 from varicap.models.pretrained.blip.vision import Tokens
 from varicap.models.pretrained.captioner import Pretrained
 
@@ -104,6 +104,27 @@ def test_rotation_keeps_the_digits_that_a_large_input_would_drown(width):
     layer.weight[:, 5], rows[:, 5] = 0, 40
     rotated = int8.Int8Linear(int8.round_layer(layer, rotated=True))
     assert error(rotated(rows), layer(rows)) < 0.9 * error(int8_of(layer)(rows), layer(rows))
+
+
+@on_x86
+def test_layers_share_their_inputs_rounding_until_those_change(monkeypatch):
+    one, two = (int8.Int8Linear(int8.round_layer(nn.Linear(64, 8), rotated=True)) for _ in "12")
+    rows, rounded, round_rows = torch.randn(3, 64), [], int8._round_rows
+    expected, doubled = two(rows.clone()), two(2 * rows)
+    monkeypatch.setattr(int8, "_round_rows", lambda *all: rounded.append(1) or round_rows(*all))
+    one(rows)
+    assert two(rows).equal(expected) and len(rounded) == 1
+    assert two(rows.mul_(2)).equal(doubled)
+
+
+def test_a_tower_with_narrowed_attention_sees_nearly_the_same(tmp_path, has_bfloat16):
+    folder = tiny_pretrained.save(tmp_path, "idefics3")
+    tower = transformers.AutoModelForImageTextToText.from_pretrained(folder).model.vision_model
+    pixels = torch.randn(2, 3, 32, 32)
+    exact = tower(pixels).last_hidden_state
+    attention.narrow_attention(tower)
+    gap = error(tower(pixels).last_hidden_state, exact)
+    assert 1e-5 < gap < 0.02 if has_bfloat16 else gap < 1e-5
 
 
 @on_x86
@@ -230,10 +251,19 @@ def test_float32_switches_every_shortcut_off(blip, vqa, tmp_path, monkeypatch):
     captions, exact = {"a": ["a red box", "a circle"]}, {"judge": vqa, "precision": "float32"}
     assert varicap.load(blip, **exact).caption(photo, 2, pool=8)
     assert varicap.select(captions, 1, images=tmp_path, **exact)
-    assert varicap.check(captions, images=tmp_path, judge=vqa)
-    assert varicap.score(captions, images=tmp_path, judge=vqa, metrics="truth")
     with pytest.raises(ZeroDivisionError):
         varicap.load(blip)
+
+
+@on_x86
+def test_a_caption_has_the_same_chance_when_it_is_chosen_and_when_it_is_checked(vqa, tmp_path):
+    PHOTOS[0].save(tmp_path / "a.png")
+    judge, captions = load_judge(vqa, "cpu", precision="auto"), ["A red box.", "A blue circle."]
+    (checked,) = varicap.check({"a": captions}, images=tmp_path, judge=vqa)
+    expected = [each.truth for each in judge.verdicts("a", PHOTOS[0], captions)]
+    assert checked["truth"] == pytest.approx(expected, abs=5e-4)
+    scored = varicap.score({"a": captions}, images=tmp_path, judge=vqa, metrics="truth")
+    assert judge.signature.endswith("approximate") and judge.signature in scored["signature"]
 
 
 def test_training_and_evaluation_are_exact_and_their_calibration_is_too(

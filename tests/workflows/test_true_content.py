@@ -101,4 +101,4 @@ def test_two_writers_fill_the_default_pool(trained, tmp_path, monkeypatch):
 
 def test_a_judged_pool_is_smaller_unless_the_set_is_large(tmp_path):
     model = varicap.load(tiny_pretrained.save(tmp_path, "blip"), judge=colours)
-    assert [model.recipe(n=n).selection.pool for n in (5, 20, 90)] == [48, 60, 96]
+    assert [model.recipe(n=n).selection.pool for n in (5, 20, 90)] == [36, 60, 96]

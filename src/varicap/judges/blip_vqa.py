@@ -21,7 +21,7 @@ from varicap.core.options import Precision
 from varicap.datasets.batches import chunks
 from varicap.models.captioner import from_grid, to_grid
 from varicap.models.pretrained import int8
-from varicap.models.pretrained.blip.attention import narrowed
+from varicap.models.pretrained.attention import narrowed
 from varicap.models.pretrained.blip.text import attend, heads, keys_and_values
 from varicap.models.pretrained.blip.vision import see
 from varicap.scoring.metrics.ngrams import Floats

@@ -59,7 +59,7 @@ def _blip_judge(
         signature = f"{repository.signature}, head {HEADS['version']}"
         judge = WordHeadJudge(signature, [model], HEADS["alone"])
         if is_default:
-            chat = ChatStates(presets.PROMPTED_MODEL, HEADS["chat_layers"], device, precision)
+            chat = _chat_states(device, precision)
             if digest_of(chat.decoder.norm) == HEADS["chat_model"]:
                 judge = WordHeadJudge(f"{signature} with SmolVLM", [model, chat], HEADS["both"])
     else:
@@ -68,3 +68,11 @@ def _blip_judge(
     judge.signature += ", approximate" if model.is_approximate else ""
     judge.same_on_any_threads = model.is_approximate
     return judge
+
+
+def _chat_states(device: torch.device, precision: Precision) -> ChatStates:
+    try:
+        return ChatStates(presets.PROMPTED_MODEL, HEADS["chat_layers"], device, precision)
+    except VaricapError as error:
+        alone = f"to judge without it, name {presets.DEFAULT_JUDGE} with {{judge}}"
+        raise VaricapError(error.cause, *error.remedies, alone) from error

@@ -43,7 +43,7 @@ COMPARE_HELP = "How select tells captions apart. meaning blends words with sente
 JudgeName = StrPath | Callable[..., object]
 JUDGE_HELP = (
     "What checks each caption against its photo: a hub model or a folder, server:MODEL, or "
-    f"package.module:function. By default {DEFAULT_JUDGE}."
+    f"package.module:function. By default {DEFAULT_JUDGE} together with SmolVLM."
 )
 JUDGE_SERVER_HELP = "The address of the OpenAI-compatible server for a judge named server:MODEL."
 

@@ -5,6 +5,7 @@ result doesn't depend on the rows beside it, or on which kernel ran.
 """
 
 import math
+import threading
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 from pickle import UnpicklingError
+from weakref import ref
 
 import torch
 from platformdirs import user_cache_path
@@ -31,6 +33,16 @@ _ROUNDING_VERSION = 1  # of what `round_layer` gives, which is kept on disk
 
 Rounded = dict[str, Tensor]
 Product = Callable[[Tensor], Tensor]  # from rows of levels to their exact sums, as floats
+
+
+class _LastRotated(threading.local):
+    def __init__(self) -> None:
+        self.inputs: Callable[[], Tensor | None] = lambda: None
+        self.version = 0  # which a change in place raises
+        self.rounded = torch.empty(0), torch.empty(0)
+
+
+_last = _LastRotated()
 
 
 def quantise(network: nn.Module, commit: str | None = None, *, rotated: bool = False) -> None:
@@ -85,16 +97,26 @@ class Int8Linear(nn.Module):
         self._outliers, self._rotation = small.get("outliers"), small.get("rotation")
         if self._outliers is not None:
             self._outlier_weights = small["outlier_weights"]
-        self._sums = (_vnni if has_vnni() else _fbgemm if few_rows else _onednn)(levels)
+        self._sums = (_fbgemm if few_rows else _vnni if has_vnni() else _onednn)(levels)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rows = _turned(inputs.flatten(0, -2), self._rotation)
-        levels, scales = _round_rows(rows, _INPUT_LEVELS, self._outliers)
+        levels, scales = self._rounded(inputs)
         outputs = self._sums(levels).mul_(scales)
         torch.addcmul(self._bias, outputs, self._scales, out=outputs)
         if self._outliers is not None:
-            outputs.addmm_(rows[:, self._outliers], self._outlier_weights)
+            outputs.addmm_(inputs.flatten(0, -2)[:, self._outliers], self._outlier_weights)
         return outputs.view(*inputs.shape[:-1], -1)
+
+    def _rounded(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Round the inputs, once for layers that take them in turn, as queries and keys do."""
+        may_share = self._rotation is not None and not inputs.is_inference()
+        if may_share and _last.inputs() is inputs and _last.version == inputs._version:
+            return _last.rounded
+        rows = _turned(inputs.flatten(0, -2), self._rotation)
+        rounded = _round_rows(rows, _INPUT_LEVELS, self._outliers)
+        if may_share:
+            _last.inputs, _last.version, _last.rounded = ref(inputs), inputs._version, rounded
+        return rounded
 
 
 def _vnni(weights: Tensor) -> Product:
@@ -109,11 +131,11 @@ def _onednn(weights: Tensor) -> Product:
     packed = torch.ops.onednn.qlinear_prepack(weights, None)
     rest = torch.ones(1), torch.zeros(1, dtype=torch.int64), None, 1.0, 0, torch.float32, "none"
     multiply: Callable[..., Tensor] = torch.ops.onednn.qlinear_pointwise
-    return lambda levels: multiply(levels.add_(_ZERO).byte(), 1.0, _ZERO, packed, *rest, [], "")
+    return lambda levels: multiply(levels.add(_ZERO).byte(), 1.0, _ZERO, packed, *rest, [], "")
 
 
 def _fbgemm(weights: Tensor) -> Product:
-    """Multiply a few rows twice as fast as oneDNN does, for as long as PyTorch offers it."""
+    """Multiply a few rows twice as fast as the others can, for as long as PyTorch offers it."""
     operations = torch.ops.quantized
     with warnings.catch_warnings(action="ignore"):  # that it is deprecated
         packed = operations.linear_prepack(torch._make_per_tensor_quantized_tensor(weights, 1, 0))

@@ -22,6 +22,7 @@ from varicap.core.errors import ItemError, VaricapError
 from varicap.datasets.batches import Images
 from varicap.datasets.encoders.encoder import EncodedPhoto, EncoderSpec
 from varicap.models.pretrained import cross_attention, int8
+from varicap.models.pretrained.attention import narrow_attention
 from varicap.models.pretrained.blip import text as blip_text
 from varicap.models.pretrained.blip import vision as blip_vision
 from varicap.models.pretrained.cache import tensors
@@ -83,6 +84,7 @@ class Network:
             int8.quantise(self.module, None if tuned else self._commit)
         elif rotates:
             int8.quantise(self.module, self._commit, rotated=True)
+            narrow_attention(self.module.model.vision_model)
         self.module.float()
         return rotates or self.family.int8 == "blip"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from varicap.models.pretrained.blip.attention import attention, narrowed
+from varicap.models.pretrained.attention import attention, narrowed
 
 
 def fuse(decoder: Any) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from varicap.models.pretrained.blip.attention import attention, narrowed
+from varicap.models.pretrained.attention import attention, narrowed
 
 _MERGED_SHARE = 0.5  # of the tokens, by the last layer
 

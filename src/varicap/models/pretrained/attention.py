@@ -1,11 +1,15 @@
 """Attention over a photo's tokens, in bfloat16 where its keys and values were narrowed to that."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
+from transformers import AttentionInterface
 
 from varicap.core.devices import cpu_has_bfloat16
 
+_NARROWED = "varicap_narrowed"
 _QUERY_BLOCK = 32  # PyTorch keeps about 1 MB for each shape of a product, so there must be few
 
 
@@ -28,3 +32,17 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
     if bias is not None:
         scores += bias.to(keys.dtype)
     return (torch.softmax(scores, -1, out=scores) @ values)[:, :, :count].to(queries.dtype)
+
+
+def narrow_attention(tower: Any) -> None:
+    """Have a tower of transformers attend in this way. It must see unpadded photos."""
+    AttentionInterface.register(_NARROWED, _narrowed_attention)
+    tower.config._attn_implementation = _NARROWED
+
+
+def _narrowed_attention(
+    module: object, queries: Tensor, keys: Tensor, values: Tensor, *_: object, **__: object
+) -> tuple[Tensor, None]:
+    # A head at a time, so that its scores stay in the CPU's cache.
+    heads = zip(*(each.split(1, 1) for each in (queries, *narrowed(keys, values))), strict=True)
+    return torch.stack([attention(q, k, v, None)[:, 0] for q, k, v in heads], 2), None
