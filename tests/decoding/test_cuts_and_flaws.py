@@ -56,6 +56,8 @@ def test_an_answer_becomes_one_whole_sentence(answer, complete, caption):
         ("Face.", True),
         ("A picture of a dog.", True),
         ("A dog in a a green field.", True),
+        ("A field covered in tent tents.", True),
+        ("A card with the letter a as its logo.", False),
         ("A screenshote of a phone menu.", True),
         ("A screenshot of a grey smartphone's colour menu.", False),
         ("Snow on the slopes of Eyjafjallajokull.", False),

@@ -65,7 +65,8 @@ class ChatStates:
         self, seen: Prompts, texts: Sequence[str], spans: Sequence[Sequence[tuple[int, int]]]
     ) -> list[Floats]:
         """Return the state [spans, width] after each text's spans of characters."""
-        tokenized, found = list(map(self._tokens, texts)), {}
+        tokenized = list(map(self._tokens, texts))
+        found: dict[int, Floats] = {}
         for tree in self._trees([tokens for tokens, _ in tokenized]):
             with torch.autocast(self._device.type, enabled=False):
                 states = self._read(seen, tree).float().cpu().numpy()

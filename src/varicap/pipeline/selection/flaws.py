@@ -11,7 +11,7 @@ from varicap.text.caption import Caption
 _FEWEST_WORDS, _FEWEST_INFORMATIVE_WORDS = 4, 2
 _RAREST = 1.4  # on the Zipf scale, where 1 is once in 100 million words
 _SHARE_OF_JARGON = 1 / 3  # of a pool, which no slip reaches
-_DOUBLED = re.compile(r"(?i)\b([a-z]+) \1(?![\w'\u2019-])")
+_DOUBLED = re.compile(r"(?i)\b(?:([a-z]+) \1|([a-z]{3,}) \2e?s)(?![\w'\u2019-])")
 _QUOTED = re.compile('"[^"]*"|\u201c[^\u201d]*\u201d')
 _LOWER_CASE_WORD = re.compile(r"(?<![\w'\u2019])[a-z]+(?![\w'\u2019])")  # names have capitals
 _REMEMBERED_WORDS = 100_000
