@@ -50,8 +50,8 @@ def test_a_stored_run_keeps_its_square_whether_cropped_or_squashed(llava):
 def test_writer_and_judge_see_a_photos_shape_and_a_stored_run_does_not(tmp_path):
     folder = tiny_pretrained.save(tmp_path, "llava_next")
     judge = ChatAnswers(str(folder), None, torch.device("cpu"), "float32")
-    models = load(folder), judge, as_stored(folder, PROCESSOR_VECTORS)
-    new, judged, old = ([len(each.features) for each in m.network(SHAPES)] for m in models)
+    networks = load(folder).network, judge._network, as_stored(folder, PROCESSOR_VECTORS).network
+    new, judged, old = ([len(each.features) for each in network(SHAPES)] for network in networks)
     assert new == judged and len(set(new)) > 1 and len(set(old)) == 1
 
 
