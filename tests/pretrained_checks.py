@@ -22,8 +22,8 @@ SHAPES = [
 ]
 
 
-def load(folder, tuned=True):
-    options = PretrainedOptions(max_tokens=10, style="sentence")
+def load(folder, tuned=True, places=0):
+    options = PretrainedOptions(max_tokens=10, style="sentence", places=places)
     torch.manual_seed(0)
     model = Pretrained(Pretrained.blueprint(str(folder), options, "ptb"), tuned=tuned).eval()
     with torch.no_grad():

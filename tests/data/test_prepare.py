@@ -188,6 +188,6 @@ def test_a_half_copied_dataset_is_refused(album, pattern):
 
 def test_a_newer_format_is_refused(album):
     album.prepare()
-    (album.out / "dataset.json").write_text('{"format_version": 3}')
+    (album.out / "dataset.json").write_text('{"format_version": 4}')
     with pytest.raises(VaricapError, match="Upgrade varicap"):
         Dataset.open(album.out)

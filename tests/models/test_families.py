@@ -15,7 +15,7 @@ from varicap.datasets.batches import TokenBatch
 from varicap.models.decoding.beam import beam_search
 from varicap.models.decoding.decoder import Request
 from varicap.models.decoding.prefix_tree import draw_pool
-from varicap.models.decoding.sampling import draw, generate
+from varicap.models.decoding.sampling import draw, generate, generate_in_turn
 from varicap.models.decoding.table import DECODERS
 from varicap.models.pretrained.families import FAMILIES
 from varicap.text.caption import BOUNDARY
@@ -55,6 +55,17 @@ def test_a_captions_probability_does_not_depend_on_its_batch(folder):
         own = TokenBatch(captions.tokens[row, None], captions.mask[row, None])
         alone = model.score(model.read([photo], [prompt]), own)[0]
         assert_close(alone, captions.log_probs[row], atol=2e-3, rtol=1e-4)
+
+
+def test_a_set_is_scored_as_it_was_written_and_each_weight_of_its_places_learns(folder):
+    model = load(folder, places=3)
+    memory = model.encode(features(model))
+    noise = model.latents.greedy(model.tensor([]), (len(PHOTOS), 3, model.max_length), 1.0)
+    written = generate_in_turn(model, memory, noise)
+    assert_close(model.score(memory, written), written.log_probs, atol=2e-3, rtol=1e-4)
+    assert_close(model.latents.in_order(noise, written), written.noise)
+    model.likelihood_loss(memory, written).value.backward()
+    assert all(weight.grad.any() for weight in model.places.parameters())
 
 
 def test_an_exported_adapter_writes_the_same_under_plain_peft(folder, tmp_path):

@@ -87,7 +87,7 @@ def test_decoding_gives_a_caption_the_latents_that_training_does():
     memory = model.encode(tiny.images())
     noise = model.latents.greedy(model.tensor([]), (3, 3, model.max_length), 1)
     written = generate_in_turn(model, memory, noise)
-    assert_close(written.noise, model._noise_in_order(written))
+    assert_close(written.noise, model.latents.in_order(written.noise, written))
     assert_close(written.log_probs, model.score(memory, written))
 
 

@@ -13,7 +13,8 @@ RELEASED["signatures"]["load"]["model"]["default"] = "None"
 # Likewise for the tokenizer, by the captions' script, and for the decoder, by the model.
 for command in ("Scorer", "prepare", "score"):
     RELEASED["signatures"][command]["tokenizer"]["default"] = "'auto'"
-RELEASED["signatures"]["evaluate"]["decoder"]["default"] = "None"
+for command in ("evaluate", "load().caption"):
+    RELEASED["signatures"][command]["decoder"]["default"] = "None"
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 
 

@@ -1,6 +1,5 @@
 """`varicap prepare`."""
 
-from pathlib import Path
 from typing import Any
 
 from varicap.cli.flags import Json, flags, given
@@ -11,13 +10,13 @@ from varicap.datasets.prepare.options import PrepareOptions, PrepareResult
 PrepareFlags: Any = flags(PrepareOptions, without=("captions",))
 
 
-def prepare(captions: Path, /, *, options: PrepareFlags, json: Json = False) -> int:
-    """Turn caption files and photos or features into a dataset.
+def prepare(captions: str, /, *, options: PrepareFlags, json: Json = False) -> int:
+    """Turn photos or features, with any captions that they have, into a dataset.
 
     After an interruption, the same command continues the encoding.
 
     Args:
-        captions: A caption file, or a folder with a metadata file or a .txt beside each photo.
+        captions: A caption file, a folder of photos with or without captions, or shards.
     """
     from varicap.commands import prepare as job  # `--help` needn't wait for NumPy
 

@@ -15,7 +15,7 @@ from varicap.training.options import TrainingOptions
 
 _MODEL_HELP = (
     f"{', '.join(MODELS)}, a pretrained model's hub id or folder, or package.module:Class. "
-    "[default: transformer]"
+    "[default: transformer, or BLIP-large where most photos have no captions]"
 )
 _OBJECTIVE_HELP = (
     f"{', '.join(OBJECTIVES)}, or package.module:Class. "
@@ -25,7 +25,7 @@ TrainFlags: Any = flags(training_job.TrainOptions, without=("dataset",))
 TrainingFlags: Any = flags(TrainingOptions, title="Training (defaults are those of xe)")
 ObjectiveFlags: Any = flags({k: v.options_type for k, v in OBJECTIVES.items()}, title="Objective")
 ModelFlags: Any = flags({k: v.options_type for k, v in MODELS.items()}, title="Model")
-PretrainedFlags: Any = flags(PRETRAINED_OPTIONS, title="Pretrained model")
+PretrainedFlags: Any = flags(PRETRAINED_OPTIONS, without=("places",), title="Pretrained model")
 
 
 def train(

@@ -19,7 +19,7 @@ from varicap.models.decoding.table import COUNT_HELP, DECODER_HELP
 from varicap.photos.decoding import Photo
 from varicap.photos.sources import find_sources
 from varicap.pipeline.draft import Draft
-from varicap.pipeline.recipe import build_pipeline
+from varicap.pipeline.recipe import Recipe, build_pipeline
 from varicap.pipeline.runner import Pipeline
 from varicap.text.style import Style
 from varicap.writers.loaded import Models
@@ -33,7 +33,9 @@ class CaptionOptions(JobOptions):
     photos: Photo | Iterable[Photo] = required("Paths, PIL images, arrays or binary files.")
     n: int | None = argument(None, COUNT_HELP)
     _: KW_ONLY
-    decoder: str = argument("select", DECODER_HELP)
+    decoder: str | None = argument(
+        None, f"{DECODER_HELP} By default select, or greedy for a run that writes sets itself."
+    )
     style: Style | None = option(
         None,
         "sentence, a pretrained model's default, has capitals and punctuation. plain has none. "
@@ -107,8 +109,10 @@ def _work(
     decoder_options: Mapping[str, object],
     photos: int | None,
 ) -> Work:
-    recipe = (loaded or Models(loading)).recipe(
-        options.decoder,
+    models = loaded or Models(loading)
+    decoder = options.decoder or models.usual_decoder(options.n, decoder_options)
+    recipe = models.recipe(
+        decoder,
         options.n,
         style=options.style,
         prefix=options.prefix,
@@ -116,13 +120,16 @@ def _work(
         seed=options.seed,
         options=decoder_options,
     )
+    settings = {"decoder": decoder, "scores": options.scores, "precision": loading.precision}
+    return work_of(recipe, settings, scores=options.scores, photos=photos)
+
+
+def work_of(
+    recipe: Recipe, settings: dict[str, object], *, scores: bool, photos: int | None = None
+) -> Work:
+    """Return the work of captioning so many photos. `settings` join the recipe's."""
     pipeline, writer = build_pipeline(recipe), recipe.writer
     assert writer
-    settings = {
-        "decoder": options.decoder,
-        "scores": options.scores,
-        "precision": loading.precision,
-    }
 
     def fingerprint() -> JobFingerprint:
         return JobFingerprint(writer.name, writer.digest, settings | recipe.settings())
@@ -130,7 +137,7 @@ def _work(
     divides = host.is_ours() and (photos is None or photos >= _FEWEST_PHOTOS_TO_DIVIDE)
     divides &= all(each.same_on_any_threads for each in pipeline.models)
     results = partial(_two_at_once, pipeline) if divides else pipeline
-    return Work(results, fingerprint, options.scores, recipe.n)
+    return Work(results, fingerprint, scores, recipe.n)
 
 
 def _two_at_once(pipeline: Pipeline, drafts: Iterable[Draft]) -> Generator[Draft, None, None]:

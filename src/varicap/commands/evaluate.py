@@ -13,12 +13,13 @@ from varicap.captions.names import ImageName, coco_id
 from varicap.captions.stores.caption_file import CaptionResult
 from varicap.captions.stores.file_store import replacing_file, save_results
 from varicap.core.devices import DEVICE_HELP, PRECISION_HELP, choose_device
-from varicap.core.errors import VaricapError, warn
+from varicap.core.errors import VaricapError, counted, warn
 from varicap.core.files import StrPath, rewriting, write_json
 from varicap.core.options import Options, Precision, argument, option, required, with_extra_options
 from varicap.core.ownership import reserved
 from varicap.core.plugins import ALLOW_CLASS_HELP, allowing
 from varicap.core.processes import join_group
+from varicap.core.progress import say
 from varicap.judges.embedder import ImageText
 from varicap.judges.scoring import truth_by
 from varicap.judges.table import required_judge
@@ -165,7 +166,14 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
     metrics = None if options.metrics is None else keys.parse(options.metrics)
     group = join_group()
     data = source.open_dataset(options.dataset, options.device)
-    indices = data.images_of(options.split, options.max_images)
+    indices = data.scored_images(options.split, options.max_images)
+    has_references = data.has_captions(indices[0])
+    if has_references and (bare := data.uncaptioned(options.split)):
+        say(
+            f"Passed over {counted(len(bare), 'photo')} without people's captions to score against."
+        )
+    if metrics is None and not has_references and data.is_mostly_uncaptioned:
+        metrics = [*keys.JUDGED, *(keys.DIVERSITY if chosen.n > 1 else ())]
     if doubt := source.training_overlap_warning(data, options.split, indices):
         warn(doubt)
 
@@ -176,20 +184,20 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
     else:
         device = choose_device(options.device)
         model, step = source.load_model(options.checkpoint, device, options.precision)
-        data = model.with_features(data, {options.split: options.max_images}, group)
+        needed = 1 + data.images_of(options.split).index(indices[-1])
+        data = model.with_features(data, {options.split: needed}, group)
     chosen.decoder.check_model(model, chosen.n)
     if options.tradeoff and chosen.n == 1:
         raise VaricapError("The trade-off needs several captions per image.", "raise {n}")
     subset = Subset(data, indices, group)
     references = subset.references()
-    references_or_none = references if any(references.values()) else None
-    scorer_of = partial(Scorer, references_or_none, tokenizer=data.tokenizer)
+    scorer_of = partial(Scorer, references if has_references else None, tokenizer=data.tokenizer)
     training = None
     if "novel" in (metrics or ["novel"]) and len(data.split("train")):
         training = [each for index in data.split("train").tolist() for each in data.captions(index)]
     scorer = scorer_of(
         metrics=metrics,
-        training_captions=training,
+        training_captions=training or None,
         objects=options.objects,
         synonyms=options.synonyms,
     )

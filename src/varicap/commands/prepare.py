@@ -1,11 +1,15 @@
 """One call of `prepare`: caption files and photos or features in, a dataset folder out."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from varicap.captions.readers import read_captions
+from varicap.captions.readers import CaptionFile, read_captions
+from varicap.captions.readers.columns import ColumnNames
 from varicap.captions.readers.detect import METADATA_FILES
 from varicap.captions.readers.records import SPLITS
 from varicap.core.errors import VaricapError, warn
@@ -25,7 +29,7 @@ from varicap.datasets.encoders.encoder import (
 )
 from varicap.datasets.encoders.loading import load_encoder, pinned
 from varicap.datasets.extraction import encode_photos, help_encode
-from varicap.datasets.prepare import checks, writing
+from varicap.datasets.prepare import checks, unpacking, writing
 from varicap.datasets.prepare.categories import add_categories
 from varicap.datasets.prepare.entries import Entry, Problems
 from varicap.datasets.prepare.feature_files import open_feature_files
@@ -39,37 +43,70 @@ from varicap.text.vocabulary import Vocabulary, choose_min_count
 
 @takes(PrepareOptions)
 def prepare(options: PrepareOptions) -> PrepareResult:
-    """Turn captions and photos, ready-made features or both into a dataset, and summarise it.
+    """Turn photos or ready-made features, with any captions, into a dataset, and summarise it.
 
     Everything is checked before anything is written. After an interruption, the same call
     continues the encoding.
     """
-    folder, images, features = Path(options.out), options.images, options.features
-    if images is None and features is None:
-        images = _own_photo_folder(Path(options.captions))
-    _check_sources(images, features, options.boxes)
+    folder, place, images = Path(options.out), options.captions, options.images
     check_tokenizer(options.tokenizer)
     spec = _encoder_spec(options)
-    group = join_group()
-    check_destination = partial(writing.check_destination, folder, overwrite=options.overwrite)
-    group.on_main(check_destination)
-
+    join_group().on_main(partial(writing.check_destination, folder, overwrite=options.overwrite))
+    if images is None and options.features is None:
+        columns = ColumnNames(
+            image=options.image_column, caption=options.caption_column, needed=False
+        )
+        if shards := unpacking.shards_at(place, columns, options.exclude):
+            if options.split_column is not None:
+                cause = "The splits of shards come from their names, or are drawn."
+                raise VaricapError(cause, "leave out {split_column}")
+            _check_sources(Path(), None, options.boxes)
+            with writing_to(folder):
+                (beside := folder.absolute().parent).mkdir(parents=True, exist_ok=True)
+                staging = TemporaryDirectory(prefix=".varicap-unpacking-", dir=beside)
+            with staging as unpacked:
+                source = unpacking.unpack(place, shards, Path(unpacked))
+                return _prepare(
+                    replace(options, exclude=()), source, unpacked, spec, is_unpacked=True
+                )
+        images = _own_photo_folder(Path(place))
+    _check_sources(images, options.features, options.boxes)
     source = read_captions(
-        options.captions,
+        place,
         image_column=options.image_column,
         caption_column=options.caption_column,
         split_column=options.split_column,
         captions_needed=False,
     )
+    return _prepare(options, source, images, spec)
+
+
+def _prepare(
+    options: PrepareOptions,
+    source: CaptionFile,
+    images: StrPath | None,
+    spec: EncoderSpec | None,
+    *,
+    is_unpacked: bool = False,
+) -> PrepareResult:
+    folder, features, group = Path(options.out), options.features, join_group()
+    check_destination = partial(writing.check_destination, folder, overwrite=options.overwrite)
     feature_files = None if features is None else open_feature_files(Path(features))
     box_files = None if options.boxes is None else open_feature_files(Path(options.boxes))
     problems = Problems()
     listed = checks.taking_part(source, options.exclude, problems)
     total = len(listed) + len(problems.skipped)
     tokenizer = choose_tokenizer(options.tokenizer, [c for each in listed for c in each.captions])
-    entries = checks.check_captions(source, listed, tokenizer, problems)
+    unreadable = "unusable sample" if is_unpacked else "unusable text file"
+    entries = checks.check_captions(source, listed, tokenizer, problems, unreadable)
+    slips = 0 if source.path.is_dir() else math.ceil(options.max_skipped * total)
+    checks.check_uncaptioned(entries, problems, has_photos=images is not None, slips=slips)
     if images is not None:
-        checks.check_photos(entries, Path(images), problems)
+        with_files = [each for each in entries if each.file_name] if is_unpacked else entries
+        checks.check_photos(with_files, Path(images), problems)
+    photo_folder = None if images is None else Path(images)
+    if is_unpacked:
+        photo_folder = folder / unpacking.UNPACKED
     if feature_files is not None:
         checks.check_features(entries, feature_files, box_files, spec, problems)
     checks.check_copies(entries, problems)
@@ -94,8 +131,8 @@ def prepare(options: PrepareOptions) -> PrepareResult:
             copy_features, entries=entries, spec=spec, features=feature_files, boxes=box_files
         )
     else:
-        assert spec is not None and images is not None
-        photos = [Path(images).absolute() / str(entry.photo) for entry in entries]
+        assert spec is not None and photo_folder
+        photos = [photo_folder.absolute() / str(entry.photo) for entry in entries]
         spec = pinned(spec)
         model = load_encoder(spec, options.device)
         fill = partial(encode_photos, photos=photos, spec=spec, encoder=model, group=group)
@@ -103,6 +140,8 @@ def prepare(options: PrepareOptions) -> PrepareResult:
     def write() -> int:
         with writing_to(folder, resumable=True):
             stores = writing.begin(folder, store_name(spec) if fill else None)
+            if is_unpacked:
+                unpacking.move_in(source.path, folder, [str(each.photo) for each in entries])
             store = fill(stores / store_name(spec)) if fill else spec
         assert store is not None
         if isinstance(store, FeatureStore) and spec and spec.detects and not labels:
@@ -114,7 +153,7 @@ def prepare(options: PrepareOptions) -> PrepareResult:
             store=store,
             vocabulary=vocabulary,
             tokenizer=tokenizer,
-            photo_folder=None if images is None else Path(images),
+            photo_folder=photo_folder,
             problems=problems,
         )
         return store.width if isinstance(store, FeatureStore) else DEFAULT_WIDTH
@@ -180,7 +219,7 @@ def _settle_splits(entries: Sequence[Entry], seed: int) -> dict[str, int]:
     sizes = {name: sum(entry.split == name for entry in entries) for name in SPLITS}
     if drawn:
         shares = ", ".join(f"{size:,} {name}" for name, size in sizes.items())
-        say(f"The captions give no splits, so seed {seed} split the images: {shares}.")
+        say(f"No splits are given, so seed {seed} split the images: {shares}.")
     if not sizes["train"]:
         warn("No image is in the train split, so this dataset serves only for evaluation.")
     elif not sizes["val"]:
@@ -193,6 +232,6 @@ def _build_vocabulary(entries: Sequence[Entry], min_count: int | None) -> tuple[
     texts = [text for entry in training for text in entry.words]
     min_count = min_count or choose_min_count(map(str.split, texts))
     vocabulary = Vocabulary.build(map(str.split, texts), min_count)
-    if training and not vocabulary.words:
+    if texts and not vocabulary.words:
         raise VaricapError(f"No training word occurs {min_count} times.", "lower {min_count}")
     return vocabulary, min_count

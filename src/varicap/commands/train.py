@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 
-from varicap.core.devices import DEVICE_HELP, choose_device, seeded
+from varicap.commands.pseudo_references import PoolWriter, pseudo_references
+from varicap.core.devices import DEVICE_HELP, choose_device, cpu_has_bfloat16, seeded
 from varicap.core.errors import VaricapError, counted, warn
 from varicap.core.files import StrPath, atomic, write_json
 from varicap.core.options import Options, argument, read_config, required, with_extra_options
@@ -31,20 +34,23 @@ from varicap.models.runs.run import (
     Run,
     clear_run,
 )
-from varicap.models.table import MODELS, pretrained_name, profile_of
+from varicap.models.table import MODELS, PRETRAINED_OPTIONS, pretrained_name, profile_of
 from varicap.pipeline.presets import DEFAULT_COUNT
+from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.training.card import write_card
 from varicap.training.first_model import first_model
 from varicap.training.learner import Learner
 from varicap.training.log import figures_of, read_log
 from varicap.training.loop import Loop
 from varicap.training.objectives.table import find_objective
-from varicap.training.plan import plan_resumption, plan_run, stored_options
+from varicap.training.plan import Choice, choose_run, plan_resumption, plan_run, stored_options
 from varicap.training.sharing import write_shared_copy
 from varicap.training.targets import Targets, kept_targets, read_targets
+from varicap.training.validation import validation_of
 from varicap.writers.calibration import people_to_match, with_calibration
 
 _COLLAPSED_KL = 0.005  # nats a token
+_FEWEST_UNCAPTIONED = {"train": 10, "val": 2}  # photos
 
 
 @dataclass(frozen=True)
@@ -105,6 +111,7 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
             run = plan_resumption(Run.open(folder), data, given)
             targets = kept_targets(run, data, job.targets)
             model, _ = run.load_model("last", target, run.precision_of_weights)
+            learned = _to_learn(job, data, Choice.of(run), targets, run.pseudo_references)
         elif exists and not overwrite:
             raise VaricapError(
                 f"{folder} already holds a run.",
@@ -116,25 +123,39 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
             start = None if init is None else open_run(init)
             targets = {} if job.targets is None else read_targets(job.targets, data)
             usual = {"objective": "xe"} if targets else {}
-            run = plan_run(folder, data, {**usual, **given}, start)
+            on_pseudo = data.is_mostly_uncaptioned and not targets
+            choice = choose_run(data, {**usual, **given}, start, on_pseudo_references=on_pseudo)
+            if on_pseudo:
+                _refuse_small_splits(data)
+                choice = _in_quickest_precision(choice, target)
             held_out = data.split("val").tolist()
             if start and (doubt := start.training_overlap_warning(data, "val", held_out)):
                 warn(doubt)
-            model = first_model(run, data, targets, start, target)
+            learned = _to_learn(job, data, choice, targets, None)
+            run = plan_run(folder, learned.data, choice, start)
+            run = replace(run, pseudo_references=learned.name)
+            model = first_model(run, learned.data, targets, start, target)
         objective_options, training = stored_options(run)
         validated = max(training.validation_images, training.calibration_images)
         data = model.with_features(data, {"train": None, "val": validated}, group)
+        learned.data.regions = data.regions
         with seeded(training.seed):
-            objective = find_objective(run.objective)(objective_options, model, data.frequencies)
+            kind = find_objective(run.objective)
+            objective = kind(objective_options, model, learned.data.frequencies)
         learner = Learner(model, objective, training, group)
+        loop_data = learned.data.with_captions(targets)
+        validation = validation_of(loop_data, training.validation_images, group, model.device)
         if resume and exists:
             learner.restore(run.checkpoint("last"))
             say(f"Resuming {run.path} after step {learner.progress.step:,}.")
         else:
-            learner.progress.keeps_last = bool(targets) or objective.keeps_last(objective_options)
-            group.on_main(lambda: _lay_out(run, data, learner, start, targets))
+            is_unmeasured = bool(targets) or objective.keeps_last(objective_options)
+            learner.progress.keeps_last = is_unmeasured and not validation.monitor
+            hashes = data.image_hashes(data.split("train").tolist()).ravel()
+            frequencies = learned.data.frequencies
+            group.on_main(lambda: _lay_out(run, hashes, frequencies, learner, start, targets))
         group.on_main(run.save)
-        loop = Loop(run, data.with_captions(targets), learner)
+        loop = Loop(run, loop_data, learner, validation)
         objective.check_length(loop.total_steps)
         weights = sum(each.numel() for each in model.parameters())
         say(
@@ -149,6 +170,51 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
         return summary
 
 
+class _Learned(NamedTuple):
+    data: Dataset
+    name: str | None = None  # of its pseudo-references
+
+
+def _to_learn(
+    job: TrainOptions, data: Dataset, choice: Choice, targets: Targets, name: str | None
+) -> _Learned:
+    """Give the photos without captions their targets, or if there are none pseudo-references."""
+    images = [
+        *data.uncaptioned("val", choice.training.validation_images),
+        *data.uncaptioned("train"),
+    ]
+    if not images or targets:
+        return _Learned(data.with_captions(targets).with_pseudo_references({}) if images else data)
+    writer = PoolWriter.teaching(choice.model, choice.model_options)
+    name = name or writer.name
+    captions = join_group().on_main(
+        lambda: pseudo_references(data, images, writer, name, job.device)
+    )
+    if not len((data := data.with_pseudo_references(captions)).split("train")):
+        raise VaricapError(f"No training photo of {data.path} has anything true to teach.")
+    return _Learned(data, name)
+
+
+def _refuse_small_splits(data: Dataset) -> None:
+    for split, fewest in _FEWEST_UNCAPTIONED.items():
+        if (size := len(data.split(split))) < fewest:
+            raise VaricapError(
+                f"{data.path} has {counted(size, 'photo')} in its {split} split, and learning "
+                f"without captions needs at least {fewest}. Prepare it from more photos. About a "
+                "thousand work well."
+            )
+
+
+def _in_quickest_precision(choice: Choice, device: torch.device) -> Choice:
+    """Tune a pretrained model in bfloat16 on a CPU that has it, which is three times as fast."""
+    is_open = choice.training.precision == "auto" and isinstance(
+        choice.model_options, PRETRAINED_OPTIONS
+    )
+    if is_open and device.type == "cpu" and cpu_has_bfloat16():
+        return choice._replace(training=replace(choice.training, precision="bfloat16"))
+    return choice
+
+
 def _pretrained(source: StrPath) -> str:
     if (Path(source) / MANIFEST).exists():
         raise VaricapError(f"{source} is a run.", "start from it with {init}, not {model}")
@@ -160,10 +226,14 @@ def _pretrained(source: StrPath) -> str:
 
 
 def _lay_out(
-    run: Run, data: Dataset, learner: Learner, start: Run | None, targets: Targets
+    run: Run,
+    hashes: NDArray[np.uint64],
+    frequencies: DocumentFrequencies,
+    learner: Learner,
+    start: Run | None,
+    targets: Targets,
 ) -> None:
     """Write all that a new run needs before its manifest declares it one."""
-    hashes = data.image_hashes(data.split("train").tolist()).ravel()
     if start and (inherited := start.trained_on()) is not None:
         hashes = np.append(hashes, inherited)
     mark(run.path, RUN)
@@ -173,7 +243,7 @@ def _lay_out(
     if targets:
         write_json(run.path / TARGETS, targets)
     learner.model.save(run.path)
-    data.frequencies.save(run.path / FREQUENCIES)
+    frequencies.save(run.path / FREQUENCIES)
     learner.save(run.path / CHECKPOINTS["last"])
 
 

@@ -71,7 +71,8 @@ def upgrade_run(manifest: Manifest) -> Manifest:
     folder = objective.get("image_text_model")
     if manifest["format_version"] == 1 and str(folder).startswith(("./", "../")):
         objective["image_text_model"] = str(Path(folder).resolve())  # it was kept as typed
-    return manifest | {"model_options": model, "objective_options": objective, "training": training}
+    options = {"model_options": model, "objective_options": objective, "training": training}
+    return {"pseudo_references": None} | manifest | options
 
 
 def upgrade_study(manifest: Manifest) -> Manifest:

@@ -111,6 +111,7 @@ class Batch:
     images: Images
     references: TokenBatch
     examples: Sequence[Example]  # with the references whole, as text and as words
+    noise: Tensor | None = None  # [images, length, width], if all of an image's samples share it
 
     @classmethod
     def read(

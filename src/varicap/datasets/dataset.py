@@ -21,12 +21,12 @@ from varicap.datasets.store import PREPARE_AGAIN, FeatureStore, Regions
 from varicap.text.caption import Caption
 from varicap.text.language import are_long, looks_english
 from varicap.text.tokenizer import tokenize
-from varicap.text.vocabulary import Vocabulary
+from varicap.text.vocabulary import Vocabulary, choose_min_count
 
 if TYPE_CHECKING:
     from varicap.scoring.metrics.frequencies import DocumentFrequencies
 
-FORMAT_VERSION = 2  # version 1 always has its features
+FORMAT_VERSION = 3  # 1 always has its features, and only 3 has training photos without captions
 MANIFEST = "dataset.json"
 UNFINISHED = "UNFINISHED"
 IMAGES = "images.json"
@@ -36,6 +36,7 @@ VOCABULARY = "vocabulary.json"
 FREQUENCIES = "frequencies.npz"
 PROBLEMS = "problems.json"
 STORES = "features"
+PSEUDO_REFERENCES = "pseudo-references"
 
 
 class _Manifest(TypedDict):
@@ -63,6 +64,7 @@ class Example(NamedTuple):
     id: str
     photo: Path | None
     references: list[Caption]
+    earlier: Sequence[Caption] = ()  # the captions of a set that the next one is to add to
 
 
 class Dataset:
@@ -83,18 +85,20 @@ class Dataset:
         self.ids: list[str] = images["id"]
         self._splits = np.array(images["split"])
         self.photo_names: list[str | None] = images["photo"]
-        self._digests = images.get("digest") or [None] * len(self.ids)
+        self.digests = images.get("digest") or [None] * len(self.ids)
         self._photo_folder = path / (manifest["photo_folder"] or "")
         self.categories: list[list[str]] = images.get("categories") or [[]] * len(self.ids)
         # A line is parsed when it is asked for: as objects, COCO's words would take 400 MB.
         self._captions = (path / CAPTIONS).read_bytes().split(b"\n")[:-1]
         self._words = (path / WORDS).read_bytes().split(b"\n")[:-1]
+        self._may_lack_captions = manifest["format_version"] >= 3
+        self.with_pseudo: frozenset[int] = frozenset()  # images whose captions aren't people's
         columns = (
             self.ids,
             self._splits,
             self.photo_names,
             self.categories,
-            self._digests,
+            self.digests,
             self._captions,
             self._words,
         )
@@ -125,7 +129,7 @@ class Dataset:
             from varicap.datasets.extraction import fill_pending_store  # imports torch
 
             photos = self.photos_of(range(len(self)), self._encoder.name)
-            fill_pending_store(self._store_path, photos, self._digests, self._encoder, self._device)
+            fill_pending_store(self._store_path, photos, self.digests, self._encoder, self._device)
         return FeatureStore(self._store_path)
 
     def __len__(self) -> int:
@@ -142,6 +146,22 @@ class Dataset:
         if not (images := self.split(split)[:most].tolist()):
             raise VaricapError(f"{self.path} has no {split} images. Choose another split.")
         return list(images)
+
+    def scored_images(self, split: str, most: int | None = None) -> list[int]:
+        """The first images of a split. If any have captions, those without are passed over."""
+        images = self.images_of(split)
+        return ([*filter(self.has_captions, images)] or images)[:most]
+
+    def has_captions(self, image: int) -> bool:
+        return self._captions[image] != b"[]"
+
+    def uncaptioned(self, split: str, among: int | None = None) -> list[int]:
+        """Those of a split's first images that have no captions."""
+        return [each for each in self.split(split)[:among].tolist() if not self.has_captions(each)]
+
+    @property
+    def is_mostly_uncaptioned(self) -> bool:
+        return 2 * len(self.uncaptioned("train")) > len(self.split("train"))
 
     def training_sample(self, most: int) -> list[int]:
         """Training images spread evenly over the dataset."""
@@ -163,8 +183,9 @@ class Dataset:
         texts = [text for image in self._examples() for text in self.captions(image)]
         return looks_english(texts) and not self.is_long
 
-    def _examples(self) -> range:
-        return range(0, len(self), 1 + len(self) // _EXAMPLE_IMAGES)
+    def _examples(self) -> list[int]:
+        images = [*filter(self.has_captions, range(len(self)))]
+        return images[:: 1 + len(images) // _EXAMPLE_IMAGES]
 
     def captions(self, image: int) -> list[str]:
         return self._line(CAPTIONS, self._captions, image)
@@ -186,6 +207,23 @@ class Dataset:
                 words = [" ".join(tokenize(text, self.tokenizer)) for text in texts]
                 view._captions[number] = json.dumps(texts).encode()
                 view._words[number] = json.dumps(words).encode()
+        return view
+
+    def with_pseudo_references(self, captions: Mapping[str, Sequence[str]]) -> Self:
+        """A view that has these captions too, and trains only on the images that then have any."""
+        from varicap.scoring.metrics.frequencies import DocumentFrequencies
+
+        view = self.with_captions(captions)
+        view.with_pseudo = frozenset(i for i, image in enumerate(self.ids) if captions.get(image))
+        view._splits = self._splits.copy()
+        view._splits[view.uncaptioned("train")] = ""
+        training = list(map(view.words, view.split("train").tolist()))
+        view.frequencies = DocumentFrequencies.count(training)
+        texts = [words for image in training for words in image]
+        own = Vocabulary.build(texts, choose_min_count(texts)).words
+        view.vocabulary = Vocabulary(
+            [*dict.fromkeys([*self.vocabulary.words, *own])], self.tokenizer
+        )
         return view
 
     def photo(self, image: int) -> Path | None:
@@ -215,8 +253,13 @@ class Dataset:
             return int.from_bytes(hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest())
 
         named = [of(PurePath(self.ids[i]).stem, sorted(self.words(i))) for i in images]
-        digests = (self._digests[image] for image in images)
-        pairs = [(of(d) if d else name, name) for d, name in zip(digests, named, strict=True)]
+        digests = (self.digests[image] for image in images)
+        own = [of(d) if d else name for d, name in zip(digests, named, strict=True)]
+        # Without captions, a name such as IMG_0001 tells nothing.
+        pairs = [
+            (o, n if self.has_captions(i) else o)
+            for i, o, n in zip(images, own, named, strict=True)
+        ]
         return np.array(pairs, np.uint64).reshape(-1, 2)
 
     def split_hashes(self, split: str) -> list[int]:
@@ -228,7 +271,7 @@ class Dataset:
             texts = json.loads(lines[image])
             if not isinstance(texts, list) or {*map(type, texts)} - {str}:
                 raise ValueError("it is not a list of texts")
-            if not texts and self._splits[image] != "test":
+            if not (texts or self._may_lack_captions or self._splits[image] == "test"):
                 raise ValueError("it is empty")
         except ValueError as error:
             raise VaricapError(

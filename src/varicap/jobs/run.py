@@ -12,8 +12,7 @@ from varicap.jobs.job import JobReport, Record, Sink, Work, run, say_short_sets
 from varicap.jobs.options import JobOptions
 from varicap.jobs.photos import with_unique_keys
 from varicap.jobs.sinks import CaptionsFile, Sidecars
-from varicap.photos.shard import DamagedShardError, Sample, Shard
-from varicap.photos.storage import StorageError
+from varicap.photos.shard import Sample, Shard, samples_of
 from varicap.pipeline.draft import Key
 
 
@@ -53,7 +52,7 @@ def run_job(
     short: dict[Key, int] = {}  # the sizes of the new sets that aren't whole
 
     def samples() -> Iterator[Sample]:
-        for sample in with_unique_keys(_samples(islice(sources, share.start, None, share.step))):
+        for sample in with_unique_keys(samples_of(islice(sources, share.start, None, share.step))):
             results[sample.key] = None
             yield sample
 
@@ -85,18 +84,6 @@ def count_photos(sources: Iterable[Sample | Shard], options: JobOptions) -> int 
     """Count the photos of this share, if that can be done before they are read."""
     is_known = isinstance(sources, list) and all(isinstance(each, Sample) for each in sources)
     return len(list(sources)[options.share()]) if is_known else None
-
-
-def _samples(sources: Iterable[Sample | Shard]) -> Iterator[Sample]:
-    """Yield every sample, and a failed one for what can't be read of a shard."""
-    for source in sources:
-        if isinstance(source, Sample):
-            yield source
-            continue
-        try:
-            yield from source.samples()
-        except (DamagedShardError, StorageError) as error:
-            yield Sample(source.source, error=str(error))
 
 
 def _photo_files(sources: Iterable[Sample | Shard]) -> Iterable[Sample]:

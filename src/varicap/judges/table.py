@@ -1,5 +1,7 @@
 """From what `--judge` names to a judge."""
 
+from weakref import WeakValueDictionary
+
 from varicap.core.errors import VaricapError
 from varicap.core.options import Precision
 from varicap.core.plugins import allowing, imported, is_plugin
@@ -7,6 +9,8 @@ from varicap.judges.function import FunctionJudge
 from varicap.judges.server import ServerJudge
 from varicap.pipeline import presets
 from varicap.pipeline.models import Judge
+
+_IN_USE: WeakValueDictionary[tuple[str, str], Judge] = WeakValueDictionary()
 
 
 def load_judge(
@@ -47,6 +51,13 @@ def required_judge(name: presets.JudgeName | None, device: str, server: str | No
     refuse_idle_server(name, server)
     if (judge := load_judge(name, device, server, precision="auto")) is None:
         raise VaricapError("Truth needs a judge.", "leave out {judge}")
+    return judge
+
+
+def default_judge(device: str) -> Judge:
+    """Return the default judge. A run's rewards and its validation share one."""
+    if (judge := _IN_USE.get(key := (presets.DEFAULT_JUDGE, device))) is None:
+        judge = _IN_USE[key] = required_judge(None, device)
     return judge
 
 

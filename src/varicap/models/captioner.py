@@ -108,6 +108,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
     is_approximate = False  # see `approximate`
     follows_prompts = False  # whether it is a chat model that no tuning has tied to one prompt
     same_on_any_threads = False  # whether its results don't depend on how many there are
+    writes_sets = False  # whether its places in turn are how it captions, and how it is rewarded
     logit_scale = 1.0
     scales_logits: ClassVar = False  # whether `step` and `score` heed `logit_scale`
     _anchor: Tensor
@@ -183,6 +184,10 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
 
     def frozen_copy(self) -> Self:
         return copy.deepcopy(self).requires_grad_(False).eval()
+
+    def untuned_copy(self) -> Self:
+        """A frozen copy of the pretrained model that this one was tuned from."""
+        raise VaricapError("This model was never pretrained.", "pass {off_policy_sampler:frozen}")
 
     def compile_layers(self) -> None:
         """Pass the layers that gain from it through `torch.compile`."""

@@ -22,14 +22,17 @@ from varicap.models.scratch.meshed_memory import MeshedMemoryTransformer
 from varicap.models.scratch.object_relation import ObjectRelationTransformer
 from varicap.models.scratch.places import Places
 from varicap.models.scratch.sgae import Sgae
+from varicap.models.scratch.show_tell import ShowAndTell
 from varicap.models.scratch.transformer import Transformer
 from varicap.models.scratch.updown import UpDown
 from varicap.models.scratch.vat import VariationalTransformer
+from varicap.pipeline.presets import DEFAULT_COUNT
 
 MODELS: dict[str, type[Captioner]] = {
     "transformer": Transformer,
     "updown": UpDown,
     "vat": VariationalTransformer,
+    "show-tell": ShowAndTell,
     "att2in": Att2in,
     "adaatt": AdaptiveAttention,
     "aoa": AttentionOnAttention,
@@ -54,6 +57,8 @@ class Profile:
     usual_decoding: Callable[[Any], tuple[str, int | None]] = lambda _: ("sample", None)
     # Its own defaults of training and of the objective, by `Objective.stage`.
     training_defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # What replaces those, and its own options' defaults, where most photos have no captions.
+    pseudo_reference_defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     starts_random: bool = True  # whether a new model knows nothing yet
     extends: str | None = None  # a model to which it only adds weights, for `--init`
     built_from: Literal["features", "encoder"] = "features"  # what its blueprint must describe
@@ -61,15 +66,20 @@ class Profile:
 
 
 _TUNING = {"epochs": 1, "batch_size": 4, "validation_images": 100, "calibration_images": 32}
+_SET_WRITER: dict[str, Any] = {"places": DEFAULT_COUNT, "calibration_images": 0}
 _PROFILES: dict[type[Captioner], Profile] = {
     VariationalTransformer: Profile(training_defaults={"reward": {"elbo_weight": 0.14}}),
     Places: Profile(extends="transformer", usual_decoding=lambda given: ("greedy", given.places)),
     Pretrained: Profile(
         preset="pretrained",
-        usual_decoding=lambda _: ("select", None),
+        usual_decoding=lambda given: ("greedy", given.places) if given.places else ("select", None),
         training_defaults={
             "likelihood": _TUNING | {"learning_rate": 1e-3, "weight_decay": 0.0},
             "reward": _TUNING | {"learning_rate": 1e-4},
+        },
+        pseudo_reference_defaults={
+            "likelihood": _SET_WRITER,
+            "reward": _SET_WRITER | {"off_policy_sampler": "untuned"},
         },
         starts_random=False,
         built_from="encoder",

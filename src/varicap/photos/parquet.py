@@ -134,7 +134,8 @@ class ParquetShard(FileShard):
         ids = (names[each] for each in (wanted or None, *_IDS) if each in names)
         others = [name for name in ("error_message",) if name in schema.names]
         if self.columns:
-            if not (captions := caption_fields(list(names.values()), self.columns, notices)):
+            captions = caption_fields(list(names.values()), self.columns, notices)
+            if not captions and (self.columns.needed or self.columns.caption):
                 cause = f"{self.source} has no column of captions among {list_ids(schema.names)}."
                 raise VaricapError(cause, "name it with {caption_column}")
             others += captions

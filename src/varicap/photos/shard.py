@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from varicap.captions.readers.columns import ColumnNames
 from varicap.core.errors import VaricapError
 from varicap.core.files import digest_if_readable
-from varicap.photos.storage import StoredFile
+from varicap.photos.storage import StorageError, StoredFile
 
 if TYPE_CHECKING:  # the lite install has no Pillow
     from varicap.photos.decoding import Photo
@@ -93,6 +93,18 @@ class FileShard(Shard):
     def failed(self, key: str, why: str, position: float) -> Sample:
         error = f"Cannot read {key} in {self.source}: {why.rstrip('.')}."
         return Sample(key, error=error, position=position)
+
+
+def samples_of(sources: Iterable[Sample | Shard]) -> Iterator[Sample]:
+    """Yield every sample, and a failed one for what can't be read of a shard."""
+    for source in sources:
+        if isinstance(source, Sample):
+            yield source
+            continue
+        try:
+            yield from source.samples()
+        except (DamagedShardError, StorageError) as error:
+            yield Sample(source.source, error=str(error))
 
 
 def too_large(size: int) -> str:

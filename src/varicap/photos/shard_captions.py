@@ -34,13 +34,15 @@ def caption_fields(
 def captions_of(
     record: Mapping[str, Any], columns: ColumnNames, notices: set[str] | None = None
 ) -> list[str]:
-    """Return at least one caption, or raise an error that is a clause."""
-    if not (names := caption_fields(list(record), columns, notices)):
+    """Return its captions, at least one if they are needed, or raise an error that is a clause."""
+    names = caption_fields(list(record), columns, notices)
+    if columns.needed and not names:
         called = f" called {excerpt(columns.caption)}" if columns.caption else ""
         raise VaricapError(f"it has no caption{called} among {list_ids(record, 12)}")
     values = [record[name] for name in names]
-    if not (captions := [*filter(None, map(tidied, captions_in(values, columns)))]):
+    captions = [*filter(None, map(tidied, captions_in(values, columns)))]
+    if columns.needed and not captions:
         raise VaricapError(f"it has no caption in {list_ids(names)}")
-    if max(map(len, captions)) > MAX_CAPTION_CHARACTERS:
+    if max(map(len, captions), default=0) > MAX_CAPTION_CHARACTERS:
         raise VaricapError(f"a caption is past the limit of {MAX_CAPTION_CHARACTERS:,} characters")
     return captions

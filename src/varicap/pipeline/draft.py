@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from varicap.core.errors import ItemError
 from varicap.text.caption import Caption, Samples, Verdict
 from varicap.text.language import looks_english
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 Key = str | int  # a photo's path or an image's id, or else its place in a list
 Shrink = Callable[["Image"], "Image"]
+
+_NOISE = 12  # of 255 levels, in a picture of one colour
 
 
 def _no_photo() -> "Image":
@@ -44,6 +48,11 @@ class Draft:
         if shrink not in self._photos:
             self.decode([shrink])
         return self._photos[shrink]
+
+    def is_blank(self, shrink: Shrink) -> bool:
+        """Say whether the picture is of one colour, in which models see walls and people."""
+        ranges = (band.getextrema() for band in self.photo(shrink).split())
+        return all(np.ptp(each) <= _NOISE for each in ranges)
 
     def forget_photo(self) -> None:
         self._photos, self.views = {}, {}

@@ -78,6 +78,7 @@ class Writer(PhotoModel, ABC):
     preset = "server"  # its defaults for `select`
     temperature = 1.0  # that it trained at
     parts_prompt: str | None = None  # under which it can be asked about a photo's parts
+    set_size = 0  # of the set that it has learned to write by itself, if any
     max_tokens: int | None = None  # unless a request has its own
 
     def __init__(self, name: str, prompt: str | None = None) -> None:

@@ -18,6 +18,13 @@ DEFAULT_COUNT = 5
 Compare = Literal["words", "meaning"]
 CHOOSING_VERSION = 2  # of how a set is chosen under a judge, or by meaning
 DIVERSITY = 0.4
+# A dataset's pseudo-references are so many sets of a photo. Other values name another file of them.
+PSEUDO_REFERENCES_RECIPE = {
+    "sets": 3,
+    "diversity": DIVERSITY,
+    "choosing": CHOOSING_VERSION,
+    "judge": FITTED["judges"]["word-head"]["version"],
+}
 COVERAGE: float = FITTED["presets"]["pretrained"]["coverage"]
 IMAGE_TEXT_WEIGHT = 3.0  # on a score from 0 to 1, beside estimates from 0 to 10
 SHORTLIST = 50  # the candidates that a judge sees, unless a set needs more

@@ -15,7 +15,7 @@ from varicap.pipeline.presets import (
 from varicap.pipeline.runner import Pipeline
 from varicap.pipeline.selection.function_words import function_word_frequencies
 from varicap.pipeline.selection.similarity import WordSimilarity
-from varicap.pipeline.stages.choosing import Choose, DropFlawed, Weigh
+from varicap.pipeline.stages.choosing import Choose, DropFlawed, TidySet, Weigh
 from varicap.pipeline.stages.judging import (
     CheckGiven,
     CutDoubts,
@@ -45,7 +45,9 @@ class Recipe:
     frequencies: DocumentFrequencies | None = None  # None for the built-in ones
     selection: Selection | None = None  # None to keep the captions as they were written or given
     keeps_flawed: bool = False  # to measure a model alone
+    tidies: bool = False  # a set that its writer has chosen itself
     n: int = DEFAULT_COUNT
+    sets: int = 1  # of `n` captions. A later one is the best of what is left
     people_self_cider: float = 0.0  # what each set aims at where "human" has no calibration
     wording: Wording = Wording("verbatim", AUTO)  # noqa: RUF009 (it is immutable)
 
@@ -86,8 +88,10 @@ def build_pipeline(recipe: Recipe) -> Pipeline:
     ]
     if selection:
         stages += _narrowing(recipe, selection)
+    if recipe.tidies and writer:
+        stages.append(TidySet(writer, wording))
     diversity = selection.diversity if selection else 0.0
-    stages.append(Choose(wording, n, diversity, recipe.people_self_cider))
+    stages.append(Choose(wording, n, diversity, recipe.people_self_cider, recipe.sets))
     return Pipeline(stages, writer.batch_size(drawing) if writer and drawing else 1)
 
 

@@ -112,9 +112,11 @@ class Scheduler:
 
     def steps(self, stage: Stage) -> tuple[int, int]:
         """Return how many steps are done, and how many the stage has."""
-        path = self.run_folder(stage)
-        done = Run.open(path).step("last") if (path / RUN_MANIFEST).exists() else 0
-        return done, stage.training.total_steps(len(self.data.split("train")))
+        total = stage.training.total_steps(len(self.data.split("train")))
+        if not ((path := self.run_folder(stage)) / RUN_MANIFEST).exists():
+            return 0, total
+        run = Run.open(path)
+        return run.step("last"), run.last_step or total  # fewer, if some photos taught nothing
 
     def is_done(self, task: Task) -> bool:
         if isinstance(task, Trial):
@@ -124,7 +126,7 @@ class Scheduler:
                 (self.folder / CAPTIONS / name).exists() or not self.is_done(task.stage)
             )
         done, total = self.steps(task)
-        return done >= total
+        return done >= total and (self.run_folder(task) / RUN_MANIFEST).exists()
 
     def pending(self) -> list[Task]:
         """Return the missing results and the runs that they need: a deleted run may stay so."""

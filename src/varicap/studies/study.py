@@ -60,7 +60,13 @@ def _run(source: StudyFile, options: StudyOptions) -> StudyResult:
         )
     choose_device(options.device)
     data = Dataset.open(location, options.device)
-    trials = source.expand(data.fingerprint, options.max_steps, short_english=data.is_short_english)
+    some = data.uncaptioned("train") or data.uncaptioned("val")
+    trials = source.expand(
+        data.fingerprint,
+        options.max_steps,
+        short_english=data.is_short_english,
+        uncaptioned="most" if data.is_mostly_uncaptioned else "some" if some else "none",
+    )
     work = Scheduler(folder, data, trials, options.device)
     if options.plan:
         return {"study": str(folder), "tasks": work.listing(), "report": None}

@@ -6,8 +6,9 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from varicap.commands.evaluate import EvaluationSettings
 from varicap.core import migrate
@@ -16,12 +17,13 @@ from varicap.core.fitted import FITTED
 from varicap.core.options import Options, check, lookup, read_toml
 from varicap.models.runs.run import training_temperature
 from varicap.models.table import MODELS, find_model, pretrained_name
+from varicap.pipeline.presets import PSEUDO_REFERENCES_RECIPE
 from varicap.scoring.keys import JUDGED, parse
 from varicap.studies.measure import DECODER_OPTIONS, split_options
 from varicap.studies.reporting.results import PEOPLE, Labels
 from varicap.training.objectives.table import find_objective
 from varicap.training.options import TrainingOptions
-from varicap.training.plan import OPTION_OWNERS, choose_options, usable_options
+from varicap.training.plan import OPTION_OWNERS, choose_options, usable_options, usual_model
 from varicap.training.rewards.options import RewardOptions
 
 TomlTable = dict[str, Any]
@@ -110,11 +112,19 @@ class StudyFile:
         return [table.get(key) for table in tables if isinstance(table, dict) for key in keys]
 
     def expand(
-        self, fingerprint: str, max_steps: int | None = None, *, short_english: bool = True
+        self,
+        fingerprint: str,
+        max_steps: int | None = None,
+        *,
+        short_english: bool = True,
+        uncaptioned: Literal["none", "some", "most"] = "none",
     ) -> list[Trial]:
         """Every evaluation, checked, in the order of the file."""
         old = migrate.old_data_key(fingerprint, RESULTS_VERSION, short_english=short_english)
         data = Key(_key(RESULTS_VERSION, fingerprint), old)
+        if uncaptioned != "none":
+            data = Key(_key(data.new, PSEUDO_REFERENCES_RECIPE), "")
+        on_pseudo = uncaptioned == "most"
         shared = {name: self._defaults(name) for name in ("train", "fine_tune", "evaluate")}
         stages: dict[str, list[Stage]] = {}
         trials: list[Trial] = []
@@ -128,7 +138,7 @@ class StudyFile:
                 for swept, options in _sweep(own, {"seed": defaults.get("seed", 0)}):
                     parent = None if init is None else _parent(init, stages, options["seed"])
                     title = _join(name, *_words(swept))
-                    stage = _stage(title, defaults, options, parent, data, max_steps)
+                    stage = _stage(title, defaults, options, parent, data, max_steps, on_pseudo)
                     made.append(stage)
                     curve = _curve(name, swept)
                     for entry in decodings if isinstance(decodings, list) else [decodings]:
@@ -227,9 +237,11 @@ def _stage(
     init: Stage | None,
     data: Key,
     max_steps: int | None,
+    on_pseudo_references: bool,
 ) -> Stage:
-    given = defaults | own
-    model = given.get("model", "transformer") if init is None else init.model
+    given, usual = defaults | own, usual_model(on_pseudo_references=on_pseudo_references)
+    choose = partial(choose_options, on_pseudo_references=on_pseudo_references)
+    model = given.get("model", usual) if init is None else init.model
     if isinstance(model, str) and model not in MODELS:
         model = pretrained_name(model) or model
     objective = given.get("objective", "partial-off-policy" if init else "xe")
@@ -243,11 +255,12 @@ def _stage(
         usable -= {"epochs", "max_steps"}
     given = {key: value for key, value in defaults.items() if key in usable} | own
     given |= {"model": model, "objective": objective}
-    chosen = choose_options(given, model, objective)
+    chosen = choose(given, model, objective)
     if max_steps:
         whole = chosen[-1]
-        given |= {"epochs": whole.epochs, "max_steps": min(max_steps, whole.max_steps or max_steps)}
-        chosen = choose_options(given, model, objective)
+        most = max_steps if whole.max_steps is None else whole.max_steps
+        given |= {"epochs": whole.epochs, "max_steps": min(most, max_steps)}
+        chosen = choose(given, model, objective)
     model_options, objective_options, training = chosen
     model_options = init.model_options if init else model_options
     start = init.key if init else data

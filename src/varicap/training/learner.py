@@ -25,6 +25,7 @@ from varicap.training.options import TrainingOptions
 @dataclass
 class Progress:
     step: int = 0
+    last_step: int | None = None  # at which the run is to end
     best_step: int = 0
     best_score: float | None = None
     stale_validations: int = 0

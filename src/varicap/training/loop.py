@@ -28,7 +28,9 @@ _STEPS_PER_RECORD = 50
 
 
 class Loop:
-    def __init__(self, run: Run, dataset: Dataset, learner: Learner) -> None:
+    def __init__(
+        self, run: Run, dataset: Dataset, learner: Learner, validation: Validation
+    ) -> None:
         self.run = run
         self.dataset = dataset
         self.learner = learner
@@ -36,8 +38,8 @@ class Loop:
         self.options = learner.options
         self.images = dataset.split("train")
         self.steps_per_epoch = self.options.steps_per_epoch(len(self.images))
-        self.total_steps = self.options.total_steps(len(self.images))
-        self.validation = Validation(dataset, self.options.validation_images, self.group)
+        self.total_steps = learner.progress.last_step = self.options.total_steps(len(self.images))
+        self.validation = validation
         self.log = Log(run.path, learner.progress.step) if self.group.is_main else None
         self._statistics: dict[str, list[Tensor]] = defaultdict(list)
         self._saved_at = time.monotonic()
@@ -105,15 +107,12 @@ class Loop:
         figures = self.validation(self.learner.model, self.run.temperature)
         self._write("validation", figures)
         state = self.learner.progress
-        score = figures[objective.monitor] if objective.monitor else state.step
+        monitor = self.validation.monitor or objective.monitor
+        score = figures[monitor] if monitor else state.step
         best = state.record(score, self.options.patience)
         if best and self.group.is_main:
             self.learner.save_model(self.run.path / CHECKPOINTS["best"])
-        say(
-            f"Step {state.step}: loss {figures['loss']:.3f}, greedy CIDEr "
-            f"{figures['greedy_cider']:.1f}; five samples: CIDEr {figures['cider']:.1f}, "
-            f"self-CIDEr {figures['self_cider']:.1f}{' (best)' if best else ''}"
-        )
+        say(f"Step {state.step}: {self.validation.summary(figures)}{' (best)' if best else ''}")
 
     def _write(self, kind: str, figures: dict[str, float]) -> None:
         step = self.learner.progress.step

@@ -17,7 +17,7 @@ RESUMABLE_OPTIONS = (
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions(Options):
     epochs: int | None = option(8, "Passes over the training images.", at_least=1)
-    max_steps: int | None = option(None, "Stop after this many steps.", at_least=1)
+    max_steps: int | None = option(None, "Stop after this many steps.", at_least=0)
     batch_size: int = option(
         24, "Images per step, over all processes, each with all its captions.", at_least=1
     )
@@ -51,7 +51,7 @@ class TrainingOptions(Options):
 
     def total_steps(self, images: int) -> int:
         limits = (self.epochs and self.epochs * self.steps_per_epoch(images), self.max_steps)
-        return min(limit for limit in limits if limit)
+        return min(limit for limit in limits if limit is not None)
 
     def rate_at(self, step: int, images: int, plateaus: int) -> float:
         """The learning rate of the step that follows `step` finished ones."""

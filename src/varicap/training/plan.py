@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from varicap.core.errors import VaricapError
 from varicap.core.files import StrPath
@@ -11,6 +11,7 @@ from varicap.core.options import Options, refuse_unused
 from varicap.datasets.dataset import Dataset
 from varicap.models.runs.run import MANIFEST, Run
 from varicap.models.table import MODELS, PRETRAINED_OPTIONS, find_model, profile_of
+from varicap.pipeline import presets
 from varicap.scoring.metrics.cider import LONG_KERNEL
 from varicap.training.objectives.table import OBJECTIVES, find_objective
 from varicap.training.options import RESUMABLE_OPTIONS, TrainingOptions
@@ -23,42 +24,75 @@ OPTION_OWNERS: dict[str, type[Options]] = {
 }
 
 
+class Choice(NamedTuple):
+    """What a new run trains and how, checked and with defaults."""
+
+    model: str
+    objective: str
+    model_options: Options
+    objective_options: Options
+    training: TrainingOptions
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(run.blueprint.name, run.objective, run.blueprint.options, *stored_options(run))
+
+
+def usual_model(*, on_pseudo_references: bool) -> str:
+    return presets.DEFAULT_MODEL if on_pseudo_references else "transformer"
+
+
 def choose_options(
-    given: Mapping[str, Any], model: str, objective: str
+    given: Mapping[str, Any], model: str, objective: str, *, on_pseudo_references: bool = False
 ) -> tuple[Options, Options, TrainingOptions]:
     """Return the model's, the objective's and training's options, checked and with defaults."""
     _refuse_unused(given, model, objective)
     kind, signal = find_model(model), find_objective(objective)
-    defaults = {
-        **signal.training_defaults,
-        **profile_of(kind).training_defaults.get(signal.stage, {}),
-    }
+    profile = profile_of(kind)
+    defaults = {**signal.training_defaults, **profile.training_defaults.get(signal.stage, {})}
+    if on_pseudo_references:
+        defaults |= {"reward": ("cider", "true-content")}
+        defaults |= profile.pseudo_reference_defaults.get(signal.stage, {})
     if "max_steps" in given:
         defaults["epochs"] = None  # so that only epochs which were asked for can stop it sooner
     chosen = {**defaults, **given}
-    training = TrainingOptions.pick(chosen)
-    return kind.options_type.pick(given), signal.options_type.pick(chosen), training
+    own = chosen if on_pseudo_references else given
+    return (
+        kind.options_type.pick(own),
+        signal.options_type.pick(chosen),
+        TrainingOptions.pick(chosen),
+    )
 
 
-def plan_run(path: Path, dataset: Dataset, given: Mapping[str, Any], init: Run | None) -> Run:
-    model = given.get("model", init.blueprint.name if init else "transformer")
+def choose_run(
+    dataset: Dataset, given: Mapping[str, Any], init: Run | None, *, on_pseudo_references: bool
+) -> Choice:
+    """Settle and check all the options, before any long work."""
+    usual = init.blueprint.name if init else usual_model(on_pseudo_references=on_pseudo_references)
+    model = given.get("model", usual)
     objective = given.get("objective", "partial-off-policy" if init else "xe")
     fits = init and init.blueprint.name in (model, profile_of(find_model(model)).extends)
     inherited = asdict(init.blueprint.options) if init and fits else {}
     if dataset.is_long and "similarity" in usable_options(model, objective):
         inherited["similarity"] = LONG_KERNEL
-    model_options, objective_options, training = choose_options(
-        {**inherited, **given}, model, objective
+    chosen = choose_options(
+        {**inherited, **given}, model, objective, on_pseudo_references=on_pseudo_references
     )
     dataset.training_sample(1)  # refuses a dataset without training images
+    if init:
+        init.check_features(dataset)
+        fixed = {"model": model if fits else init.blueprint.name} | asdict(init.blueprint.options)
+        _refuse_changes(given, fixed, init, "a later stage")
+    return Choice(model, objective, *chosen)
+
+
+def plan_run(path: Path, dataset: Dataset, choice: Choice, init: Run | None) -> Run:
+    model, objective, model_options, objective_options, training = choice
     steps = training.total_steps(len(dataset.split("train")))
     if init is None:
         blueprint = find_model(model).plan(model, model_options, dataset)
     else:
-        init.check_features(dataset)
         blueprint = init.blueprint
-        fixed = {"model": model if fits else blueprint.name} | asdict(blueprint.options)
-        _refuse_changes(given, fixed, init, "a later stage")
         if blueprint.name != model:
             blueprint = replace(blueprint, name=model, options=model_options)
         if blueprint.features:

@@ -11,6 +11,7 @@ from varicap.core.options import lookup, refuse_unused
 from varicap.judges.image_text import ImageTextJudge
 from varicap.judges.table import load_judge
 from varicap.models.decoding.openings import Openings
+from varicap.models.decoding.sampling import Greedy
 from varicap.models.decoding.table import Decoding, make_decoding
 from varicap.pipeline import presets
 from varicap.pipeline.comparison import by_meaning
@@ -64,6 +65,12 @@ class Models:
         with self._loading:
             return self._judge()
 
+    def usual_decoder(self, n: int | None, options: Mapping[str, object]) -> str:
+        """Return greedy for a set writer, unless the call asks for what only select can give."""
+        given = {name for name, value in options.items() if value is not None}
+        asks_for_more = self._needs_select or self._meaning or given - {*Greedy.names()}
+        return "greedy" if (n or 1) <= self.writer.set_size and not asks_for_more else "select"
+
     def recipe(
         self,
         decoder: str = "select",
@@ -78,6 +85,8 @@ class Models:
         """Settle all that a call leaves open, before its job. `options` are the decoder's."""
         writer, prefix = self.writer, " ".join((prefix or "").split())
         wording = Wording(style or writer.style, writer.tokenizer, prefix)
+        is_set = decoder == "greedy" and writer.set_size > 0
+        n = writer.set_size if is_set and n is None else n
         decoding = self._decoding(decoder, n, options, max_tokens)
         n, selection, verbatim = decoding.n, decoding.selection, wording.style == "verbatim"
         drawing = Drawing(decoding.decoder, n, seed, opening_in(prefix), max_tokens, verbatim)
@@ -86,7 +95,7 @@ class Models:
         if not selection:
             if self._needs_select:
                 raise VaricapError("Only select chooses by the photo.", "leave out {decoder}")
-            return recipe
+            return replace(recipe, tidies=is_set)
         judge, meaning = self.judge, self._meaning
         if judge:
             decoding = self._decoding(decoder, n, options, max_tokens, judged=True)

@@ -46,6 +46,7 @@ class LocalWriter(Writer):
             )
         super().__init__(str(source.path), options.prompt)
         self.parts_prompt = DETAIL_PROMPT if self.model.follows_prompts else None
+        self.set_size = self.model.latents.most_captions if self.model.writes_sets else 0
         self.same_on_any_threads = self.model.same_on_any_threads
         self.style, self.tokenizer = self.model.style, source.blueprint.tokenizer
         self.preset, self.max_tokens = profile_of(type(self.model)).preset, self.model.max_length
@@ -87,7 +88,9 @@ class LocalWriter(Writer):
     @cached_property
     def digest(self) -> str:
         """A digest of the weights, of a hub model's commit and of a model folder's files."""
-        digest = hashlib.sha256(repr(self.source.blueprint).encode(errors="backslashreplace"))
+        # Unfinished jobs know a model without places by a description that doesn't name them.
+        described = repr(self.source.blueprint).replace(" places=0,", "")
+        digest = hashlib.sha256(described.encode(errors="backslashreplace"))
         digest.update(job_name([], self._encoder_spec).encode())
         for weight in self.model.state_dict().values():
             digest.update(weight.cpu().float().numpy().tobytes())

@@ -62,6 +62,7 @@ class ColumnNames:
     role: Role | None = None  # when it is read for scoring, where rows may also go by their order
     optional: frozenset[str] = frozenset()  # names that may have been meant for another file
     not_caption: str | None = None  # the candidates' column, when one file holds both sides
+    needed: bool = True  # whether a shard's sample fails for having no caption
     lenient: bool = False  # captions that can't be read fail their image, and not the file
 
     def option(self, column: Literal["image", "caption"]) -> str:

@@ -45,7 +45,7 @@ def read_captions(
 ) -> CaptionFile:
     """Read a caption file or folder of any supported format. Empty captions are kept.
 
-    Unless `captions_needed`, a file may list images alone.
+    Unless `captions_needed`, a file may list images alone, and a folder may hold photos alone.
     """
     chosen = ColumnNames(image=image_column, caption=caption_column, split=split_column, role=role)
     return read_columns(path, chosen, captions_needed=captions_needed)
@@ -56,13 +56,12 @@ def read_columns(
 ) -> CaptionFile:
     collector = Collector(Path(path))
     if collector.path.is_dir():
-        _read_folder(collector, chosen)
+        _read_folder(collector, chosen, captions_needed=captions_needed)
     else:
         _read_file(collector, chosen)
     if collector.path.is_dir() or collector.path.name.lower() in METADATA_FILES:
         assign_path_splits(list(collector.images.values()), own_folder=True)
-    needed = captions_needed or collector.path.is_dir()
-    return collector.finish(captions_needed=needed, lenient=chosen.lenient)
+    return collector.finish(captions_needed=captions_needed, lenient=chosen.lenient)
 
 
 def _read_file(collector: Collector, chosen: ColumnNames, photos: PhotoNames | None = None) -> None:
@@ -132,7 +131,7 @@ def _read_workbook(collector: Collector, chosen: ColumnNames) -> None:
                 image.split = image.split or split_named(name)
 
 
-def _read_folder(collector: Collector, chosen: ColumnNames) -> None:
+def _read_folder(collector: Collector, chosen: ColumnNames, *, captions_needed: bool) -> None:
     folder = collector.path
     names = files_under(folder)
     has_metadata = _read_metadata(collector, names, chosen)
@@ -140,6 +139,9 @@ def _read_folder(collector: Collector, chosen: ColumnNames) -> None:
     if not (read_text_files(collector, names, photos, chosen) or has_metadata):
         if parts := [name for name in names if name.lower().endswith(".parquet")]:
             _read_parts(collector, parts, chosen)
+        elif photos and not captions_needed:
+            for photo in photos:
+                collector.add(photo, photo, [], file_name=photo)
         elif photos or not read_text_files(collector, names, None, chosen):
             raise VaricapError(
                 f"{folder} has no metadata.jsonl, .csv or .parquet, and no .txt or .caption named "

@@ -23,6 +23,7 @@ from varicap.datasets.prepare.entries import Entry, Problems
 from varicap.datasets.prepare.feature_files import FeatureFiles
 from varicap.datasets.prepare.regions import read_regions
 from varicap.photos.decoding import Checked, check_photo
+from varicap.text.language import are_long, looks_english, spread_sample
 from varicap.text.tokenizer import tokenize, without_markers
 
 Result = TypeVar("Result")
@@ -47,7 +48,8 @@ def taking_part(source: CaptionFile, exclude: Patterns, problems: Problems) -> l
     for path, uncaptioned in source.split_lists.items():
         note = f" There are no captions for {uncaptioned:,} of its photos." if uncaptioned else ""
         say(f"Took a split from {path}.{note}")
-    if any(each.split for each in images) and any(each.captions for each in images):
+    is_listing = not (source.path.is_dir() or any(each.captions for each in images))
+    if any(each.split for each in images) and not is_listing:
         for image in images:
             if not (image.split or image.id in source.split_faults):
                 problems.skip(image.id, "no split", "Other images have a split. Give it one too.")
@@ -55,9 +57,13 @@ def taking_part(source: CaptionFile, exclude: Patterns, problems: Problems) -> l
 
 
 def check_captions(
-    source: CaptionFile, images: Sequence[CaptionedImage], tokenizer: str, problems: Problems
+    source: CaptionFile,
+    images: Sequence[CaptionedImage],
+    tokenizer: str,
+    problems: Problems,
+    unreadable_kind: str,
 ) -> list[Entry]:
-    if not (source.unreadable or any(image.captions for image in images)):
+    if not (source.path.is_dir() or source.unreadable or any(each.captions for each in images)):
         say(f"{source.path} has no captions, so its images make a test split to caption.")
         return [Entry(image.id, image.file_name, "test") for image in images]
     entries = []
@@ -76,12 +82,34 @@ def check_captions(
                     cause = f"Caption {number}, {excerpt(caption)}, has no words."
                     problems.note(image.id, "empty caption", cause)
             if fault := source.unreadable.get(image.id):
-                problems.skip(image.id, "unusable text file", fault)
-            elif not entry.captions:
-                problems.skip(image.id, "no captions", "Give it a caption, or remove it.")
+                problems.skip(image.id, unreadable_kind, fault)
             entries.append(entry)
             advance()
     return entries
+
+
+def check_uncaptioned(
+    entries: Sequence[Entry], problems: Problems, *, has_photos: bool, slips: int
+) -> None:
+    """Skip the images without captions, unless pseudo-references can take their place.
+
+    As few as `slips` of them are more likely a mistake.
+    """
+    bare = [each for each in entries if not (each.captions or each.id in problems.skipped)]
+    if all(each.split == "test" and not each.captions for each in entries):
+        return
+    texts = [text for each in entries for text in each.captions]
+    if not has_photos or len(bare) <= slips:
+        cause = "Give it a caption, or remove it."
+    elif are_long([text.split() for text in spread_sample(texts)]) or not looks_english(texts):
+        cause = "Give it one: varicap would write short English ones, unlike the others."
+    else:
+        kept = {each.id for each in bare}
+        problems.found = [each for each in problems.found if each["image"] not in kept]
+        say(f"The first `varicap train` writes captions for {counted(len(bare), 'photo')}.")
+        return
+    for entry in bare:
+        problems.skip(entry.id, "no captions", cause)
 
 
 def check_photos(entries: Sequence[Entry], folder: Path, problems: Problems) -> None:

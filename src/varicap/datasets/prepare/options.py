@@ -13,7 +13,7 @@ from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
 @dataclass(frozen=True)
 class PrepareOptions(Options):
     captions: StrPath = required(
-        "A caption file, or a folder with a metadata file or a .txt beside each photo."
+        "A caption file, a folder of photos with or without captions, or shards."
     )
     _: KW_ONLY
     out: StrPath = required("The dataset folder to write.")

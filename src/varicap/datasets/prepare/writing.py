@@ -68,7 +68,9 @@ def finish(
     write_json(folder / dataset.IMAGES, images, indent=None)
     write_json(folder / dataset.PROBLEMS, problems.found)
     vocabulary.save(folder / dataset.VOCABULARY)
-    training = ([text.split() for text in e.words] for e in entries if e.split == "train")
+    training = (
+        [text.split() for text in e.words] for e in entries if e.split == "train" and e.words
+    )
     DocumentFrequencies.count(training).save(folder / dataset.FREQUENCIES)
     if isinstance(store, FeatureStore):
         name, features, pending = store.path.name, store.digest, {}
@@ -81,8 +83,10 @@ def finish(
         *(ids, splits, tokenizer, vocabulary.words, features),
         *([categories] if any(categories) else []),
     ]
+    # The lowest version that describes it, so that earlier releases read all that they can.
+    lacks_captions = any(not (entry.captions or entry.split == "test") for entry in entries)
     manifest = {
-        "format_version": dataset.FORMAT_VERSION if pending else 1,
+        "format_version": 3 if lacks_captions else 2 if pending else 1,
         "tokenizer": tokenizer,
         "features": name,
         **pending,

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
@@ -23,6 +24,8 @@ from varicap.datasets.encoders.encoder import OWN_SHAPE_VECTORS, PROCESSOR_VECTO
 from varicap.models.blueprint import SAMPLED_IMAGES, Blueprint
 from varicap.models.captioner import Captioner, Loss
 from varicap.models.photo_reader import PhotoReader
+from varicap.models.places import PLACES_HELP
+from varicap.models.pretrained.places import Places
 from varicap.pipeline.presets import ONE_SENTENCE
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
 from varicap.text.subwords import Subwords
@@ -50,6 +53,7 @@ class PretrainedOptions(Options):
         at_least=0,
         at_most=_MOST_TOKENS,
     )
+    places: int = option(0, PLACES_HELP, at_least=0, at_most=64)
     # None is a run from before this option: plain, and one sentence at any length.
     style: Literal["sentence", "plain"] | None = option(
         "sentence", "sentence learns captions as written. plain learns their words."
@@ -97,6 +101,10 @@ class Pretrained(Captioner["Prompts", "Rows"]):
             )
         )
         self._lora, self._adapter, self.weights = None, "", nn.ParameterDict()
+        self.places = None
+        if options.places:
+            self.places = Places(options.places, options.max_tokens, network.embeddings)
+            self.latents, self.writes_sets = self.places.latents, True
         self.to(network.module.device)
         if not network.is_listed:
             self._try_out()
@@ -161,10 +169,12 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         if state.started:
             logits = self._write(state, inputs[:, None])[:, 0]
         else:
+            state.latents = noise if self.places else None
             logits = state.prompts.logits[state.photos]
         first = torch.full_like(inputs, not state.started, dtype=torch.bool)
         state.started = True
-        return self._rule_out(self._scaled(self._as_ids(logits)), inputs, first)
+        logits = self._as_ids(logits, state.latents, inputs)
+        return self._rule_out(self._scaled(logits), inputs, first)
 
     def score(self, memory: "Prompts", captions: TokenBatch) -> Tensor:
         logits, mask = self._scaled(self._logits(memory, captions)), captions.mask
@@ -175,6 +185,10 @@ class Pretrained(Captioner["Prompts", "Rows"]):
     def likelihood_loss(
         self, memory: "Prompts", references: TokenBatch, smoothing: float = 0
     ) -> Loss:
+        if self.places:
+            references = replace(
+                references, noise=self.places.latents.in_order(self._anchor, references)
+            )
         targets = references.tokens[references.mask]
         loss = cross_entropy(self._logits(memory, references), targets, label_smoothing=smoothing)
         return Loss(loss, {"cross_entropy": loss.detach()}, len(targets))
@@ -212,9 +226,16 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         assert self._lora, "only a model with an adapter is trained"
         twin = copy.copy(self)
         twin._modules = {"weights": self._lora.add(FROZEN)}
+        twin.places = copy.deepcopy(self.places)
         twin._adapter = FROZEN
         twin.load_state_dict(self.state_dict())
         return twin.requires_grad_(False)
+
+    def untuned_copy(self) -> Self:
+        twin = self.frozen_copy()
+        for weight in twin.parameters():  # all of which only add to the network
+            weight.zero_()
+        return twin
 
     def photo_reader(self, blueprint: Blueprint) -> PhotoReader:
         return self
@@ -232,19 +253,28 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         """Return logits [tokens, ids] for the captions' real tokens."""
         length = int(captions.mask.sum(-1).max())
         rows = self.start(memory, captions.tokens.shape[1])
+        mask, latents = captions.mask.flatten(0, 1)[:, :length], None
+        if self.places:
+            assert captions.noise is not None
+            rows.latents = captions.noise[:, :, 0].flatten(0, 1)
+            latents = rows.latents[mask.nonzero()[:, 0]]
         logits = memory.logits[rows.photos, None]
         if length > 1:
             later = self._write(rows, captions.tokens.flatten(0, 1)[:, : length - 1])
             logits = torch.cat([logits, later], dim=1)
-        return self._as_ids(logits[captions.mask.flatten(0, 1)[:, :length]])
+        return self._as_ids(logits[mask], latents, captions.inputs[captions.mask])
 
     def _write(self, rows: "Rows", ids: Tensor) -> Tensor:
         self._use_own_adapter()
-        return self.network.write(rows, (ids - FIRST_WORD).where(ids >= FIRST_WORD, self._ends[0]))
+        tokens = (ids - FIRST_WORD).where(ids >= FIRST_WORD, self._ends[0])
+        with self.places.marking(rows.latents) if self.places else nullcontext():
+            return self.network.write(rows, tokens)
 
-    def _as_ids(self, logits: Tensor) -> Tensor:
-        """Fold all of the model's end tokens into the one boundary."""
+    def _as_ids(self, logits: Tensor, latents: Tensor | None, inputs: Tensor) -> Tensor:
+        """Add what a place changes, and fold all of the model's end tokens into one boundary."""
         logits = logits.to(self.dtype)
+        if self.places:
+            logits = self.places(logits, latents, inputs)
         ending = torch.stack([logits[:, token] for token in self._ends]).logsumexp(0)[:, None]
         return torch.cat([ending, ending, logits], dim=1).index_fill_(1, self._banned, _NEVER)
 

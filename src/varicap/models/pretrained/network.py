@@ -89,6 +89,13 @@ class Network:
         return rotates or self.family.int8 == "blip"
 
     @property
+    def embeddings(self) -> list[Any]:
+        """The layers that embed tokens. An encoder and a decoder may each have one for a table."""
+        table = self._writer.get_input_embeddings().weight
+        layers = (each for each in self._writer.modules() if isinstance(each, torch.nn.Embedding))
+        return [each for each in layers if each.weight is table]
+
+    @property
     def end_tokens(self) -> list[int]:
         if self.family.ends_with_separator:
             return [self.tokenizer.sep_token_id]

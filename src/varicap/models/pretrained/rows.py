@@ -62,6 +62,7 @@ class Rows(DecodeState):
         self.prompts = prompts
         self.written = 0  # tokens that the cache has beyond the prompt
         self.started = False
+        self.latents: Tensor | None = None  # of each row, where the model has any
         self.photos = torch.arange(len(prompts), device=prompts.logits.device)
         # `select` replaces every tensor but the counters, so a copy can start with the same.
         self.cache = copy.deepcopy(
@@ -89,6 +90,8 @@ class Rows(DecodeState):
         return now + now * tokens // max(1, int(self._per_row.get_seq_length()))
 
     def _move(self, rows: Tensor, moved: Tensor) -> None:
+        if self.latents is not None:
+            self.latents = self.latents[rows]
         for layer in self._per_row.layers:
             if isinstance(layer, InPlaceLayer):
                 layer.move(rows, moved)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NotRequired, Self
 
 import numpy as np
 import torch
@@ -62,6 +62,7 @@ class _History(TypedDict):
     dataset: str
     dataset_fingerprint: str
     init: str | None
+    pseudo_references: NotRequired[str | None]
 
 
 class _Features(TypedDict):
@@ -89,6 +90,7 @@ class Run:
     dataset: str  # empty in a shared copy
     dataset_fingerprint: str
     init: str | None
+    pseudo_references: str | None = None  # the name of those in its dataset that it learned from
     from_hub: bool = False  # then its folder is in the hub's cache, and isn't written to
 
     @classmethod
@@ -147,6 +149,11 @@ class Run:
 
     def step(self, name: Checkpoint) -> int:
         return int(load_checkpoint(self.checkpoint(name))[1]["step"])
+
+    @property
+    def last_step(self) -> int | None:
+        """The step at which training ends, if its checkpoint says."""
+        return load_checkpoint(self.checkpoint("last"))[1].get("last_step")
 
     def load_model(
         self, checkpoint: Checkpoint, device: torch.device, precision: Precision = "auto"

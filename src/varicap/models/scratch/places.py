@@ -5,13 +5,13 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, embedding_bag, pad
+from torch.nn.functional import cross_entropy, embedding_bag
 
 from varicap.core.options import Options, option
 from varicap.datasets.batches import TokenBatch
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
-from varicap.models.latents import Latents
+from varicap.models.places import PLACES_HELP, PlaceLatents, repeat_changes
 from varicap.models.scratch.layout import Layout, Memory, Packing
 from varicap.models.scratch.transformer import Transformer, TransformerOptions
 from varicap.models.scratch.word_level import LATENT_SCALE_HELP
@@ -23,49 +23,9 @@ _PACE = 3.0  # these weights start at 0 in a trained model, and have a short sta
 
 @dataclass(frozen=True, kw_only=True)
 class PlacesOptions(TransformerOptions):
-    places: int = option(5, "Captions in a set, each with an embedding.", at_least=2, at_most=64)
+    places: int = option(5, PLACES_HELP, at_least=2, at_most=64)
     latent_scale: float = option(1.5, LATENT_SCALE_HELP, at_least=0)
     reads_earlier: bool = option(True, "Let a caption read those before it in its set.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class PlaceLatents(Latents):
-    """A caption's place and the earlier captions, in its first position's noise.
-
-    The place is a centred one-hot vector, so scaling it moves the places apart about their mean.
-    The ids of the earlier captions follow it, each caption padded to the same length.
-    """
-
-    room: int  # for the ids of one earlier caption
-
-    def of_places(self, like: Tensor, places: Tensor) -> Tensor:
-        """Return the noise of these places, with no earlier captions."""
-        count = self.most_captions
-        centred = torch.eye(count, device=like.device, dtype=like.dtype) - 1 / count
-        return pad(centred, (0, self.width - count), value=BOUNDARY)[places]
-
-    def draw(
-        self, like: Tensor, shape: tuple[int, ...], generator: torch.Generator | None = None
-    ) -> Tensor:
-        places = torch.randint(self.most_captions, shape, generator=generator, device=like.device)
-        return self.of_places(like, places)
-
-    def greedy(
-        self,
-        like: Tensor,
-        shape: tuple[int, int, int],
-        scale: float,
-        generator: torch.Generator | None = None,
-    ) -> Tensor:
-        places = torch.arange(shape[1], device=like.device)[:, None]
-        return (scale * self.of_places(like, places)).expand(*shape, -1)
-
-    def after(self, noise: Tensor, earlier: Tensor) -> Tensor:
-        place = noise[..., 0, : self.most_captions]
-        ids = pad(earlier, (0, self.room - earlier.shape[-1]), value=BOUNDARY).flatten(-2)
-        latents = torch.cat([place, ids.to(noise.dtype)], dim=-1)
-        latents = pad(latents, (0, self.width - latents.shape[-1]), value=BOUNDARY)
-        return latents[..., None, :].expand_as(noise)
 
 
 class EarlierCaptions(nn.Module):
@@ -90,9 +50,8 @@ class EarlierCaptions(nn.Module):
     ) -> Tensor:
         """Return the change [tokens, ids] to the logit of each earlier word."""
         of_words = self.of_word(words.weight) * words.embedding_dim**0.5
-        again, same_pair = (of_words[earlier] + self.of_context(hidden)[:, None]).unbind(2)
-        follows = pad(earlier[:, :-1], (1, 0), value=BOUNDARY) == inputs[:, None]
-        return _PACE * torch.where(earlier == BOUNDARY, 0, again + same_pair * follows)
+        weights = of_words[earlier] + self.of_context(hidden)[:, None]
+        return _PACE * repeat_changes(weights, earlier, inputs)
 
 
 class Places(Transformer):
@@ -102,13 +61,11 @@ class Places(Transformer):
     def __init__(self, options: PlacesOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
         super().__init__(options, shape, vocabulary)
         self._count = options.places
-        room = options.max_words + 1  # so that a boundary follows one that was cut off
-        self.latents = PlaceLatents(
-            width=self._count + options.reads_earlier * (self._count - 1) * room,
-            scale=options.latent_scale,
-            most_captions=self._count,
+        self.latents = PlaceLatents.of(
+            self._count,
+            options.max_words,
+            options.latent_scale,
             reads_earlier=options.reads_earlier,
-            room=room,
         )
         self.places = nn.Linear(options.places, options.width, bias=False)
         nn.init.normal_(self.places.weight, std=0.3)
@@ -117,7 +74,7 @@ class Places(Transformer):
     def hidden_states(self, layout: Layout, inputs: Tensor, noise: Tensor) -> Tensor:
         """Return each hidden state with its latents beside it, since the logits need them too."""
         latents = layout.so_far(self, noise)[:, 0]
-        place, earlier, scale = self._read(latents)
+        place, earlier, scale = self.latents.read(latents)
         x = self.embed_inputs(layout, inputs) + self.places(place)
         if self.earlier:
             x = x + scale * self.earlier.content(self.words, earlier)
@@ -128,13 +85,13 @@ class Places(Transformer):
         logits = super().logits(layout, inputs, hidden)
         if not self.earlier:
             return logits
-        _, earlier, scale = self._read(latents)
+        _, earlier, scale = self.latents.read(latents)
         changes = scale * self.earlier.changes(self.words, earlier, inputs, hidden)
         return logits.scatter_add_(1, earlier, changes.to(self.dtype))
 
     def likelihood_loss(self, memory: Memory, references: TokenBatch, smoothing: float = 0) -> Loss:
         if self.latents.reads_earlier:
-            references = replace(references, noise=self._noise_in_order(references))
+            references = replace(references, noise=self.latents.in_order(self._anchor, references))
         elif self.training:  # in their own order, references would leave the places nearly alike
             places = assign(self._fits(memory, references), references.mask.any(-1))
             noise = self._noise_of(places[..., None].expand_as(references.tokens))
@@ -143,20 +100,6 @@ class Places(Transformer):
 
     def _noise_of(self, places: Tensor) -> Tensor:
         return self.latents.of_places(self._anchor, places)
-
-    def _noise_in_order(self, references: TokenBatch) -> Tensor:
-        """Return the noise of the places in turn. When they are full, another set begins."""
-        captions, noises = references.tokens.where(references.mask, BOUNDARY), []
-        for slot in range(captions.shape[1]):
-            place = slot % self._count
-            noise = self._noise_of(torch.full_like(captions[:, slot], place))
-            noises.append(self.latents.after(noise, captions[:, slot - place : slot]))
-        return torch.stack(noises, dim=1)
-
-    def _read(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The place, the earlier ids, and the scale that the place was given."""
-        place, earlier = latents.tensor_split([self._count], dim=1)
-        return place, earlier.long(), place.amax(1, keepdim=True) - place.amin(1, keepdim=True)
 
     @torch.no_grad()
     def _fits(self, memory: Memory, references: TokenBatch) -> Tensor:

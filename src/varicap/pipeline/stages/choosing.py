@@ -1,4 +1,4 @@
-"""The stages that need no photo: from samples to a pool, and from a pool to a set."""
+"""The stages that need no model: from samples to a pool, and from a pool to a set."""
 
 from dataclasses import dataclass
 from itertools import compress
@@ -6,10 +6,13 @@ from typing import Literal
 
 from varicap.pipeline.comparison import ByMeaning
 from varicap.pipeline.draft import Draft
+from varicap.pipeline.models import Writer
+from varicap.pipeline.selection.candidates import usable
 from varicap.pipeline.selection.flaws import flaws
 from varicap.pipeline.selection.meaning import MeaningSimilarity
 from varicap.pipeline.selection.pool import Pool
 from varicap.pipeline.selection.similarity import Similarity
+from varicap.text.caption import Samples
 from varicap.text.style import Wording
 
 
@@ -50,6 +53,23 @@ class DropFlawed:
 
 
 @dataclass(frozen=True)
+class TidySet:
+    """Drop a set writer's repeated and flawed captions, or all of them for a blank picture."""
+
+    writer: Writer
+    wording: Wording
+
+    def __call__(self, drafts: list[Draft]) -> None:
+        for draft in drafts:
+            written = draft.samples.captions
+            kept = usable(written) or written[:1]
+            if draft.is_english:
+                flawed = flaws(kept, self.wording.prefix.lower().split())
+                kept = [c for c, each in zip(kept, flawed, strict=True) if not each] or kept
+            draft.samples = Samples([] if draft.is_blank(self.writer.shrink) else kept)
+
+
+@dataclass(frozen=True)
 class Choose:
     """Choose the set from the pool, or without a pool take the samples, and word it for people."""
 
@@ -57,6 +77,7 @@ class Choose:
     n: int
     diversity: float | Literal["human"] = 0.0
     people_self_cider: float = 0.0  # what each set aims at under "human"
+    sets: int = 1
 
     def __call__(self, drafts: list[Draft]) -> None:
         for draft in drafts:
@@ -66,5 +87,7 @@ class Choose:
                 chosen = draft.pool.choose_as_varied_as(self.n, self.people_self_cider)
             else:
                 chosen = draft.pool.choose(self.n, self.diversity)
-            filled = [*chosen, *draft.samples.fallbacks][: self.n]
+                for _ in range(1, self.sets):
+                    chosen += draft.pool.choose(self.n, self.diversity, refused=chosen)
+            filled = [*chosen, *draft.samples.fallbacks][: max(self.n, len(chosen))]
             draft.chosen = [each._replace(text=self.wording.write(each)) for each in filled]

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from varicap.core.errors import ItemError, warn
 from varicap.pipeline.cuts import cut_before
@@ -23,11 +20,6 @@ from varicap.text.caption import Caption, Verdict
 from varicap.text.language import are_long
 from varicap.text.sentences import sentences
 from varicap.text.style import Wording, after_prefix
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-_NOISE = 12  # of 255 levels, in a picture of one colour
 
 
 @dataclass(frozen=True)
@@ -158,8 +150,7 @@ class DropUnlikely:
     def __call__(self, drafts: list[Draft]) -> None:
         for draft in drafts:
             assert draft.pool
-            # Writers and judges alike see walls and people in a picture of one colour.
-            is_story = not draft.given and _is_blank(draft.photo(self.judge.shrink))
+            is_story = not draft.given and draft.is_blank(self.judge.shrink)
             likely = [i for i, each in enumerate(draft.pool.candidates) if self._is_likely(each)]
             draft.pool = draft.pool.take([] if is_story else likely)
             spare = list(filter(self._is_likely, draft.samples.fallbacks))
@@ -182,11 +173,6 @@ class ScoreImageText(ModelStage[ImageTextModel]):
                 bonuses = self.weight * self.model.scores(photo, [each.text for each in captions])
                 scored = [c._replace(bonus=b) for c, b in zip(captions, bonuses, strict=True)]
                 draft.pool = draft.pool.revised(scored)
-
-
-def _is_blank(photo: "Image") -> bool:
-    ranges = (band.getextrema() for band in photo.split())
-    return all(np.ptp(each) <= _NOISE for each in ranges)
 
 
 def _reads(judge: Judge, draft: Draft) -> bool:

@@ -14,6 +14,7 @@ def opening(comparison: Comparison) -> list[str]:
     lines = [f"This {verb} {counted(len(systems), 'system')}{where and f' on {where}'}."]
     if systems[1:] and not comparison.unlike:
         lines += _leader(systems, "cider", "The most accurate", "CIDEr")
+        lines += _leader(systems, "true_content", "By the judge, the fullest", "true content")
         lines += _leader(systems, "self_cider", "The most diverse", "self-CIDEr")
         lines += _best_of_both(systems, comparison)
     return lines

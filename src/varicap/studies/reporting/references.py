@@ -31,7 +31,7 @@ class References:
 
     @classmethod
     def of_split(cls, dataset: Dataset, split: str, most: int | None = None) -> Self:
-        images = {dataset.ids[image]: image for image in dataset.images_of(split, most)}
+        images = {dataset.ids[image]: image for image in dataset.scored_images(split, most)}
         photos = {name: photo for name, image in images.items() if (photo := dataset.photo(image))}
         return cls(
             {name: dataset.captions(image) for name, image in images.items()},

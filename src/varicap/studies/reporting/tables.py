@@ -23,6 +23,8 @@ from varicap.studies.reporting.systems import (
 _METRICS = {
     "cider": "CIDEr",
     "self_cider": "self-CIDEr",
+    "true_content": "True content",
+    "truth": "Truth",
     "bleu_4": "BLEU-4",
     "meteor": "METEOR",
     "rouge_l": "ROUGE-L",

@@ -4,12 +4,13 @@ from torch import Tensor
 
 from varicap.datasets.batches import Batch, TokenBatch
 from varicap.models.captioner import Captioner, Encoded, Loss
-from varicap.models.decoding.sampling import generate, likeliest
+from varicap.models.decoding.sampling import likeliest
 from varicap.training.objectives.policy_gradient import (
     PolicyGradient,
     PolicyGradientOptions,
     mean_of_others,
     reinforce,
+    sample,
 )
 
 
@@ -22,7 +23,7 @@ class SelfCritical(PolicyGradient):
         self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
     ) -> Loss:
         rewards, _ = self.rewards(model, samples, batch)
-        greedy, _ = self.rewards(model, generate(model, memory, 1, likeliest), batch)
+        greedy, _ = self.rewards(model, sample(model, memory, 1, batch.noise, likeliest), batch)
         return reinforce(model.score(memory, samples), rewards - greedy, samples, reward=rewards)
 
 

@@ -17,7 +17,6 @@ from varicap.core.options import option
 from varicap.datasets.batches import Batch, TokenBatch
 from varicap.datasets.dataset import Example
 from varicap.models.captioner import Captioner, Encoded, Loss
-from varicap.models.decoding.sampling import draw, generate
 from varicap.scoring.metrics.cider import SCALE
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.training.objectives.policy_gradient import (
@@ -25,6 +24,7 @@ from varicap.training.objectives.policy_gradient import (
     PolicyGradientOptions,
     mean_of_others,
     reinforce,
+    sample,
 )
 from varicap.training.rewards.cider import CiderReward
 
@@ -44,8 +44,10 @@ class OffPolicyOptions(PolicyGradientOptions):
         "mean-similarity is the other samples' mean on-policy, and off-policy the references' "
         "similarity to one another, from 0 to 1.",
     )
-    off_policy_sampler: Literal["frozen", "model"] = option(
-        "frozen", "Who writes the off-policy samples; model is for ablation."
+    off_policy_sampler: Literal["frozen", "untuned", "model"] = option(
+        "frozen",
+        "Who writes the off-policy samples. By default frozen, the stage's starting model, or on "
+        "pseudo-references untuned, the pretrained one. model is for ablation.",
     )
     off_policy_reward: Literal["max-cider", "cider"] = option(
         "max-cider", "Their reward; cider is for ablation."
@@ -76,7 +78,8 @@ class PartialOffPolicy(PolicyGradient):
         self, options: OffPolicyOptions, model: Captioner, frequencies: DocumentFrequencies
     ) -> None:
         super().__init__(options, model, frequencies)
-        self.sampler = model.frozen_copy()
+        is_untuned = options.off_policy_sampler == "untuned"
+        self.sampler = model.untuned_copy() if is_untuned else model.frozen_copy()
         self._cider = CiderReward(frequencies, options.similarity)
 
     def policy_loss(
@@ -84,9 +87,10 @@ class PartialOffPolicy(PolicyGradient):
     ) -> Loss:
         off = torch.rand(len(memory), device=model.device) < self.options.epsilon
         log_q = None
-        if self.options.off_policy_sampler == "frozen" and off.any():
+        if self.options.off_policy_sampler != "model" and off.any():
             frozen_memory = self.sampler.encode(batch.images[off])
-            frozen_samples = generate(self.sampler, frozen_memory, self.options.samples, draw)
+            noise = None if batch.noise is None else batch.noise[off]
+            frozen_samples = sample(self.sampler, frozen_memory, self.options.samples, noise)
             log_q = self.sampler.score(frozen_memory, frozen_samples)
             samples = samples.replace(off, frozen_samples)
 

@@ -11,9 +11,9 @@ from torch import Tensor
 from varicap.core.options import Options, option
 from varicap.datasets.batches import Batch, TokenBatch
 from varicap.models.captioner import Captioner, Encoded, Loss
-from varicap.models.decoding.sampling import draw, generate
+from varicap.models.decoding.sampling import Choose, draw, generate
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
-from varicap.training.objectives.latents import elbo_weight_option, latent_term
+from varicap.training.objectives.latents import at_one_place, elbo_weight_option, latent_term
 from varicap.training.objectives.objective import Objective
 from varicap.training.rewards.options import RewardOptions
 
@@ -66,7 +66,9 @@ class PolicyGradient(Objective):
 
     def learn(self, model: Captioner, memory: Encoded, batch: Batch, count: int) -> Loss:
         """The loss of `count` samples for each image."""
-        samples = generate(model, memory, count, draw)
+        if model.writes_sets:
+            batch = at_one_place(model, batch)
+        samples = sample(model, memory, count, batch.noise)
         self._earned = {}
         loss = self.policy_loss(model, memory, samples, batch)
         loss = replace(loss, statistics=loss.statistics | self._earned)
@@ -87,6 +89,14 @@ class PolicyGradient(Objective):
         }
         mean, best = (model.tensor(each).view(len(batch.images), -1) for each in rewards[:2])
         return mean, best
+
+
+def sample(
+    model: Captioner, memory: Encoded, count: int, noise: Tensor | None, choose: Choose = draw
+) -> TokenBatch:
+    """Write `count` captions of each image, which all have its `noise` if there is any."""
+    rows = None if noise is None else noise.repeat_interleave(count, 0)
+    return generate(model, memory, count, choose, noise=rows)
 
 
 def reinforce(

@@ -14,24 +14,25 @@ from varicap.core.options import Options, argument, option
 from varicap.core.plugins import imported, is_plugin, name_of
 from varicap.datasets.dataset import Example
 from varicap.judges.embedder import ImageText
-from varicap.judges.table import required_judge
+from varicap.judges.table import default_judge
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.caption import Caption
 from varicap.training.rewards.cider import CiderReward
 from varicap.training.rewards.function import FunctionReward
 from varicap.training.rewards.image_text import ImageTextReward
 from varicap.training.rewards.reward import Reward, Rewards
-from varicap.training.rewards.truth import TruthReward
+from varicap.training.rewards.truth import TrueContentReward, TruthReward
 
-_BUILT_IN = ("cider", "truth", "image-text")
+_JUDGED = {"true-content": TrueContentReward, "truth": TruthReward}
+_BUILT_IN = ("cider", *_JUDGED, "image-text")
 
 
 @dataclass(frozen=True, kw_only=True)
 class RewardOptions(Options):
     reward: str | Sequence[str] = argument(
         ("cider",),
-        "cider, truth, image-text or package.module:function, with =WEIGHT if not 1. Repeat it "
-        "for a sum.",
+        "cider, true-content, truth, image-text or package.module:function, with =WEIGHT if not 1. "
+        "Repeat it for a sum. By default cider, and on pseudo-references true-content too.",
     )
     similarity: Literal["cider-d", "cider-d-long", "cosine"] = option(
         "cider-d",
@@ -55,14 +56,14 @@ class RewardOptions(Options):
 
     @property
     def needs_judge(self) -> bool:
-        return "truth" in _weights(self.reward)
+        return not _JUDGED.keys().isdisjoint(_weights(self.reward))
 
     def build_reward(self, frequencies: DocumentFrequencies, device: torch.device) -> Reward:
         def build(name: str) -> Reward:
             if name == "cider":
                 return CiderReward(frequencies, self.similarity)
-            if name == "truth":
-                return TruthReward(required_judge(None, str(device)))
+            if name in _JUDGED:
+                return _JUDGED[name](default_judge(str(device)))
             if name == "image-text":
                 return ImageTextReward(ImageText(self.image_text_model, device))
             return FunctionReward(name, imported(name))

@@ -1,4 +1,4 @@
-"""A judge's chance that a caption is true as a reward. It needs no references."""
+"""Rewards from a judge's chance that a caption is true. They need no references."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,13 @@ from varicap.datasets.dataset import Example
 from varicap.judges.claims import claimed_words
 from varicap.photos.decoding import load_photo
 from varicap.pipeline.models import Judge
+from varicap.pipeline.selection.flaws import flaws
+from varicap.scoring.metrics.content import informative_words
 from varicap.text.caption import Caption
 from varicap.training.rewards.function import photo_of
 from varicap.training.rewards.reward import Rewards
+
+WORD_WORTH, COST = 0.6, 4.0
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,29 @@ class TruthReward:
         self.judge.must_read([each.text for example in examples for each in example.references])
         values = []
         for own, example in zip(captions, examples, strict=True):
-            photo, texts = load_photo(photo_of(example)), [each.text for each in own]
-            values += truth_earned(self.judge, example.id, photo, texts)
+            values += self.earned(own, example, load_photo(photo_of(example)))
         return Rewards(np.array(values), np.array(values))
+
+    def earned(self, captions: Sequence[Caption], example: Example, photo: Image) -> list[float]:
+        return truth_earned(self.judge, example.id, photo, [each.text for each in captions])
+
+
+class TrueContentReward(TruthReward):
+    """What `select` finds a caption worth: its new words if it is true, and a cost if it is not.
+
+    The chance alone is highest for a caption that says next to nothing.
+    """
+
+    def earned(self, captions: Sequence[Caption], example: Example, photo: Image) -> list[float]:
+        said = {word for each in example.earlier for word in informative_words(each.words)}
+        # The judge reads words one by one, and would pass a list of them that never ends.
+        sound = [
+            each.complete and not flawed
+            for each, flawed in zip(captions, flaws(captions), strict=True)
+        ]
+        chances = np.array(super().earned(captions, example, photo)) * sound
+        news = np.array([len(informative_words(each.words) - said) for each in captions])
+        return list(WORD_WORTH * chances * news - COST * (1 - chances))
 
 
 def truth_earned(judge: Judge, name: str, photo: Image, captions: Sequence[str]) -> list[float]:
