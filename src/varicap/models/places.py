@@ -12,8 +12,8 @@ from varicap.models.latents import Latents
 from varicap.text.caption import BOUNDARY
 
 PLACES_HELP = (
-    "Captions in the set that a run learns to write. By default 5. A pretrained model takes it too, "
-    "and has 0, for single captions, unless it learns from pseudo-references."
+    "Captions in the set that a run learns to write. By default 5. A pretrained model takes it "
+    "too, and has 0, for single captions, unless it learns from pseudo-references."
 )
 
 

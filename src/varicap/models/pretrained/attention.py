@@ -11,6 +11,7 @@ from varicap.core.devices import cpu_has_bfloat16
 
 _NARROWED = "varicap_narrowed"
 _QUERY_BLOCK = 32  # PyTorch keeps about 1 MB for each shape of a product, so there must be few
+_FEW_KEYS = 128
 
 
 def narrowed(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -23,15 +24,23 @@ def narrowed(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
-    if keys.dtype == queries.dtype:
+    if keys.dtype != torch.bfloat16 or not keys.is_cpu:
         return scaled_dot_product_attention(queries, keys, values, bias)
-    # On a CPU, the fused kernel may be no quicker in bfloat16. Plain products are.
+    # On a CPU, the fused kernel is slow in bfloat16. Plain products are quick, unless tiny.
+    if keys.dtype == queries.dtype and keys.shape[2] < _FEW_KEYS:
+        with torch.autocast("cpu", enabled=False):
+            wide = (each.float() for each in (queries, keys, values))
+            return scaled_dot_product_attention(*wide, bias if bias is None else bias.float()).to(
+                keys.dtype
+            )
     count, width = queries.shape[2:]
-    scaled = pad((queries * width**-0.5).to(keys.dtype), (0, 0, 0, -count % _QUERY_BLOCK))
+    block = min(_QUERY_BLOCK, 1 << (count - 1).bit_length())
+    scaled = pad((queries * width**-0.5).to(keys.dtype), (0, 0, 0, -count % block))
     scores = scaled @ keys.mT
     if bias is not None:
         scores += bias.to(keys.dtype)
-    return (torch.softmax(scores, -1, out=scores) @ values)[:, :, :count].to(queries.dtype)
+    shares = torch.softmax(scores, -1, out=None if scores.requires_grad else scores)
+    return (shares @ values)[:, :, :count].to(queries.dtype)
 
 
 def narrow_attention(tower: Any) -> None:
