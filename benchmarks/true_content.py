@@ -9,11 +9,13 @@ STUDY is a folder. `draw` runs `varicap caption` into STUDY/sets/SYSTEM.jsonl. `
 the captions of all systems with people's, and writes those that nobody has read yet to
 STUDY/packs/N.txt, with instructions. A reader, who sees nothing else of the study, answers in
 N.jsonl beside it, which `verify` checks. A file of people's has a line for each `image`, with any
-`captions`, and any `facts`, which are questions that a full description would answer.
+`captions`, and any `facts`, which are questions that a full description would answer. Systems
+named "NAME, seed N" are reported as one.
 """
 
 import json
 import random
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -158,16 +160,24 @@ def formatted(own, other=None):
     )
 
 
-@app.command
-def report(study: Path, against: str | None = None, only: str = "*"):
-    """Print each system's measures, and its lead over one system on the images of both."""
-    labels, found = labels_of(study), defaultdict(dict)
+def measured(study, only):
+    """Return the measures by system and image, summed over a system's seeds."""
+    labels, found = labels_of(study), defaultdict(lambda: defaultdict(lambda: defaultdict(int)))
     with_facts = {image for (image, _), label in labels.items() if label.facts}
-    for system, sets in systems_of(study).items():
+    for name, sets in systems_of(study).items():
+        system = re.sub(r", seed \d+$", "", name)
         for image, captions in sets.items():
             if fnmatch(image, only) and (system != PEOPLE or len(captions) > 3):
                 own = [labels[image, each] for each in captions]
-                found[system][image] = measures(captions, own, image in with_facts)
+                for measure, pair in measures(captions, own, image in with_facts).items():
+                    found[system][image][measure] += np.array(pair, float)
+    return found
+
+
+@app.command
+def report(study: Path, against: str | None = None, only: str = "*"):
+    """Print each system's measures, and its lead over one system on the images of both."""
+    found = measured(study, only)
     for system, own in found.items():
         print(f"{system}, on {len(own)} images")
         other = found.get(against, {}) if system != against else {}

@@ -35,7 +35,7 @@ def test_it_learns_from_cross_entropy(own_run):
     assert last["cross_entropy"] < 0.6 * first["cross_entropy"]
 
 
-@pytest.mark.parametrize("objective", ["mean-baseline", "best_of:BestOf"])
+@pytest.mark.parametrize("objective", ["mean-baseline", "best_of:BestOf", "preference:Preference"])
 def test_it_learns_from_a_reward(objective, own_run, scenes, tmp_path):
     varicap.train(scenes, out=tmp_path, init=own_run, objective=objective, **PACE, **OWN)
     assert sampled_cider(tmp_path) > sampled_cider(own_run) + 5
