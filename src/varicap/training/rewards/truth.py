@@ -10,13 +10,15 @@ from varicap.datasets.dataset import Example
 from varicap.judges.claims import claimed_words
 from varicap.photos.decoding import load_photo
 from varicap.pipeline.models import Judge
+from varicap.pipeline.presets import DIVERSITY
 from varicap.pipeline.selection.flaws import flaws
+from varicap.pipeline.selection.pool import FALSEHOOD_COST, TRUE_WORD_WORTH
 from varicap.scoring.metrics.content import informative_words
 from varicap.text.caption import Caption
 from varicap.training.rewards.function import photo_of
 from varicap.training.rewards.reward import Rewards
 
-WORD_WORTH, COST = 0.6, 4.0
+_WORD_WORTH = TRUE_WORD_WORTH * DIVERSITY
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class TrueContentReward(TruthReward):
         ]
         chances = np.array(super().earned(captions, example, photo)) * sound
         news = np.array([len(informative_words(each.words) - said) for each in captions])
-        return list(WORD_WORTH * chances * news - COST * (1 - chances))
+        return list(_WORD_WORTH * chances * news - FALSEHOOD_COST * (1 - chances))
 
 
 def truth_earned(judge: Judge, name: str, photo: Image, captions: Sequence[str]) -> list[float]:
