@@ -19,8 +19,8 @@ from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import Loss
 from varicap.models.latents import Latents
 from varicap.models.scratch.category_probe import CategoryProbe
-from varicap.models.scratch.layout import Layout, Memory, Packing, Step
-from varicap.models.scratch.recurrent import Lstm, Recurrent, RecurrentCaptioner
+from varicap.models.scratch.layout import Memory, Packing
+from varicap.models.scratch.recurrent import Lstm, PlainLstmCaptioner, Recurrent
 from varicap.models.scratch.word_level import LATENT_SCALE_HELP, ModelOptions
 from varicap.text.vocabulary import Vocabulary
 
@@ -40,7 +40,7 @@ class GmmCvaeOptions(CvaeOptions):
     components: int = option(80, "Gaussians in a mixture (K).", at_least=1)
 
 
-class Cvae(RecurrentCaptioner):
+class Cvae(PlainLstmCaptioner):
     """The mixture of one Gaussian at zero. `Memory.summary` is the image's vector, and then c."""
 
     options_type: ClassVar[type[Options]] = CvaeOptions
@@ -71,14 +71,6 @@ class Cvae(RecurrentCaptioner):
     def conditions(self, image: Tensor, weights: Tensor) -> list[Tensor]:
         """What each LSTM reads first."""
         return [image]
-
-    def input_gates(self, layout: Layout, words: Tensor) -> Tensor:
-        return self.decoder.input_gates.forward(words)
-
-    def recur(self, state: Step, input_gates: Tensor) -> Tensor:
-        hidden, cell = self.decoder.forward(input_gates, *self.recall(state, "hidden", "cell"))
-        state.recurrent = {"hidden": hidden, "cell": cell}
-        return hidden
 
     def initial_state(self, summaries: Tensor, noise: Tensor) -> Recurrent:
         image, weights = self._split(summaries)

@@ -111,6 +111,20 @@ class Lstm(nn.Module):
         return hidden, cell
 
 
+class PlainLstmCaptioner(RecurrentCaptioner):
+    """One LSTM without attention, which has the image from its first state alone."""
+
+    decoder: Lstm
+
+    def input_gates(self, layout: Layout, words: Tensor) -> Tensor:
+        return self.decoder.input_gates.forward(words)
+
+    def recur(self, state: Step, input_gates: Tensor) -> Tensor:
+        hidden, cell = self.decoder.forward(input_gates, *self.recall(state, "hidden", "cell"))
+        state.recurrent = {"hidden": hidden, "cell": cell}
+        return hidden
+
+
 class AdditiveAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()

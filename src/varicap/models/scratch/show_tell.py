@@ -7,13 +7,13 @@ from torch import Tensor
 from varicap.core.options import Options
 from varicap.datasets.batches import Images, masked_mean
 from varicap.models.blueprint import FeatureShape
-from varicap.models.scratch.layout import Layout, Memory, Step
-from varicap.models.scratch.recurrent import Lstm, Recurrent, RecurrentCaptioner
+from varicap.models.scratch.layout import Memory
+from varicap.models.scratch.recurrent import Lstm, PlainLstmCaptioner, Recurrent
 from varicap.models.scratch.word_level import ModelOptions
 from varicap.text.vocabulary import Vocabulary
 
 
-class ShowAndTell(RecurrentCaptioner):
+class ShowAndTell(PlainLstmCaptioner):
     options_type: ClassVar[type[Options]] = ModelOptions
 
     def __init__(self, options: ModelOptions, shape: FeatureShape, vocabulary: Vocabulary) -> None:
@@ -27,11 +27,3 @@ class ShowAndTell(RecurrentCaptioner):
     def initial_state(self, summaries: Tensor, noise: Tensor) -> Recurrent:
         hidden, cell = self.decoder.after([self.dropout(summaries)])
         return {"hidden": hidden, "cell": cell}
-
-    def input_gates(self, layout: Layout, words: Tensor) -> Tensor:
-        return self.decoder.input_gates.forward(words)
-
-    def recur(self, state: Step, input_gates: Tensor) -> Tensor:
-        hidden, cell = self.decoder.forward(input_gates, *self.recall(state, "hidden", "cell"))
-        state.recurrent = {"hidden": hidden, "cell": cell}
-        return hidden
