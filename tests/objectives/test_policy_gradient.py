@@ -75,7 +75,7 @@ def expected_off_policy_gradient(monkeypatch, model, start, noise, **options):
     total = 0
     for slot in range(captions.tokens.shape[1]):
         sample = TokenBatch(captions.tokens[:, [slot]], captions.mask[:, [slot]], noise)
-        monkeypatch.setattr(partial_off_policy, "generate", lambda *_, sample=sample: sample)
+        monkeypatch.setattr(partial_off_policy, "sample", lambda *_, sample=sample: sample)
         q = start.score(start.encode(batch.images), sample).exp().item()
         memory = model.encode(batch.images)
         loss = signal.policy_loss(model, memory, generate(model, memory, 1, draw), batch)
@@ -234,7 +234,7 @@ def test_the_length_normalised_ratio_is_the_mean_over_a_samples_own_tokens(monke
     model = moved(start)
     batch = tiny.batch(model, 1)
     sample = tiny.tokens([[["big", "dog", "runs"]]], model.vocabulary, 6)
-    monkeypatch.setattr(partial_off_policy, "generate", lambda *_: sample)
+    monkeypatch.setattr(partial_off_policy, "sample", lambda *_: sample)
     options = {"epsilon": 1, "samples": 1, "baseline": "similarity"}
     normalised, plain = (
         objective("partial-off-policy", start, ratio=ratio, **options).policy_loss(

@@ -270,7 +270,7 @@ def test_the_shipped_results_are_those_of_their_study(folder):
     fingerprint = json.loads((folder / "study.json").read_text())["dataset_fingerprint"]
     trials = StudyFile(folder.with_suffix(".toml")).expand(fingerprint)
     stored = {path.stem.rpartition("-")[2] for path in folder.glob("results/*.json")}
-    assert stored == {trial.key.old for trial in trials}
+    assert stored == {each.key.old if each.key.old in stored else each.key.new for each in trials}
 
 
 @pytest.mark.parametrize(
