@@ -29,10 +29,8 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
     # On a CPU, the fused kernel is slow in bfloat16. Plain products are quick, unless tiny.
     if keys.dtype == queries.dtype and keys.shape[2] < _FEW_KEYS:
         with torch.autocast("cpu", enabled=False):
-            wide = (each.float() for each in (queries, keys, values))
-            return scaled_dot_product_attention(*wide, bias if bias is None else bias.float()).to(
-                keys.dtype
-            )
+            bias = bias if bias is None else bias.float()
+            return attention(queries.float(), keys.float(), values.float(), bias).to(keys.dtype)
     count, width = queries.shape[2:]
     block = min(_QUERY_BLOCK, 1 << (count - 1).bit_length())
     scaled = pad((queries * width**-0.5).to(keys.dtype), (0, 0, 0, -count % block))
