@@ -175,8 +175,7 @@ def test_narrow_attention_has_few_shapes_since_each_takes_memory():
     with torch.profiler.profile(record_shapes=True) as profile:
         for count in range(1, 65):
             attention.attention(torch.randn(1, 2, count, 16), keys, keys, None)
-    shapes = {str(each.input_shapes) for each in profile.events() if each.name == "aten::bmm"}
-    assert len(shapes) == 2 * len([1, 2, 4, 8, 16, 32, 64])
+    assert len({str(e.input_shapes) for e in profile.events() if e.name == "aten::bmm"}) == 4
 
 
 def test_merging_joins_the_most_alike_and_keeps_the_weighted_sum():

@@ -32,7 +32,9 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
             bias = bias if bias is None else bias.float()
             return attention(queries.float(), keys.float(), values.float(), bias).to(keys.dtype)
     count, width = queries.shape[2:]
-    block = min(_QUERY_BLOCK, 1 << (count - 1).bit_length())
+    block = _QUERY_BLOCK
+    if keys.dtype == queries.dtype:  # a whole model in bfloat16, whose steps have few queries
+        block = min(block, 1 << (count - 1).bit_length())
     scaled = pad((queries * width**-0.5).to(keys.dtype), (0, 0, 0, -count % block))
     scores = scaled @ keys.mT
     if bias is not None:
