@@ -13,13 +13,12 @@ from by_image import with_interval
 from cyclopts import run
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from true_content import measured
+from true_content import measured, ratio
 
 
 def point(system, images):
     """Return the true words of a set, and the percentage of false captions."""
-    totals = (sum(system[image][name] for image in images) for name in ("true words", "false, %"))
-    return [numerator / denominator for numerator, denominator in totals]
+    return [ratio([system[image][name] for image in images]) for name in ("true words", "false, %")]
 
 
 def false_at(words, curve):

@@ -148,13 +148,13 @@ def measures(captions, labels, has_facts):
     }
 
 
+def ratio(pairs, rows=slice(None)):
+    numerator, denominator = np.array(pairs, float)[rows].sum(0)
+    return numerator / (denominator or 1)
+
+
 def formatted(own, other=None):
     """Format a measure, or its lead over another's, with its interval."""
-
-    def ratio(pairs, rows):
-        numerator, denominator = np.array(pairs, float)[rows].sum(0)
-        return numerator / (denominator or 1)
-
     return with_interval(
         lambda rows: ratio(own, rows) - (ratio(other, rows) if other else 0), np.arange(len(own))
     )
