@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest.mock import ANY
 
 import judging
 import numpy as np
@@ -14,14 +15,16 @@ from pretrained_checks import features, load
 
 import varicap
 from varicap import VaricapError
-from varicap.datasets.batches import Batch, TokenBatch
+from varicap.datasets.batches import Batch
 from varicap.datasets.dataset import Dataset, Example
 from varicap.judges.function import FunctionJudge
-from varicap.models.decoding.sampling import draw, generate
+from varicap.models.decoding.decoder import Request
+from varicap.models.decoding.sampling import Greedy, draw, generate, likeliest
 from varicap.models.runs.run import Run
 from varicap.text.caption import Caption
 from varicap.training.log import read_log
-from varicap.training.objectives.latents import at_one_place
+from varicap.training.objectives.latents import at_every_place
+from varicap.training.objectives.policy_gradient import sample
 from varicap.training.rewards.truth import TrueContentReward
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
@@ -182,30 +185,48 @@ def test_a_study_has_the_untuned_model_and_ends_though_photos_are_left_out(writt
     assert "True content" in Path("study/report-files/same-captions.md").read_text()
 
 
-def test_true_content_pays_for_new_true_words_and_charges_for_false_or_broken_ones(tmp_path):
+def test_true_content_pays_for_truth_and_for_new_words_that_a_reference_has(tmp_path):
     judging.picture("red").save(tmp_path / "red.png")
     texts = ["a red box is here", "a red box on a wooden floor", "a blue box on a wooden floor"]
     captions = [*map(caption, texts), caption("a red box on a wooden floor near", complete=False)]
-    example = Example("red", tmp_path / "red.png", [caption("a box")])
+    example = Example("red", tmp_path / "red.png", [caption("a red box"), caption("the floor")])
     reward = TrueContentReward(FunctionJudge("colours", judging.colours))
-    assert reward([captions], [example]).mean == pytest.approx([0.68, 1.76, -2.72, -4])
+    assert reward([captions], [example]).mean == pytest.approx([12.6, 17.1, 2.8, 0])
     later = example._replace(earlier=[caption("red boxes")])
-    assert reward([captions[:2]], [later]).mean == pytest.approx([-0.4, 0.68])
+    assert reward([captions[:2]], [later]).mean == pytest.approx([3.6, 8.1])
 
 
-def test_an_images_samples_share_a_place_and_what_came_before_it(blip):
-    model, references = load(blip, places=3), [caption(f"a {each} square") for each in WORDS[:5]]
-    examples = [Example("a", None, references)] * 30 + [Example("b", None, references[:1])] * 5
-    tokens = TokenBatch.encode([each.references for each in examples], model.vocabulary, 10)
-    batch = at_one_place(model, Batch(None, tokens, examples))
-    places, earlier, _ = model.latents.read(batch.noise[:, 0])
-    assert places.argmax(1).tolist() == [len(each.earlier) for each in batch.examples]
-    assert {*places.argmax(1)[:30].tolist()} == {0, 1, 2}
-    for ids, new, old in zip(earlier.tolist(), batch.examples, examples, strict=True):
-        assert [*new.earlier, *new.references] == old.references
-        assert [*filter(None, ids)] == [
-            i for c in new.earlier for i in model.vocabulary.encode(c)[:10]
-        ]
+def test_the_judge_looks_once_at_a_photo_for_all_its_places(tmp_path):
+    for colour in ("red", "blue"):
+        judging.picture(colour).save(tmp_path / f"{colour}.png")
+    asked = []
+    judge = FunctionJudge("colours", lambda *given: asked.append(1) or judging.colours(*given))
+    one, other = caption("a red box is here"), caption("a blue box is here")
+    red, blue = (Example(each, tmp_path / f"{each}.png", [one, other]) for each in ("red", "blue"))
+    places = [red, red._replace(earlier=[one]), blue]
+    rewards = TrueContentReward(judge)([[one, other], [other, one], [one, other]], places)
+    assert rewards.mean == pytest.approx([12.6, 2.8, 1.8, 3.6, 2.8, 12.6])
+    assert len(asked) == 2
+
+
+@torch.no_grad()
+def test_each_place_is_sampled_after_what_the_model_itself_wrote_before_it(blip):
+    model = load(blip, places=3)
+    images = features(model)
+    memory, examples = model.encode(images), [Example(str(i), None, []) for i in range(len(images))]
+    sets = Greedy()(model, memory, Request(3))
+    repeated, batch = at_every_place(model, memory, Batch(images, None, examples))
+    assert [(each.id, each.earlier) for each in batch.examples] == [
+        (example.id, [each._replace(log_probability=ANY) for each in own.captions[:place]])
+        for example, own in zip(examples, sets, strict=True)
+        for place in range(3)
+    ]
+    again = sample(model, repeated, 2, batch.noise, likeliest).decode(model.vocabulary)
+    written = [[each.text] * 2 for own in sets for each in own.captions]
+    assert [[each.text for each in own] for own in again] == written
+    samples = sample(model, repeated, 2, batch.noise)
+    apart = model.score(model.encode(batch.images), samples)
+    torch.testing.assert_close(model.score(repeated, samples), apart, atol=2e-3, rtol=1e-4)
 
 
 def test_the_untuned_sampler_is_the_pretrained_model(blip):

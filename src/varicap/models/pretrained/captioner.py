@@ -162,6 +162,9 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         self._use_own_adapter()
         return self.network.read(photos, prompts)
 
+    def repeated(self, memory: "Prompts", copies: int) -> "Prompts":
+        return replace(memory, copies=copies)
+
     def start(self, memory: "Prompts", n: int) -> "Rows":
         return self.network.start(memory, n)
 

@@ -12,6 +12,7 @@ from varicap.models.places import PlaceLatents, repeat_changes
 from varicap.text.caption import BOUNDARY, FIRST_WORD
 
 _PACE = 20.0  # a logit must move by whole numbers, at a learning rate that suits LoRA
+_SCALE = 3.0  # at 1, the likeliest words of all places are much the same
 
 _marks: ContextVar[Tensor | None] = ContextVar("marks", default=None)
 
@@ -21,7 +22,7 @@ class Places(nn.Module):
 
     def __init__(self, count: int, max_length: int, embeddings: Sequence[nn.Embedding]) -> None:
         super().__init__()
-        self.latents = PlaceLatents.of(count, max_length, 1.0, reads_earlier=True)
+        self.latents = PlaceLatents.of(count, max_length, _SCALE, reads_earlier=True)
         # Behind a function, so that it is neither saved nor copied with these weights.
         self._table: Callable[[], Tensor] = lambda: embeddings[0].weight
         width = embeddings[0].weight.shape[1]

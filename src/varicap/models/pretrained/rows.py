@@ -24,9 +24,10 @@ class Prompts:
     positions: Tensor  # [photos], of each caption's first token
     mask: Tensor | None = None  # [photos, length], 0 on padding, if there is any
     encoder_bias: Tensor | None = None  # [photos, 1, 1, keys], which hides an encoder's padding
+    copies: int = 1  # each photo counts as so many, which share its cache
 
     def __len__(self) -> int:
-        return len(self.logits)
+        return len(self.logits) * self.copies
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -63,7 +64,7 @@ class Rows(DecodeState):
         self.written = 0  # tokens that the cache has beyond the prompt
         self.started = False
         self.latents: Tensor | None = None  # of each row, where the model has any
-        self.photos = torch.arange(len(prompts), device=prompts.logits.device)
+        self.photos = torch.arange(len(prompts.logits), device=prompts.logits.device)
         # `select` replaces every tensor but the counters, so a copy can start with the same.
         self.cache = copy.deepcopy(
             prompts.cache, {id(each): each for each in tensors(prompts.cache)}
@@ -71,14 +72,13 @@ class Rows(DecodeState):
         self._shared_keys = shared_keys
         self._per_row = self.cache.self_attention_cache if shared_keys else self.cache
         self._per_row.layers[:] = map(continued, self._per_row.layers)
-        self.select(self.photos.repeat_interleave(n))
+        self.select(self.photos.repeat_interleave(n * prompts.copies))
 
     def select(self, rows: Tensor) -> None:
         self._move(rows, moved_rows(rows))
         self.photos = self.photos[rows]
-        self.grid = (
-            cross_attention.grid(self.photos, len(self.prompts)) if self._shared_keys else None
-        )
+        count = len(self.prompts.logits)
+        self.grid = cross_attention.grid(self.photos, count) if self._shared_keys else None
 
     def reorder(self, parents: Tensor) -> None:
         """Reorder the rows. Unlike `select`, this never makes the host wait for a GPU."""

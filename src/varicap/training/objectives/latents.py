@@ -8,7 +8,8 @@ import torch
 from varicap.core.options import option
 from varicap.datasets.batches import Batch
 from varicap.models.captioner import Captioner, Encoded, Loss
-from varicap.models.places import PlaceLatents
+from varicap.models.decoding.sampling import generate_in_turn
+from varicap.models.pretrained.captioner import Pretrained
 
 
 def elbo_weight_option() -> Any:
@@ -28,18 +29,24 @@ def latent_term(model: Captioner, memory: Encoded, batch: Batch, elbo_weight: fl
     return elbo_weight * model.likelihood_loss(memory, batch.references)
 
 
-def at_one_place(model: Captioner, batch: Batch) -> Batch:
-    """Give each image a random place in its set, after its references for the places before.
+def at_every_place(model: Captioner, memory: Any, batch: Batch) -> tuple[Encoded, Batch]:
+    """Repeat each image for each place in its set, after what the model itself writes before it.
 
-    Its samples then compete at that one task, and are compared with the references that are left.
+    After references instead, a place would never be charged for repeating the model's own words.
     """
-    latents, references = model.latents, batch.references
-    assert isinstance(latents, PlaceLatents)
-    sizes = [min(latents.most_captions, len(each.references)) for each in batch.examples]
-    places = [int(torch.randint(size, ())) for size in sizes]
+    assert isinstance(model, Pretrained)
+    latents, like, images = model.latents, model.tensor([]), len(memory)
+    count = latents.most_captions
+    places = latents.greedy(like, (images, count, model.max_length), latents.scale)
+    sets = generate_in_turn(model, memory, places)
     examples = [
-        each._replace(references=each.references[place:], earlier=each.references[:place])
-        for each, place in zip(batch.examples, places, strict=True)
+        example._replace(earlier=own[:place])
+        for example, own in zip(batch.examples, sets.decode(model.vocabulary), strict=True)
+        for place in range(count)
     ]
-    noise = latents.in_order(model.tensor([]), references)[range(len(places)), places, :1]
-    return replace(batch, examples=examples, noise=noise.expand(-1, model.max_length, -1))
+    rows = torch.arange(images, device=model.device).repeat_interleave(count)
+    assert sets.noise is not None
+    batch = replace(
+        batch, images=batch.images[rows], examples=examples, noise=sets.noise.flatten(0, 1)
+    )
+    return model.repeated(memory, count), batch

@@ -13,7 +13,7 @@ from varicap.datasets.batches import Batch, TokenBatch
 from varicap.models.captioner import Captioner, Encoded, Loss
 from varicap.models.decoding.sampling import Choose, draw, generate
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
-from varicap.training.objectives.latents import at_one_place, elbo_weight_option, latent_term
+from varicap.training.objectives.latents import at_every_place, elbo_weight_option, latent_term
 from varicap.training.objectives.objective import Objective
 from varicap.training.rewards.options import RewardOptions
 
@@ -66,11 +66,9 @@ class PolicyGradient(Objective):
 
     def learn(self, model: Captioner, memory: Encoded, batch: Batch, count: int) -> Loss:
         """The loss of `count` samples for each image."""
-        if model.writes_sets:
-            batch = at_one_place(model, batch)
-        samples = sample(model, memory, count, batch.noise)
+        seen, tasks = at_every_place(model, memory, batch) if model.writes_sets else (memory, batch)
         self._earned = {}
-        loss = self.policy_loss(model, memory, samples, batch)
+        loss = self.policy_loss(model, seen, sample(model, seen, count, tasks.noise), tasks)
         loss = replace(loss, statistics=loss.statistics | self._earned)
         return loss + latent_term(model, memory, batch, self.options.elbo_weight)
 

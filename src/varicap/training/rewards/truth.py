@@ -1,7 +1,8 @@
-"""Rewards from a judge's chance that a caption is true. They need no references."""
+"""Rewards from a judge's chance that a caption is true."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from PIL.Image import Image
@@ -10,15 +11,14 @@ from varicap.datasets.dataset import Example
 from varicap.judges.claims import claimed_words
 from varicap.photos.decoding import load_photo
 from varicap.pipeline.models import Judge
-from varicap.pipeline.presets import DIVERSITY
 from varicap.pipeline.selection.flaws import flaws
-from varicap.pipeline.selection.pool import FALSEHOOD_COST, TRUE_WORD_WORTH
 from varicap.scoring.metrics.content import informative_words
 from varicap.text.caption import Caption
 from varicap.training.rewards.function import photo_of
 from varicap.training.rewards.reward import Rewards
 
-_WORD_WORTH = TRUE_WORD_WORTH * DIVERSITY
+# Beside CIDEr, from 0 to 10, which pays every caption of a set for saying the same.
+_TRUTH_WORTH, _WORD_WORTH = 4.0, 5.0
 
 
 @dataclass(frozen=True)
@@ -30,30 +30,46 @@ class TruthReward:
     ) -> Rewards:
         self.judge.must_read([each.text for example in examples for each in example.references])
         values = []
-        for own, example in zip(captions, examples, strict=True):
-            values += self.earned(own, example, load_photo(photo_of(example)))
+        # The places of a set follow one another, and the judge looks at their photo once.
+        for name, group in groupby(zip(captions, examples, strict=True), lambda pair: pair[1].id):
+            pairs = list(group)
+            texts = list(dict.fromkeys(each.text for own, _ in pairs for each in own))
+            found = truth_earned(self.judge, name, load_photo(photo_of(pairs[0][1])), texts)
+            chances = dict(zip(texts, found, strict=True))
+            for own, example in pairs:
+                values += self.earned(own, example, [chances[each.text] for each in own])
         return Rewards(np.array(values), np.array(values))
 
-    def earned(self, captions: Sequence[Caption], example: Example, photo: Image) -> list[float]:
-        return truth_earned(self.judge, example.id, photo, [each.text for each in captions])
+    def earned(
+        self, captions: Sequence[Caption], example: Example, chances: list[float]
+    ) -> list[float]:
+        return chances
 
 
 class TrueContentReward(TruthReward):
-    """What `select` finds a caption worth: its new words if it is true, and a cost if it is not.
+    """Pays a true caption, and more for each word of the references that it adds to its set.
 
-    The chance alone is highest for a caption that says next to nothing.
+    The chance alone is highest for a caption that says next to nothing. Like CIDEr, this is never
+    negative, or off-policy learning would unlearn the sampler's captions instead of keeping them.
     """
 
-    def earned(self, captions: Sequence[Caption], example: Example, photo: Image) -> list[float]:
-        said = {word for each in example.earlier for word in informative_words(each.words)}
+    def earned(
+        self, captions: Sequence[Caption], example: Example, chances: list[float]
+    ) -> list[float]:
+        # Were any true word paid, every photo would be "an outdoor area located in a setting".
+        unsaid = _words_of(example.references) - _words_of(example.earlier)
         # The judge reads words one by one, and would pass a list of them that never ends.
         sound = [
             each.complete and not flawed
             for each, flawed in zip(captions, flaws(captions), strict=True)
         ]
-        chances = np.array(super().earned(captions, example, photo)) * sound
-        news = np.array([len(informative_words(each.words) - said) for each in captions])
-        return list(_WORD_WORTH * chances * news - FALSEHOOD_COST * (1 - chances))
+        true = np.array(chances) * sound
+        news = np.array([len(informative_words(each.words) & unsaid) for each in captions])
+        return list(true * (_TRUTH_WORTH + _WORD_WORTH * news))
+
+
+def _words_of(captions: Sequence[Caption]) -> set[str]:
+    return {word for each in captions for word in informative_words(each.words)}
 
 
 def truth_earned(judge: Judge, name: str, photo: Image, captions: Sequence[str]) -> list[float]:
