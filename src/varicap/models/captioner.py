@@ -145,6 +145,10 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
         loss = -self.score(memory, references).sum() / tokens
         return Loss(loss, {"cross_entropy": loss.detach()}, tokens)
 
+    def repeated(self, memory: MemoryT, images: Images) -> MemoryT:
+        """Encode `images`, which are those of `memory`, each equally often in a row."""
+        return self.encode(images)
+
     def latent_loss(self, memory: MemoryT, references: TokenBatch) -> Loss:
         """The part of `likelihood_loss` that reinforcement learning keeps."""
         return Loss(self._anchor.new_zeros(()))

@@ -162,8 +162,8 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         self._use_own_adapter()
         return self.network.read(photos, prompts)
 
-    def repeated(self, memory: "Prompts", copies: int) -> "Prompts":
-        return replace(memory, copies=copies)
+    def repeated(self, memory: "Prompts", images: Images) -> "Prompts":
+        return replace(memory, copies=len(images) // len(memory))
 
     def start(self, memory: "Prompts", n: int) -> "Rows":
         return self.network.start(memory, n)

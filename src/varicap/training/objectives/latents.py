@@ -9,7 +9,6 @@ from varicap.core.options import option
 from varicap.datasets.batches import Batch
 from varicap.models.captioner import Captioner, Encoded, Loss
 from varicap.models.decoding.sampling import generate_in_turn
-from varicap.models.pretrained.captioner import Pretrained
 
 
 def elbo_weight_option() -> Any:
@@ -29,12 +28,11 @@ def latent_term(model: Captioner, memory: Encoded, batch: Batch, elbo_weight: fl
     return elbo_weight * model.likelihood_loss(memory, batch.references)
 
 
-def at_every_place(model: Captioner, memory: Any, batch: Batch) -> tuple[Encoded, Batch]:
+def at_every_place(model: Captioner, memory: Encoded, batch: Batch) -> tuple[Encoded, Batch]:
     """Repeat each image for each place in its set, after what the model itself writes before it.
 
     After references instead, a place would never be charged for repeating the model's own words.
     """
-    assert isinstance(model, Pretrained)
     latents, like, images = model.latents, model.tensor([]), len(memory)
     count = latents.most_captions
     places = latents.greedy(like, (images, count, model.max_length), latents.scale)
@@ -49,4 +47,4 @@ def at_every_place(model: Captioner, memory: Any, batch: Batch) -> tuple[Encoded
     batch = replace(
         batch, images=batch.images[rows], examples=examples, noise=sets.noise.flatten(0, 1)
     )
-    return model.repeated(memory, count), batch
+    return model.repeated(memory, batch.images), batch
