@@ -15,7 +15,7 @@ from pretrained_checks import features, load
 
 import varicap
 from varicap import VaricapError
-from varicap.datasets.batches import Batch
+from varicap.datasets.batches import Batch, TokenBatch
 from varicap.datasets.dataset import Dataset, Example
 from varicap.judges.function import FunctionJudge
 from varicap.models.decoding.decoder import Request
@@ -213,9 +213,12 @@ def test_the_judge_looks_once_at_a_photo_for_all_its_places(tmp_path):
 def test_each_place_is_sampled_after_what_the_model_itself_wrote_before_it(blip):
     model = load(blip, places=3)
     images = features(model)
-    memory, examples = model.encode(images), [Example(str(i), None, []) for i in range(len(images))]
+    examples = [Example(str(i), None, [caption(f"a {WORDS[i]}")]) for i in range(len(images))]
+    references = TokenBatch.encode([each.references for each in examples], model.vocabulary, 10)
+    memory = model.encode(images)
     sets = Greedy()(model, memory, Request(3))
-    repeated, batch = at_every_place(model, memory, Batch(images, None, examples))
+    repeated, batch = at_every_place(model, memory, Batch(images, references, examples))
+    assert batch.references.tokens.equal(references.tokens.repeat_interleave(3, 0))
     assert [(each.id, each.earlier) for each in batch.examples] == [
         (example.id, [each._replace(log_probability=ANY) for each in own.captions[:place]])
         for example, own in zip(examples, sets, strict=True)

@@ -124,6 +124,14 @@ class Batch:
     def to(self, device: torch.device) -> Self:
         return type(self)(self.images.to(device), self.references.to(device), self.examples)
 
+    def repeated(self, count: int) -> Self:
+        """Return each image so many times in a row, with its references."""
+        rows = torch.arange(len(self.images), device=self.images.mask.device)
+        rows = rows.repeat_interleave(count)
+        references = TokenBatch(self.references.tokens[rows], self.references.mask[rows])
+        examples = [example for example in self.examples for _ in range(count)]
+        return type(self)(self.images[rows], references, examples)
+
 
 def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]

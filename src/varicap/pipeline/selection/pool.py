@@ -16,8 +16,8 @@ from varicap.text.language import looks_english
 
 # All three are beside estimates from 0 to 10, and the first two hold at a diversity of 1.
 _SELF_CIDER_WEIGHT = 8.0
-TRUE_WORD_WORTH = 1.5
-FALSEHOOD_COST = 4.0
+_TRUE_WORD_WORTH = 1.5
+_FALSEHOOD_COST = 4.0
 _STEPS_TO_A_TARGET = 6
 _ROUND = 5  # of a shortlist, at least
 _LEAST_IMPROVEMENT = 1e-9
@@ -129,7 +129,7 @@ class Pool:
         """Take the candidates, and what each of their words is worth to a set that lacks it."""
         self.candidates = candidates
         self.estimates: Floats = self._agreements + [each.bonus for each in candidates]
-        self._merits = self.estimates - FALSEHOOD_COST * falsehoods(candidates)
+        self._merits = self.estimates - _FALSEHOOD_COST * falsehoods(candidates)
         self._is_judged, coverage = any(each.verdict for each in candidates), self._terms[0]
         self._words = np.zeros((len(candidates), 0))
         if coverage:
@@ -149,7 +149,7 @@ class Pool:
 
     def _worths(self, diversity: float) -> Floats:
         """Return what each candidate is worth as a set of one."""
-        said = TRUE_WORD_WORTH * diversity * self._words.sum(1) if self._is_judged else 0
+        said = _TRUE_WORD_WORTH * diversity * self._words.sum(1) if self._is_judged else 0
         return np.asarray(self._merits + said)
 
     def _best_alone(self, n: int, diversity: float) -> list[int]:
@@ -178,8 +178,8 @@ class Pool:
         n, weight = len(members) + 1, _SELF_CIDER_WEIGHT * diversity**2
         news = (self._words - self._words[members].max(0)).clip(0).sum(1)
         if self._is_judged:
-            repeats = FALSEHOOD_COST * self._repeats(members)
-            news = diversity * (TRUE_WORD_WORTH * news - repeats) / n
+            repeats = _FALSEHOOD_COST * self._repeats(members)
+            news = diversity * (_TRUE_WORD_WORTH * news - repeats) / n
         gains = self._merits / n + news
         columns = np.column_stack([self._cosines.column(member) for member in members])
 

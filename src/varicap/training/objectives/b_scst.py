@@ -5,8 +5,6 @@ is the baseline. Inferred: all the rest. Only the image side has dropout here, b
 must be scored under the mask that sampled it, and a decoder's masks can't be replayed.
 """
 
-import torch
-
 from varicap.datasets.batches import Batch, TokenBatch
 from varicap.models.captioner import Captioner, Encoded, Loss
 from varicap.training.objectives.policy_gradient import PolicyGradient, reinforce
@@ -14,13 +12,7 @@ from varicap.training.objectives.policy_gradient import PolicyGradient, reinforc
 
 class BayesianSelfCritical(PolicyGradient):
     def forward(self, model: Captioner, batch: Batch) -> Loss:
-        rows = torch.arange(len(batch.images)).repeat_interleave(self.options.samples)
-        there, references = rows.to(model.device), batch.references
-        copies = Batch(
-            batch.images[there],
-            TokenBatch(references.tokens[there], references.mask[there]),
-            [batch.examples[row] for row in rows.tolist()],
-        )
+        copies = batch.repeated(self.options.samples)
         memory = model.train().encode(copies.images)
         return self.learn(model.eval(), memory, copies, 1)
 

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from varicap.core.options import option
 from varicap.datasets.batches import Batch
 from varicap.models.captioner import Captioner, Encoded, Loss
@@ -42,9 +40,6 @@ def at_every_place(model: Captioner, memory: Encoded, batch: Batch) -> tuple[Enc
         for example, own in zip(batch.examples, sets.decode(model.vocabulary), strict=True)
         for place in range(count)
     ]
-    rows = torch.arange(images, device=model.device).repeat_interleave(count)
     assert sets.noise is not None
-    batch = replace(
-        batch, images=batch.images[rows], examples=examples, noise=sets.noise.flatten(0, 1)
-    )
+    batch = replace(batch.repeated(count), examples=examples, noise=sets.noise.flatten(0, 1))
     return model.repeated(memory, batch.images), batch

@@ -33,7 +33,7 @@ class TruthReward:
         # The places of a set follow one another, and the judge looks at their photo once.
         for name, group in groupby(zip(captions, examples, strict=True), lambda pair: pair[1].id):
             pairs = list(group)
-            texts = list(dict.fromkeys(each.text for own, _ in pairs for each in own))
+            texts = [each.text for own, _ in pairs for each in own]
             found = truth_earned(self.judge, name, load_photo(photo_of(pairs[0][1])), texts)
             chances = dict(zip(texts, found, strict=True))
             for own, example in pairs:
