@@ -8,6 +8,7 @@ import judging
 import numpy as np
 import pytest
 import sharding
+import tiny
 import tiny_pretrained
 import torch
 from PIL import Image
@@ -25,6 +26,8 @@ from varicap.text.caption import Caption
 from varicap.training.log import read_log
 from varicap.training.objectives.latents import at_every_place
 from varicap.training.objectives.policy_gradient import sample
+from varicap.training.objectives.table import OBJECTIVES
+from varicap.training.rewards.reward import Rewards
 from varicap.training.rewards.truth import TrueContentReward
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
@@ -230,6 +233,22 @@ def test_each_place_is_sampled_after_what_the_model_itself_wrote_before_it(blip)
     samples = sample(model, repeated, 2, batch.noise)
     apart = model.score(model.encode(batch.images), samples)
     torch.testing.assert_close(model.score(repeated, samples), apart, atol=2e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["mean-baseline", "range-median", "scst", "b-scst"])
+def test_samples_compete_only_with_those_of_their_own_place(blip, name):
+    def by_place(captions, examples):
+        pairs = zip(captions, examples, strict=True)
+        earned = np.array([float(len(example.earlier)) for own, example in pairs for _ in own])
+        return Rewards(earned, earned)
+
+    model, kind = load(blip, places=3), OBJECTIVES[name]
+    signal = kind(kind.options_type.pick({"samples": 2}), model, tiny.FREQUENCIES)
+    signal.reward, images = by_place, features(model)
+    examples = [Example(str(i), None, [caption(f"a {WORDS[i]}")]) for i in range(len(images))]
+    references = TokenBatch.encode([each.references for each in examples], model.vocabulary, 10)
+    loss = signal(model, Batch(images, references, examples))
+    assert (loss.statistics["reward"].mean(), loss.value) == (1, 0)
 
 
 def test_the_untuned_sampler_is_the_pretrained_model(blip):
