@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
 from varicap.core.fitted import FITTED
+from varicap.core.plugins import allowing
 from varicap.datasets.dataset import Dataset
 from varicap.studies import scheduler
 from varicap.studies import study as workflow
@@ -261,6 +263,15 @@ def test_a_study_keeps_out_of_other_files(file, scenes, tmp_path):
 def test_the_shipped_studies_are_valid(name):
     trials = StudyFile(STUDIES / f"{name}.toml").expand("data")
     assert any(trial.labels.start for trial in trials)
+
+
+def test_the_study_without_captions_has_three_seeds_of_each_reward_stage(monkeypatch):
+    monkeypatch.syspath_prepend(STUDIES.parent / "examples")
+    study = StudyFile(STUDIES / "uncaptioned.toml")
+    with allowing(*study.named_code()):
+        trials = study.expand("data", uncaptioned="most")
+    seeds = Counter(trial.labels.name for trial in trials if trial.stage.init)
+    assert [*seeds.values()] == [3] * 6
 
 
 @pytest.mark.parametrize(
