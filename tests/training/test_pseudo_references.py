@@ -16,7 +16,6 @@ from pretrained_checks import features, load
 
 import varicap
 from varicap import VaricapError
-from varicap.datasets.batches import Batch, TokenBatch
 from varicap.datasets.dataset import Dataset, Example
 from varicap.judges.function import FunctionJudge
 from varicap.models.decoding.decoder import Request
@@ -38,6 +37,11 @@ QUICK = {"max_steps": 2, "precision": "float32"}
 
 def caption(text, complete=True):
     return Caption(text, text.split(), complete=complete)
+
+
+def batch_for(model):
+    images = features(model)
+    return tiny.batch_of(model, images, [[["a", word]] for word in WORDS[: len(images)]])
 
 
 @pytest.fixture(scope="module")
@@ -215,16 +219,14 @@ def test_the_judge_looks_once_at_a_photo_for_all_its_places(tmp_path):
 @torch.no_grad()
 def test_each_place_is_sampled_after_what_the_model_itself_wrote_before_it(blip):
     model = load(blip, places=3)
-    images = features(model)
-    examples = [Example(str(i), None, [caption(f"a {WORDS[i]}")]) for i in range(len(images))]
-    references = TokenBatch.encode([each.references for each in examples], model.vocabulary, 10)
-    memory = model.encode(images)
+    given = batch_for(model)
+    memory = model.encode(given.images)
     sets = Greedy()(model, memory, Request(3))
-    repeated, batch = at_every_place(model, memory, Batch(images, references, examples))
-    assert batch.references.tokens.equal(references.tokens.repeat_interleave(3, 0))
+    repeated, batch = at_every_place(model, memory, given)
+    assert batch.references.tokens.equal(given.references.tokens.repeat_interleave(3, 0))
     assert [(each.id, each.earlier) for each in batch.examples] == [
         (example.id, [each._replace(log_probability=ANY) for each in own.captions[:place]])
-        for example, own in zip(examples, sets, strict=True)
+        for example, own in zip(given.examples, sets, strict=True)
         for place in range(3)
     ]
     again = sample(model, repeated, 2, batch.noise, likeliest).decode(model.vocabulary)
@@ -244,10 +246,8 @@ def test_samples_compete_only_with_those_of_their_own_place(blip, name):
 
     model, kind = load(blip, places=3), OBJECTIVES[name]
     signal = kind(kind.options_type.pick({"samples": 2}), model, tiny.FREQUENCIES)
-    signal.reward, images = by_place, features(model)
-    examples = [Example(str(i), None, [caption(f"a {WORDS[i]}")]) for i in range(len(images))]
-    references = TokenBatch.encode([each.references for each in examples], model.vocabulary, 10)
-    loss = signal(model, Batch(images, references, examples))
+    signal.reward = by_place
+    loss = signal(model, batch_for(model))
     assert (loss.statistics["reward"].mean(), loss.value) == (1, 0)
 
 

@@ -79,9 +79,13 @@ _PROFILES: dict[type[Captioner], Profile] = {
         },
         pseudo_reference_defaults={
             "likelihood": _SET_WRITER,
-            "reward": _SET_WRITER
-            | {"learning_rate": 2e-4, "batch_size": 2, "samples": 4}
-            | {"off_policy_sampler": "untuned"},
+            "reward": {
+                **_SET_WRITER,
+                "learning_rate": 2e-4,
+                "batch_size": 2,
+                "samples": 4,
+                "off_policy_sampler": "untuned",
+            },
         },
         starts_random=False,
         built_from="encoder",
