@@ -198,9 +198,18 @@ def test_true_content_pays_for_truth_and_for_new_words_that_a_reference_has(tmp_
     captions = [*map(caption, texts), caption("a red box on a wooden floor near", complete=False)]
     example = Example("red", tmp_path / "red.png", [caption("a red box"), caption("the floor")])
     reward = TrueContentReward(FunctionJudge("colours", judging.colours))
-    assert reward([captions], [example]).mean == pytest.approx([12.6, 17.1, 2.8, 0])
+    assert reward([captions], [example]).mean == pytest.approx([19.8, 24.3, 4.4, 0])
     later = example._replace(earlier=[caption("red boxes")])
-    assert reward([captions[:2]], [later]).mean == pytest.approx([3.6, 8.1])
+    assert reward([captions[:2]], [later]).mean == pytest.approx([10.8, 15.3])
+
+
+def test_true_content_halves_for_a_word_that_a_sentence_says_again(tmp_path):
+    judging.picture("red").save(tmp_path / "red.png")
+    example = Example("red", tmp_path / "red.png", [caption("a red box")])
+    texts = ["a red box is here", "a red box near boxes", "a red box is here . the box is there"]
+    reward = TrueContentReward(FunctionJudge("colours", judging.colours))
+    earned = reward.earned([*map(caption, texts)], example, [1, 1, 1])
+    assert earned == pytest.approx([22, 11, 22])
 
 
 def test_the_judge_looks_once_at_a_photo_for_all_its_places(tmp_path):
@@ -212,7 +221,7 @@ def test_the_judge_looks_once_at_a_photo_for_all_its_places(tmp_path):
     red, blue = (Example(each, tmp_path / f"{each}.png", [one, other]) for each in ("red", "blue"))
     places = [red, red._replace(earlier=[one]), blue]
     rewards = TrueContentReward(judge)([[one, other], [other, one], [one, other]], places)
-    assert rewards.mean == pytest.approx([12.6, 2.8, 1.8, 3.6, 2.8, 12.6])
+    assert rewards.mean == pytest.approx([19.8, 4.4, 3.4, 10.8, 4.4, 19.8])
     assert len(asked) == 2
 
 

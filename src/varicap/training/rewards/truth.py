@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from statistics import fmean
 
 import numpy as np
 from PIL.Image import Image
@@ -12,13 +13,15 @@ from varicap.judges.claims import claimed_words
 from varicap.photos.decoding import load_photo
 from varicap.pipeline.models import Judge
 from varicap.pipeline.selection.flaws import flaws
-from varicap.scoring.metrics.content import informative_words
+from varicap.scoring.metrics.content import content_words, informative_words
 from varicap.text.caption import Caption
+from varicap.text.sentences import sentences
+from varicap.text.tokenizer import tokenize
 from varicap.training.rewards.function import photo_of
 from varicap.training.rewards.reward import Rewards
 
 # Beside CIDEr, from 0 to 10, which pays every caption of a set for saying the same.
-_TRUTH_WORTH, _WORD_WORTH = 4.0, 5.0
+_TRUTH_WORTH, _WORD_WORTH = 12.0, 5.0
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,17 @@ class TrueContentReward(TruthReward):
             each.complete and not flawed
             for each, flawed in zip(captions, flaws(captions), strict=True)
         ]
-        true = np.array(chances) * sound
+        true = np.array(chances) * sound * 0.5 ** np.array([*map(_repeats, captions)])
         news = np.array([len(informative_words(each.words) & unsaid) for each in captions])
         return list(true * (_TRUTH_WORTH + _WORD_WORTH * news))
+
+
+def _repeats(caption: Caption) -> float:
+    """Count a mean sentence's repeated words, as in "in the background is a white background"."""
+    return fmean(
+        sum(len(content_words([word])) for word in words) - len(content_words(words))
+        for words in map(tokenize, sentences(caption.text))
+    )
 
 
 def _words_of(captions: Sequence[Caption]) -> set[str]:
