@@ -99,10 +99,11 @@ def test_a_photo_is_read_once_and_the_denied_word_is_doubted(prompts):
 
 
 def test_any_text_gets_a_verdict_that_others_do_not_change(vqa, photos):
-    captions = ["a red box", "[SEP] {0} " * 400, "", "\N{DOG}"]
+    captions = ["a red box", "[SEP] {0} box " * 400, "a box \N{DOG}", "", "\N{DOG}"]
     (every,) = varicap.check({"a": captions}, images=photos, judge=vqa)
     (alone,) = varicap.check({"a": captions[0]}, images=photos, judge=vqa)
-    assert all(0 <= each <= 1 for each in every["truth"]) and len(every["doubts"]) == 4
+    assert all(0 <= each <= 1 for each in every["truth"][:3]) and len(every["doubts"]) == 5
+    assert every["truth"][3:] == [None, None]
     assert alone["truth"] == pytest.approx(every["truth"][:1], abs=0.0011)
 
 
@@ -156,7 +157,7 @@ def with_chances(text, **chances):
 
 def on_server(quirk, photos):
     with serving(Chat(quirk)) as url:
-        captions = dict.fromkeys("ab", ("A red box.", "A Blue box."))
+        captions = dict.fromkeys("ab", ("A red box.", "Blue boxes."))
         return varicap.check(captions, images=photos, judge="server:m:7b", server=url)
 
 

@@ -20,7 +20,7 @@ from varicap.captions.stores.entries import read_entries
 from varicap.cli.main import main
 from varicap.pipeline.presets import SHORTLIST
 
-CAPTIONS = {"red": ["a red box", "=a Blue box\u202e"], "green": ["a green box"]}
+CAPTIONS = {"red": ["a red box", "= Blue box\u202e"], "green": ["a green box"]}
 VERDICTS = [
     {"image": "red", "captions": CAPTIONS["red"], "truth": [0.9, 0.2], "doubts": [[], ["Blue"]]},
     {"image": "green", "captions": CAPTIONS["green"], "truth": [0.9], "doubts": [[]]},
@@ -58,7 +58,7 @@ def test_check_gives_json_in_order_and_a_table_with_the_least_likely_first(capsy
     assert varicap.check(CAPTIONS, images="photos", judge=judging.colours) == VERDICTS
     assert check() == 0
     assert capsys.readouterr().out.splitlines()[1:] == [
-        " 20%  red    =a [Blue] box\\u202e",
+        " 20%  red    = [Blue] box\\u202e",
         " 90%  red    a red box",
         " 90%  green  a green box",
     ]
@@ -88,9 +88,9 @@ def test_a_damaged_photo_is_named_by_its_file(tmp_path):
 
 
 def test_a_doubted_word_is_no_formula(tmp_path):
-    varicap.check({"red": "a =1+1"}, images="photos", judge=judging.brevity, out="out.csv")
+    varicap.check({"red": "box =1+1"}, images="photos", judge=judging.brevity, out="out.csv")
     rows = list(csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
-    assert rows == [["image", "caption", "truth", "doubts"], ["red", "a =1+1", "0.5", "' =1+1"]]
+    assert rows == [["image", "caption", "truth", "doubts"], ["red", "box =1+1", "0.5", "' =1+1"]]
 
 
 def test_an_interrupted_check_continues_but_not_with_verdicts_on_other_captions():

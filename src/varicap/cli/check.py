@@ -34,7 +34,7 @@ def check(*captions: str, options: CheckFlags = None, json: Json = False) -> int
         print_text(f"The verdicts on {counted(report.finished, 'photo')} are in {chosen.out}.")
     else:
         rows = [
-            (truth, each["image"], marked(" ".join(caption.split()), doubts))
+            (truth, each["image"], _shown(" ".join(caption.split()), truth, doubts))
             for each in report.results
             for caption, truth, doubts in zip(
                 each["captions"], each["truth"], each["doubts"], strict=True
@@ -42,6 +42,11 @@ def check(*captions: str, options: CheckFlags = None, json: Json = False) -> int
         ]
         width = max([len("Image"), *(len(image) for _, image, _ in rows)])
         print_text(f"True  {'Image':{width}}  Caption, with the doubted words in [brackets]")
-        for truth, image, caption in sorted(rows, key=lambda row: row[0]):
-            print_text(f"{truth:4.0%}  {image:{width}}  {caption}")
+        for truth, image, caption in sorted(rows, key=lambda row: row[0] or 0):
+            chance = "-" if truth is None else f"{truth:.0%}"
+            print_text(f"{chance:>4}  {image:{width}}  {caption}")
     return int(report.skipped > 0)
+
+
+def _shown(caption: str, truth: float | None, doubts: list[str]) -> str:
+    return f"{caption} ({doubts[0]})" if truth is None else marked(caption, doubts)

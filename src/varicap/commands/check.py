@@ -13,6 +13,7 @@ from varicap.jobs.job import JobFingerprint, JobReport, Work
 from varicap.jobs.run import run_job
 from varicap.judges.table import needs_no_device, required_judge
 from varicap.photos.shard import Sample
+from varicap.pipeline.checkable import checkable
 from varicap.pipeline.recipe import Recipe, build_pipeline
 from varicap.text.language import spread_sample
 
@@ -22,8 +23,9 @@ def check(options: CheckOptions) -> list[CaptionResult]:
     """Return `{"image", "captions", "truth", "doubts"}` for each image, its captions as given.
 
     `truth` is each caption's chance of saying nothing false, and `doubts` has its words that the
-    judge can't find in the photo. An image that fails gets a warning and no entry. Verdicts
-    that go to Parquet are not returned.
+    judge can't find in the photo. Names and dates don't count, and a text that claims nothing else
+    has None, with that reason for its doubt. An image that fails gets a warning and no entry.
+    Verdicts that go to Parquet are not returned.
     """
     return run_check(options).results
 
@@ -31,7 +33,7 @@ def check(options: CheckOptions) -> list[CaptionResult]:
 def run_check(options: CheckOptions, *, keep: bool = True) -> JobReport:
     sources = captioned_sources(options.captions, options.images, options.columns, options.out)
     captions = chain.from_iterable(each.captions for each in sources if isinstance(each, Sample))
-    examples = spread_sample(list(captions))
+    examples = [*chain.from_iterable(map(checkable, spread_sample(list(captions))))]
     start = partial(_work, replace(options, captions=()), examples)
     device = "cpu" if needs_no_device(options.judge) else options.device
     return run_job(start, sources, options, task="Checking", device=device, keep=keep, checks=True)

@@ -12,6 +12,7 @@ from varicap.core.progress import say
 from varicap.jobs.photos import draft_of
 from varicap.photos.shard import UNREACHED, Sample
 from varicap.pipeline.draft import Draft, Key
+from varicap.text.caption import NOTHING_TO_CHECK
 
 Results = Callable[[Iterable[Draft]], Generator[Draft, None, None]]
 
@@ -46,7 +47,7 @@ class Record(NamedTuple):
     digest: str = UNREACHED  # the sample's, or its beginning
     captions: Sequence[str] = ()
     scores: Sequence[float] | None = None
-    truth: Sequence[float] | None = None
+    truth: Sequence[float | None] | None = None  # with None for a text that claims nothing
     doubts: Sequence[Sequence[str]] | None = None
     error: ItemError | None = None
     shard: str | None = None
@@ -55,9 +56,9 @@ class Record(NamedTuple):
     def of(cls, draft: Draft, digest: str) -> Self:
         if draft.error:
             return cls(draft.key, digest, error=draft.error)
-        truth = [each.truth for each in draft.verdicts] or None
+        truth = [None if each is NOTHING_TO_CHECK else each.truth for each in draft.verdicts]
         doubts = [each.doubts for each in draft.verdicts] or None
-        return cls(draft.key, digest, draft.captions, draft.scores or None, truth, doubts)
+        return cls(draft.key, digest, draft.captions, draft.scores or None, truth or None, doubts)
 
     @property
     def is_mendable(self) -> bool:

@@ -141,7 +141,7 @@ class Judge(PhotoModel, ABC):
 
         found = self.blame(attempt, lambda grey: self.check(self.look([grey]), [["A grey wall."]]))
         return [
-            {s: Verdict(round(v.truth, 3), list(v.doubts)) for s, v in zip(*own, strict=True)}
+            {s: Verdict(_rounded(v.truth), list(v.doubts)) for s, v in zip(*own, strict=True)}
             for own in zip(asked, found, strict=True)
         ]
 
@@ -171,4 +171,8 @@ def verdict_on(caption: str, known: Mapping[str, Verdict]) -> Verdict:
 def joined(verdicts: Iterable[Verdict]) -> Verdict:
     """Return a description's verdict, which is true if all its sentences are, to three digits."""
     truths, doubts = zip(*verdicts, strict=True)
-    return Verdict(float(f"{math.prod(truths):.3g}"), list(dict.fromkeys(chain(*doubts))))
+    return Verdict(_rounded(math.prod(truths)), list(dict.fromkeys(chain(*doubts))))
+
+
+def _rounded(chance: float) -> float:
+    return float(f"{chance:.3g}")

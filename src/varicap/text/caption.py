@@ -1,5 +1,6 @@
 """A caption, in the forms that people, metrics and models need."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -20,6 +21,9 @@ class Verdict(NamedTuple):
     def per_sentence(self, caption: str) -> float:
         """The chance of its typical sentence, which doesn't fall with length as `truth` does."""
         return float(self.truth ** (1 / len(sentences(caption))))
+
+
+NOTHING_TO_CHECK = Verdict(math.nan, ("It says nothing that a picture could confirm.",))
 
 
 class Caption(NamedTuple):

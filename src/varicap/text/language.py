@@ -1,7 +1,7 @@
 """The kinds of text that the metrics, made for short English captions, must treat differently."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -9,6 +9,7 @@ _SAMPLE = 200
 _LONG = 25  # words on average, which one sentence seldom has
 _COMMON = frozenset(["a", "an", "and", "are", "at", "in", "is", "of", "on", "the", "to", "with"])
 _CHARACTERS_READ = 2000
+_REMEMBERED_WORDS = 100_000
 # In log-odds against English. Single captions are below 9 in English, and about 70 in German.
 _SURELY_ANOTHER_LANGUAGE = 10.0
 
@@ -32,6 +33,14 @@ def looks_english(captions: Sequence[str]) -> bool:
 def are_long(captions: Sequence[Sequence[str]]) -> bool:
     """Whether these tokenised captions are descriptions rather than single sentences."""
     return bool(captions) and fmean(map(len, captions)) > _LONG
+
+
+@lru_cache(_REMEMBERED_WORDS)
+def zipf(word: str, language: str = "en") -> float:
+    """Return a word's frequency on the Zipf scale, where 1 is once in 100 million words."""
+    from wordfreq import zipf_frequency  # slow to import
+
+    return float(zipf_frequency(word, language))
 
 
 @cache

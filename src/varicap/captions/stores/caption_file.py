@@ -22,7 +22,7 @@ class CaptionResult(TypedDict):
     image: str  # its path, or its place in the list
     captions: list[str]
     scores: NotRequired[list[float]]
-    truth: NotRequired[list[float]]
+    truth: NotRequired[list[float | None]]  # None where `check` finds nothing to check
     doubts: NotRequired[list[list[str]]]
 
 

@@ -57,7 +57,7 @@ def truth_when_chosen(source: Any) -> dict[str, list[float]]:
                 results = [as_stored(part, CaptionResult, Path(), "")]
             for result in (each for each in results if "scores" in each):
                 for text, truth in zip(result["captions"], result.get("truth", ()), strict=False):
-                    stated.setdefault(text, []).append(float(truth))
+                    stated.setdefault(text, []).append(float(truth or 0))
     return stated
 
 

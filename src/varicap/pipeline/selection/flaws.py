@@ -3,18 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 from varicap.scoring.metrics.content import informative_words
 from varicap.text.caption import Caption
+from varicap.text.language import zipf
 
 _FEWEST_WORDS, _FEWEST_INFORMATIVE_WORDS = 4, 2
-_RAREST = 1.4  # on the Zipf scale, where 1 is once in 100 million words
+_RAREST = 1.4  # on the Zipf scale
 _SHARE_OF_JARGON = 1 / 3  # of a pool, which no slip reaches
 _DOUBLED = re.compile(r"(?i)\b(?:([a-z]+) \1|([a-z]{3,}) \2e?s)(?![\w'\u2019-])")
 _QUOTED = re.compile('"[^"]*"|\u201c[^\u201d]*\u201d')
 _LOWER_CASE_WORD = re.compile(r"(?<![\w'\u2019])[a-z]+(?![\w'\u2019])")  # names have capitals
-_REMEMBERED_WORDS = 100_000
 
 
 def is_stub(caption: Caption) -> bool:
@@ -25,7 +24,7 @@ def is_stub(caption: Caption) -> bool:
 def flaws(captions: Sequence[Caption], own_words: Iterable[str] = ()) -> list[bool]:
     """Say which of a pool's English captions are flawed. The user's `own_words` are all words."""
     texts = [_QUOTED.sub("-", each.text) for each in captions]  # a sign may say anything
-    unknown = [{w for w in _LOWER_CASE_WORD.findall(text) if not _is_word(w)} for text in texts]
+    unknown = [{w for w in _LOWER_CASE_WORD.findall(text) if zipf(w) < _RAREST} for text in texts]
     counts = Counter(word for own in unknown for word in own)
     jargon = {word for word, n in counts.items() if n > max(2, _SHARE_OF_JARGON * len(captions))}
     jargon.update(own_words)
@@ -33,10 +32,3 @@ def flaws(captions: Sequence[Caption], own_words: Iterable[str] = ()) -> list[bo
         bool(is_stub(caption) or _DOUBLED.search(text) or own - jargon)
         for caption, text, own in zip(captions, texts, unknown, strict=True)
     ]
-
-
-@lru_cache(_REMEMBERED_WORDS)
-def _is_word(word: str) -> bool:
-    from wordfreq import zipf_frequency  # slow to import
-
-    return bool(zipf_frequency(word, "en") >= _RAREST)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from varicap.core.errors import ItemError, warn
+from varicap.pipeline.checkable import checkable
 from varicap.pipeline.cuts import cut_before
 from varicap.pipeline.descriptions import without_false_sentences
 from varicap.pipeline.draft import Draft
@@ -16,7 +17,7 @@ from varicap.pipeline.models import (
 from varicap.pipeline.selection.candidates import distinct
 from varicap.pipeline.selection.flaws import is_stub
 from varicap.pipeline.stages.stage import ModelStage
-from varicap.text.caption import Caption, Verdict
+from varicap.text.caption import NOTHING_TO_CHECK, Caption, Verdict
 from varicap.text.language import are_long
 from varicap.text.sentences import sentences
 from varicap.text.style import Wording, after_prefix
@@ -39,15 +40,23 @@ class _JudgeStage(ModelStage[Judge]):
 
 @dataclass(frozen=True)
 class CheckGiven(_JudgeStage):
-    """Give a verdict on each caption that a draft came with, and keep them all, as they are."""
+    """Give a verdict on what a picture can confirm of each given caption, and keep them all."""
 
     language_is_checked: bool  # for the whole file, which is surer than for one photo
 
     def __call__(self, drafts: list[Draft]) -> None:
-        if not (self.language_is_checked or all(_reads(self.model, d) for d in drafts)):
-            raise ItemError(f"Cannot judge {drafts[0].key}: {NOT_ENGLISH}")
-        for draft, known in zip(drafts, self.check(drafts, [d.given for d in drafts]), strict=True):
-            draft.chosen = [Caption(t, (), verdict=verdict_on(t, known)) for t in draft.given]
+        for draft in drafts:
+            claims = ["\n\n".join(checkable(each)) for each in draft.given]
+            known: dict[str, Verdict] = {}
+            if asked := list(filter(None, claims)):
+                if not (self.language_is_checked or self.model.reads(asked)):
+                    raise ItemError(f"Cannot judge {draft.key}: {NOT_ENGLISH}")
+                (known,) = self.check([draft], [asked])
+            verdicts = (verdict_on(each, known) if each else NOTHING_TO_CHECK for each in claims)
+            draft.chosen = [
+                Caption(text, (), verdict=verdict)
+                for text, verdict in zip(draft.given, verdicts, strict=True)
+            ]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,63 @@
+"""What a picture could confirm of someone's text: not its names, dates or addresses."""
+
+import regex
+
+from varicap.scoring.metrics.content import informative_words
+from varicap.text.language import looks_english, zipf
+from varicap.text.sentences import sentences
+from varicap.text.tokenizer import tokenize
+
+_OUTSIDE_QUOTES = r'(?:"[^"]*"|\u201c[^\u201d]*\u201d)(*SKIP)(*FAIL)|'  # a sign can be read
+_CODE = regex.compile(
+    _OUTSIDE_QUOTES
+    + r"(?i:^.*\.(?:jpe?g|png|gif|webp|svg|tiff?|heic)\b)"
+    + r"|(?<!\S)\S*(?:://|www\.|\w_\w|\.(?:com|org|net)\b)\S*"
+    + r"|\b(?:[A-Za-z]+\d[A-Za-z\d]*|\d[\d/:-]{2,}\d[A-Za-z]*)\b"  # DSC42 and 1852, not 3D or 15
+    + r"|\b(?:\d\d? )?(?:January|February|March|April|May|June|July|August|September|October"
+    + r"|November|December)\b(?: \d\d?\b)?"
+)
+_CAPITALISED = r"\p{Lu}(?!-)\p{L}*(?:[-&'\u2019]\p{L}+)*"  # but not T-shirt
+_RUN_OF_CAPITALS = regex.compile(
+    _OUTSIDE_QUOTES + rf"\b(?:An?|The) (*SKIP)(*FAIL)|(?<![\w/-]){_CAPITALISED}(?: {_CAPITALISED})*"
+)
+_BLANK = "something"  # keeps the sentence whole, and claims nothing
+_PLACEHOLDERS = informative_words(
+    """
+    alt alternative img pic file upload untitled unknown null none nan n/a undefined default
+    placeholder thumbnail preview caption description title refer adjacent figure fig click enlarge
+    loading available
+    """.split()  # noqa: SIM905
+)
+# On the Zipf scale. A name is rare, or else about as frequent in other languages as in English.
+_RAREST_COMMON_WORD, _LEAD_OF_AN_ENGLISH_WORD = 2.0, 1.0
+
+
+def checkable(text: str) -> list[str]:
+    """Return the sentences that claim something, with their names, dates and codes blanked."""
+    whole = [_CODE.sub(_BLANK, each) for each in sentences(text)]
+    nameless = list(filter(_claims_something, map(_without_names, whole)))
+    if not nameless or looks_english(nameless):
+        return nameless
+    return list(filter(_claims_something, whole))  # other languages have other rules for capitals
+
+
+def _claims_something(sentence: str) -> bool:
+    return any(map(str.isalpha, "".join(informative_words(tokenize(sentence)) - _PLACEHOLDERS)))
+
+
+def _without_names(sentence: str) -> str:
+    is_a_title = not _claims_something(_RUN_OF_CAPITALS.sub(_BLANK, sentence))
+
+    def is_a_name(run: regex.Match[str]) -> bool:
+        words = run[0].split()
+        if min(map(zipf, words)) < _RAREST_COMMON_WORD:
+            return True
+        if is_a_title:  # which has capitals throughout, so that only the words can tell
+            return (len(words) > 1 or _BLANK in sentence) and not any(map(_is_english, words))
+        return len(words) > 1 or any(map(str.isalpha, sentence[: run.start()]))
+
+    return _RUN_OF_CAPITALS.sub(lambda run: _BLANK if is_a_name(run) else run[0], sentence)
+
+
+def _is_english(word: str) -> bool:
+    return zipf(word) - min(zipf(word, "es"), zipf(word, "pl")) >= _LEAD_OF_AN_ENGLISH_WORD
