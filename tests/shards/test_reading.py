@@ -304,8 +304,8 @@ def test_the_captions_of_a_tar():
     ]
     samples = ({"__key__": str(n), "jpg": picture(n), **each} for n, each in enumerate(extras))
     samples, _ = read(write_tar(Path("a.tar"), samples), caption=None)
-    assert [each.captions for each in samples[:2]] == [["A dog, running"], ["one", "two"]]
-    for sample, cause in zip(samples[2:], ["no caption", "not UTF-8", "among 'jpg'"], strict=True):
+    assert [each.captions for each in samples[:3]] == [["A dog, running"], ["one", "two"], [""]]
+    for sample, cause in zip(samples[3:], ["not UTF-8", "among 'jpg'"], strict=True):
         assert cause in sample.error
     assert read("a.tar", caption="alt")[0][1].captions == ["three"]
     packed = write_tar(Path("b.tar"), [{"__key__": "0", "jpg": picture(0), "txt.gz": "a dog"}])

@@ -117,7 +117,7 @@ def _write(photos: Sequence[Sample], work: Work, path: Path) -> None:
                 warn(f"{record.error} It is skipped.")
             else:
                 sink.stored["photos"][str(record.key)] = _Checked(
-                    captions=[*record.captions], truth=list(record.truth or ())
+                    captions=[*record.captions], truth=[each or 0.0 for each in record.truth or ()]
                 )
             advance()
 
