@@ -6,12 +6,13 @@ from typing import NamedTuple
 import regex
 
 from varicap.scoring.metrics.content import content_words, informative_words
+from varicap.text.sentences import QUOTED
 
 _WORD = regex.compile(r"(?<!\w['\u2019])\b\w+(?:-\w+)*")  # not the s of "man's"
 _AFFIRMED = {"without": "with", "nobody": "a person", "no one": "a person"}
 _NEGATION = regex.compile(
     # "No" on a sign, or before a number, denies nothing in the picture.
-    r"(?:\"[^\"]*\"|\u201c[^\u201d]*\u201d|\b(?:says?|saying|reads?|reading) .*"
+    rf"(?:{QUOTED}|\b(?:says?|saying|reads?|reading) .*"
     r"|\bno(?: \w+){1,2} signs?\b|\bnot only\b)(*SKIP)(*FAIL)"
     r"|(?:\b(?:no one|no|nobody|without|cannot|(?:ca|wo|sha|ai)n['\u2019]t)"
     r"|(?<=\w) ?(?:\bnot|n['\u2019]t))(?= \p{L})",

@@ -4,10 +4,10 @@ import regex
 
 from varicap.scoring.metrics.content import informative_words
 from varicap.text.language import looks_english, zipf
-from varicap.text.sentences import sentences
+from varicap.text.sentences import QUOTED, sentences
 from varicap.text.tokenizer import tokenize
 
-_OUTSIDE_QUOTES = r'(?:"[^"]*"|\u201c[^\u201d]*\u201d)(*SKIP)(*FAIL)|'  # a sign can be read
+_OUTSIDE_QUOTES = f"(?:{QUOTED})(*SKIP)(*FAIL)|"  # a sign can be read
 _CODE = regex.compile(
     _OUTSIDE_QUOTES
     + r"(?i:^.*\.(?:jpe?g|png|gif|webp|svg|tiff?|heic)\b)"
@@ -36,7 +36,7 @@ def checkable(text: str) -> list[str]:
     """Return the sentences that claim something, with their names, dates and codes blanked."""
     whole = [_CODE.sub(_BLANK, each) for each in sentences(text)]
     nameless = list(filter(_claims_something, map(_without_names, whole)))
-    if not nameless or looks_english(nameless):
+    if nameless in ([], whole) or looks_english(nameless):
         return nameless
     return list(filter(_claims_something, whole))  # other languages have other rules for capitals
 

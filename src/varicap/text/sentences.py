@@ -5,6 +5,7 @@ import regex
 _MARKDOWN = regex.compile(r"\*\*|^[ \t]*(?:#+|[-*•]|\d{1,2}[.)]) +", regex.MULTILINE)
 _HEADING = regex.compile(r"^[ \t]*(?:#+ .*|(?:\d{1,2}\. )?\*\*[^*.]*\*\*:?|.*:\**)[ \t]*$", regex.M)
 _ABBREVIATION = r"\b(?:\p{L}|(?i:st|mr|mrs|ms|dr|mt|no|vs|approx))\."
+QUOTED = '"[^"]*"|\u201c[^\u201d]*\u201d'
 CLOSERS = r"""["'\p{Pf}\p{Pe}]*"""
 _BETWEEN_SENTENCES = regex.compile(
     rf"(?<=[.!?]{CLOSERS})(?<!{_ABBREVIATION}|\.\.) +"

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from varicap.scoring.metrics.content import informative_words
 from varicap.text.caption import Caption
 from varicap.text.language import zipf
+from varicap.text.sentences import QUOTED
 
 _FEWEST_WORDS, _FEWEST_INFORMATIVE_WORDS = 4, 2
 _RAREST = 1.4  # on the Zipf scale
 _SHARE_OF_JARGON = 1 / 3  # of a pool, which no slip reaches
 _DOUBLED = re.compile(r"(?i)\b(?:([a-z]+) \1|([a-z]{3,}) \2e?s)(?![\w'\u2019-])")
-_QUOTED = re.compile('"[^"]*"|\u201c[^\u201d]*\u201d')
+_QUOTED = re.compile(QUOTED)
 _LOWER_CASE_WORD = re.compile(r"(?<![\w'\u2019])[a-z]+(?![\w'\u2019])")  # names have capitals
 
 
