@@ -81,7 +81,8 @@ _PROFILES: dict[type[Captioner], Profile] = {
             "likelihood": _SET_WRITER,
             "reward": {
                 **_SET_WRITER,
-                "learning_rate": 2e-4,
+                "learning_rate": 3e-4,
+                "schedule": "linear",
                 "batch_size": 2,
                 "samples": 4,
                 "off_policy_sampler": "untuned",
