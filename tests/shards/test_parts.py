@@ -11,7 +11,7 @@ from sharding import captions, download, parts, photos, picture, rows, write_tar
 import varicap
 from varicap import VaricapError
 from varicap.cli.main import main
-from varicap.jobs.parts import PartSink
+from varicap.jobs.part_sink import PartSink
 
 pytestmark = pytest.mark.filterwarnings("default::varicap.VaricapWarning")
 DATA = Path("data")
@@ -89,7 +89,7 @@ def test_a_stopped_shard_has_no_part_and_loses_no_captions(killed, command, writ
         return row
 
     with monkeypatch.context() as patch:
-        patch.setattr("varicap.jobs.parts._SECONDS_BETWEEN_SAVES", 0 if killed else 1000)
+        patch.setattr("varicap.jobs.part_sink._SECONDS_BETWEEN_SAVES", 0 if killed else 1000)
         patch.setattr(PartSink, "add", add_until_stopped)
         assert command("data")[0] == 130
     assert list(captions("out.parquet")) == keys[:4]
@@ -249,7 +249,7 @@ def test_progress_tells_the_rate_the_failures_and_the_time_left(command, monkeyp
         (["--workers", "2"], "--ray local"),
         (["--ray", "local", "--out", "a.json"], "write Parquet"),
         (["--retry-failed", "--out", "a.json"], "only in Parquet"),
-        (["--out", "memory://a.json"], "Only Parquet"),
+        (["--out", "memory://a.json"], "Only shards"),
         (["--json"], "not printed"),
         (["--out", "data/00000.parquet", "--overwrite"], "is a file"),
         (["--out", "mine.parquet", "--overwrite"], "didn't write there"),

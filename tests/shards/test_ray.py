@@ -29,12 +29,14 @@ def python(*arguments):
 def test_ray_gives_what_one_process_gives(command, flags):
     download(Path("data"), 3, 3)
     write_tar(Path("data/bad.tar"), [{"__key__": "bad", "jpg": b"no photo"}])
-    command("data")
-    on_ray = ["--out", "ray.parquet", "--ray", "local", "--workers", "2"]
+    command("data", "--out", "out.tar")
+    on_ray = ["--out", "ray.tar", "--ray", "local", "--workers", "2"]
     ended = python("-m", "varicap", "caption", "data", *flags, *on_ray)
     assert (ended.returncode, ended.stdout) == (1, ""), ended.stderr
-    assert ended.stderr.splitlines()[-1].startswith("ray.parquet: 9 photos done and 1 failed")
-    assert rows("ray.parquet") == rows("out.parquet")
+    assert ended.stderr.splitlines()[-1].startswith("ray.tar: 9 photos done and 1 failed")
+    for name in ("00000", "00001", "00002", "bad"):
+        assert rows(f"ray.tar/{name}.parquet") == rows(f"out.tar/{name}.parquet")
+        assert Path(f"ray.tar/{name}.tar").read_bytes() == Path(f"out.tar/{name}.tar").read_bytes()
 
 
 PROGRAM = """

@@ -47,6 +47,15 @@ def test_from_s3_to_s3(s3, command, written):
     assert status == 2 and "no such bucket" in said and s3.ls("", refresh=True) == ["bucket"]
 
 
+def test_tars_go_to_s3(s3, command, written):
+    download(Path("data"), 1, 2)
+    s3.mkdir("tars")
+    for out in ("out.tar", "s3://tars/out.tar", "s3://tars/out.tar"):
+        assert command("data", "--out", out)[0] == 0
+    assert s3.cat("tars/out.tar/00000.tar") == Path("out.tar/00000.tar").read_bytes()
+    assert len(written) == 4
+
+
 def test_a_read_that_fails_for_good_loses_nothing_else(command, written, monkeypatch):
     monkeypatch.setattr("varicap.photos.tar._BYTES_A_REQUEST", 1024)
     keys, broken = download(Path("data"), 2, 8), ["/data/00000.tar"]

@@ -15,7 +15,8 @@ from varicap.pipeline.checkable import checkable
 REASON = "It says nothing that a picture could confirm."
 JUNK = [
     *("", "...", "image", "Alt", "N/A", "refer to caption", "No image available", "42"),
-    *("IMG_0042.JPG", "my red box.png", "DSC 0042", "https://example.com/red/box", "RBKIA"),
+    *("IMG_0042.JPG", "my red box.png", "red box.avif", "DSC 0042", "https://example.com/red/box"),
+    "RBKIA",
     *("Peter Taylor", "David Warner in November 2011", "Photograph of Lauralee Bell"),
 ]
 

@@ -37,7 +37,13 @@ class CaptionTable:
         return [caption for each in self.captions.values() for caption in each]
 
     def named(self, ids: Iterable[str]) -> list[ImageName]:
-        return [ImageName(image, self.file_names.get(image)) for image in ids]
+        return [ImageName(i, self.file_names.get(i), shard=self.shards.get(i)) for i in ids]
+
+    def captions_of(self, images: Sequence[ImageName]) -> dict[str, list[str]]:
+        """Return the captions of those images that are here too, under their ids."""
+        matches = zip(images, self._names.match(images), strict=True)
+        ids = {image.id: self._images[at].id for image, (at, _) in matches if at is not None}
+        return {theirs: self.captions[own] for theirs, own in ids.items() if own in self.captions}
 
     @cached_property
     def _images(self) -> list[ImageName]:
@@ -156,7 +162,7 @@ def _joined(tables: Sequence[CaptionTable], references: CaptionTable | None) -> 
         check_captions(each, f"Image {excerpt(image)}")
     listed = base.listed if base.listed == "captions" else None
     file_names = {image: name for image, name in base.file_names.items() if image in captions}
-    return CaptionTable(tables[0].source, captions, file_names, listed)
+    return CaptionTable(tables[0].source, captions, file_names, listed, shards=base.shards)
 
 
 def as_id(image: Any) -> str:

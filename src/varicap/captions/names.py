@@ -11,7 +11,7 @@ Names are only ever compared with a listing, never joined to a folder, so none c
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -34,6 +34,7 @@ _LABEL_STUDIO_UPLOAD = re.compile(r".*/upload/\d+/[0-9a-f]{8}-")
 class ImageName:
     id: str
     file_name: str | None = None
+    shard: str | None = field(default=None, kw_only=True)  # that a job's row names
 
 
 def is_photo_name(name: str) -> bool:

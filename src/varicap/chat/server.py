@@ -69,7 +69,7 @@ class ChatServer:
         self._headers = {} if is_openai else self._without_openais_headers()
         self.abilities, self._has_answered = ServerAbilities(), False
         self.concurrency, self._threads = concurrency, ThreadPoolExecutor(concurrency)
-        self._usage = Usage()
+        self._usage, self._reported_requests = Usage(), 0
         self.remedy = (  # for a request that fails whatever the photo
             f"check that {{server}} is well, that {{{option}}} reads photos and that the key in "
             f"{self._variable} may use it, and then run the same job again to continue"
@@ -79,9 +79,15 @@ class ChatServer:
         """Return each request's choices. A failure that the photo may cause is an `ItemError`."""
         return list(self._threads.map(in_this_context(self._ask), requests))
 
+    @property
+    def requests(self) -> int:
+        """How many it has answered so far."""
+        return self._reported_requests + self._usage.requests
+
     def report_usage(self) -> None:
         """Say what the server has answered since the last report."""
         usage, self._usage = self._usage, Usage()
+        self._reported_requests += usage.requests
         if usage.requests:
             say(f"The {'judge' if self._option == 'judge' else 'server'} answered {usage}.")
 

@@ -62,7 +62,7 @@ def _with_verdicts(result: "CaptionResult") -> list[str]:
 
 def refuse_json_of_parts(options: "JobOptions", *, as_json: bool) -> None:
     if as_json and options.writes_parts:
-        raise VaricapError("What goes to Parquet is not printed.", "leave out {json}")
+        raise VaricapError("What goes to Parquet or tar shards is not printed.", "leave out {json}")
 
 
 def print_sets(report: "JobReport", saved_in: object, *, as_json: bool) -> int:

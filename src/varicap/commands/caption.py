@@ -137,7 +137,7 @@ def work_of(
     divides = host.is_ours() and (photos is None or photos >= _FEWEST_PHOTOS_TO_DIVIDE)
     divides &= all(each.same_on_any_threads for each in pipeline.models)
     results = partial(_two_at_once, pipeline) if divides else pipeline
-    return Work(results, fingerprint, scores, recipe.n)
+    return Work(results, fingerprint, scores, recipe.n, pipeline.requests)
 
 
 def _two_at_once(pipeline: Pipeline, drafts: Iterable[Draft]) -> Generator[Draft, None, None]:

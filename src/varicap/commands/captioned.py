@@ -9,11 +9,11 @@ from varicap.captions import inputs
 from varicap.captions.names import ImageName
 from varicap.captions.readers import CaptionFile
 from varicap.captions.readers.columns import ColumnNames
-from varicap.captions.readers.folders import PhotoFolder
 from varicap.captions.sides import read_sides
 from varicap.captions.source import CaptionSource
 from varicap.core.errors import VaricapError, counted, list_ids, warn
 from varicap.core.files import StrPath
+from varicap.photos.named import NamedPhotos
 from varicap.photos.shard import Sample
 from varicap.photos.sources import Finder, Source, usable
 
@@ -66,12 +66,12 @@ def _in_files(captions: CaptionSource, images: StrPath, columns: ColumnNames) ->
 
 def named_photos(images: Sequence[ImageName], place: StrPath) -> list[Sample]:
     """Return a sample for each image that a caption file names."""
-    folder = PhotoFolder(place)
-    if not (paths := folder.find(images)):
-        raise folder.lacks(each.id for each in images)
+    photos = NamedPhotos(place)
+    if not (found := photos.find(images)):
+        raise photos.lacks(each.id for each in images)
     return [
-        Sample(each.id, paths[each.id])
-        if each.id in paths
-        else Sample(each.id, error=str(folder.lacks([each.id])))
+        Sample(each.id, found[each.id])
+        if each.id in found
+        else Sample(each.id, error=str(photos.lacks([each.id])))
         for each in images
     ]

@@ -46,4 +46,5 @@ def _work(options: CheckOptions, examples: Sequence[str]) -> Work:
     recipe = Recipe(judge=judge, language_is_checked=bool(examples))
     columns = {"image_column": options.image_column, "caption_column": options.caption_column}
     job = JobFingerprint(judge.signature, "", columns | recipe.settings())
-    return Work(build_pipeline(recipe), lambda: job, scores=True)
+    pipeline = build_pipeline(recipe)
+    return Work(pipeline, lambda: job, scores=True, requests=pipeline.requests)

@@ -41,8 +41,8 @@ class SelectOptions(ColumnOptions, JudgeOptions):
     compare: presets.Compare = option("words", presets.COMPARE_HELP)
     images: StrPath | None = argument(
         None,
-        "The photos' folder, to favour the true captions. With the judge none, the image-text "
-        "score counts in its place.",
+        "The photos' folder or shards, to favour the true captions. With the judge none, the "
+        "image-text score counts in its place.",
     )
     image_text_model: StrPath | None = argument(None, "Count this model's image-text score too.")
     precision: Precision = option("auto", presets.APPROXIMATE_HELP)
@@ -58,4 +58,4 @@ class CheckOptions(JobOptions, ColumnOptions, JudgeOptions):
         "Each image's captions, in any form that `score` takes, or shards that hold both."
     )
     _: KW_ONLY
-    images: StrPath | None = argument(None, "The photos' folder, unless they are in shards.")
+    images: StrPath | None = argument(None, "The photos' folder or shards, for a caption file.")

@@ -121,7 +121,7 @@ def _write(photos: Sequence[Sample], work: Work, path: Path) -> None:
                 )
             advance()
 
-        run(photos, work.pipeline, sink, watch)
+        run(photos, work, sink, watch)
 
 
 class _Store(Journal):

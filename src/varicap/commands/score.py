@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass, fields
 from typing import TYPE_CHECKING
 
 from varicap.captions.readers.columns import ColumnNames
-from varicap.captions.readers.folders import PhotoFolder
 from varicap.captions.sides import read_sides
 from varicap.captions.source import CaptionSource
 from varicap.core.errors import VaricapError
@@ -40,7 +39,7 @@ class ScoreOptions(ScorerOptions):
     bootstrap: int = argument(0, "Give 95% intervals from this many resamples, such as 1000.")
     seed: int = argument(0, "Seeds the resampling.")
     images: StrPath | None = argument(
-        None, "The photos' folder, for truth, true_content and the image-text scores."
+        None, "The photos' folder or shards, for truth, true_content and the image-text scores."
     )
     judge: JudgeName | None = argument(None, f"For truth and true_content. {JUDGE_HELP}")
     server: str | None = argument(None, JUDGE_SERVER_HELP)
@@ -107,7 +106,9 @@ def _show_photos(scorer: "Scorer", options: ScoreOptions) -> None:
         raise VaricapError("Only truth and true_content use a judge.", "pass {metrics:truth}")
     if options.images is None:
         return
-    find = PhotoFolder(options.images).find_all
+    from varicap.photos.named import NamedPhotos  # only photos need Pillow and fsspec
+
+    find = NamedPhotos(options.images).find_all
     if wanted.intersection(keys.IMAGE_TEXT):
         from varicap.judges.embedder import ImageText
         from varicap.scoring.photos import Photos

@@ -220,3 +220,11 @@ def _adapter(kind: type) -> "TypeAdapter[object]":
     from pydantic import TypeAdapter
 
     return TypeAdapter(kind)
+
+
+def path_below(folder: Path, file: Path) -> str | None:
+    """Return a file's path from a folder, as they are spelled or else as their links lead."""
+    for resolve in (os.path.abspath, os.path.realpath):
+        with suppress(ValueError):
+            return Path(resolve(file.parent), file.name).relative_to(resolve(folder)).as_posix()
+    return None

@@ -1,6 +1,7 @@
 """The one loop of every job: samples go through a pipeline to a sink, and a bad one fails alone."""
 
 import json
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple, Self
@@ -32,6 +33,12 @@ class Work(NamedTuple):
     fingerprint: Callable[[], JobFingerprint]  # which may have to read all the weights
     scores: bool  # whether its results are kept whole. Parquet otherwise lacks only `doubts`
     wanted: int = 0  # captions in a whole set
+    requests: Callable[[], int] = int  # that servers have answered so far
+
+
+class Cost(NamedTuple):
+    seconds: float = 0.0  # apart from reading the sources, of which a pilot passes over most
+    requests: int = 0
 
 
 class JobReport(NamedTuple):
@@ -98,11 +105,12 @@ class Sink:
 
 def run(
     samples: Iterable[Sample],
-    pipeline: Results,
+    work: Work,
     sink: Sink,
     watch: Callable[[Record, float, bool], None] = lambda record, position, is_new: None,
-) -> None:
+) -> Cost:
     """Give the sink a record of each sample that isn't done. Their keys must differ."""
+    started, requests, reading = time.monotonic(), work.requests(), 0.0
     waiting: dict[Key, tuple[str, float]] = {}  # the digest and position of those in the pipeline
 
     def add(record: Record, position: float) -> None:
@@ -112,8 +120,16 @@ def run(
             record = Record(record.key, record.digest, error=error)
         watch(record, position, True)
 
+    def timed() -> Iterator[Sample]:
+        nonlocal reading
+        since = time.monotonic()
+        for sample in samples:
+            reading += time.monotonic() - since
+            yield sample
+            since = time.monotonic()
+
     def drafts() -> Iterator[Draft]:
-        for given in samples:
+        for given in timed():
             sample, record = given.read() if sink.needs_digests else given, None
             error = ItemError(sample.error) if sample.error else None
             try:
@@ -131,15 +147,17 @@ def run(
                 yield draft_of(sample)
 
     try:
-        with closing(pipeline(drafts())) as results:
+        with closing(work.pipeline(drafts())) as results:
             for draft in results:
                 digest, position = waiting.pop(draft.key)
                 add(Record.of(draft, digest), position)
+        cost = Cost(time.monotonic() - started - reading, work.requests() - requests)
         sink.close()
     except BaseException:
         with suppress(VaricapError):  # the first error is the one to tell
             sink.close(whole=False)
         raise
+    return cost
 
 
 def say_short_sets(short: int, empty: int, names: str = "") -> None:

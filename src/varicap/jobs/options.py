@@ -8,8 +8,8 @@ from varicap.core.files import PathOrUrl, is_url
 from varicap.core.options import Options, argument, option
 
 OUT_HELP = (
-    "Write this .json, .jsonl or .csv file, or continue it. NAME.parquet is a folder, which may be "
-    "at a URL, with a part for each shard."
+    "Write this .json, .jsonl or .csv file, or continue it. NAME.parquet and NAME.tar are folders, "
+    "perhaps at a URL, with one such file for each shard. DIR/metadata.jsonl makes an image folder."
 )
 
 
@@ -18,6 +18,11 @@ class JobOptions(Options):
     out: PathOrUrl | None = argument(None, OUT_HELP)
     overwrite: bool = argument(
         False, "Replace captions that weren't reviewed. A file that a person wrote is first copied."
+    )
+    max_images: int | None = option(
+        None,
+        "Do a pilot on so many photos, from all over the sources, and project the whole job.",
+        at_least=1,
     )
     retry_failed: bool = argument(False, "Try all failed Parquet rows again, not only a server's.")
     shard: str | None = argument(None, "I/N, to do share I of N, counted from 0.")
@@ -33,13 +38,13 @@ class JobOptions(Options):
             raise VaricapError("Only Ray has workers.", "pass {ray:local}", "leave out {workers}")
         if (self.ray or self.retry_failed) and not self.writes_parts:
             what = "Ray's workers write" if self.ray else "Failed photos are kept only in"
-            raise VaricapError(f"{what} Parquet.", "pass {out:captions.parquet}")
+            raise VaricapError(f"{what} Parquet or tar shards.", "pass {out:captions.parquet}")
         if is_url(self.out) and not self.writes_parts:
-            raise VaricapError("Only Parquet is written to a URL.", "end {out} in .parquet")
+            raise VaricapError("Only shards are written to a URL.", "end {out} in .parquet or .tar")
 
     @property
     def writes_parts(self) -> bool:
-        return str(self.out).rstrip("/\\").lower().endswith(".parquet")
+        return str(self.out).rstrip("/\\").lower().endswith((".parquet", ".tar"))
 
     def share(self) -> slice:
         """Return this job's slice of a list of shards or photos."""

@@ -5,30 +5,26 @@ shard that has changed, or that was left unfinished, costs only the samples that
 """
 
 import json
-import os
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
 from varicap.core.errors import ItemError, ServerItemError, VaricapError
 from varicap.core.files import DamagedError
-from varicap.jobs.job import JobFingerprint, Record, Sink, changed_settings
-from varicap.jobs.photos import with_unique_keys
-from varicap.photos.loose import PhotoShard, storable
+from varicap.jobs.job import JobFingerprint, Record, changed_settings
+from varicap.photos.loose import storable
 from varicap.photos.parquet import arrow, damage
-from varicap.photos.shard import UNREACHED, DamagedShardError, Sample, Shard
+from varicap.photos.shard import Shard
 from varicap.photos.storage import StorageError, StoredFolder
-from varicap.pipeline.draft import Key
 
 FORMAT_VERSION = 2  # format 1 lacks the column `shard`
 DIGEST_LENGTH = 8  # every reader of a part loads these, and each is compared with one other
 PART, UNFINISHED = "{}.parquet", ".{}.unfinished"  # pandas, `datasets` and Spark skip hidden files
+TAR = "{}.tar"
 
 _MANIFEST = ".varicap-captions.json"
 _SUMMARY, _DIGESTS, _MENDABLE = b"varicap", b"varicap.digests", b"varicap.mendable"
-_SECONDS_BETWEEN_SAVES = 60
 
 
 class Summary(NamedTuple):
@@ -42,6 +38,7 @@ class Summary(NamedTuple):
     mendable: bool = False  # whether a new try could mend a row, or the fault
     first_digest: str | None = None  # by which a shard that has moved is found
     format_version: int = 1
+    tar_size: int = 0  # of the shard beside the part, in a folder that has them
 
     def of(self, records: Sequence[Record]) -> Self:
         errors = [str(each.error) for each in records if each.error]
@@ -91,6 +88,20 @@ def other_settings(what: str, changes: str = "") -> VaricapError:
 
 
 class PartFolder(StoredFolder):
+    @property
+    def has_tars(self) -> bool:
+        """Whether each part has a WebDataset shard beside it, as img2dataset lays them out."""
+        return self.name.rstrip("/\\").lower().endswith(".tar")
+
+    def lacks_tar(self, name: str, summary: Summary) -> bool:
+        if not self.has_tars:
+            return False
+        return not (tar := self.file(TAR.format(name))) or tar.size != summary.tar_size
+
+    def remove_tar(self, name: str) -> None:
+        if self.has_tars:
+            self.remove(TAR.format(name))
+
     def manifest(self) -> Manifest | None:
         if not (stored := self.file(_MANIFEST)):
             return None
@@ -203,106 +214,3 @@ def _verified(part: Any) -> Any:
     (table := part.read(use_threads=False)).validate(full=True)
     is_whole = table.num_rows * DIGEST_LENGTH == len(part.metadata.metadata.get(_DIGESTS, b""))
     return table.replace_schema_metadata(part.metadata.metadata) if is_whole else None
-
-
-class Task(NamedTuple):
-    """One shard's way to its part. It can be pickled."""
-
-    name: str  # of the part
-    shard: Shard
-    former: str | None  # the source that the part had when the job began
-    folder: PartFolder
-    settings: str  # the digest of the folder's
-    retry_failed: bool
-
-
-class PartSink(Sink):
-    """One shard's part. Until that is whole, its rows are saved in a hidden file."""
-
-    needs_digests = True
-
-    def __init__(self, task: Task, *, doubts: bool) -> None:
-        task.folder.check_claim(task.settings)
-        self._task, self._doubts = task, doubts
-        self._files = PART.format(task.name), UNFINISHED.format(task.name)
-        self._sources = task.shard.source, task.former  # another job may take the name meanwhile
-        # The stamp comes first, so that a change meanwhile is noticed next time.
-        self.summary = Summary(task.shard.source, task.shard.stamp(), task.settings)
-        self._rows: dict[Key, Record] = {}  # in the shard's order
-        self._known: dict[tuple[Key, str], Record] = {}  # by key and digest
-        for file in self._files:
-            stored = task.folder.summary(file)
-            if stored and stored.settings == task.settings and stored.source in self._sources:
-                self._known |= {(each.key, each.digest): each for each in task.folder.records(file)}
-        self._saved_at, self._unsaved = time.monotonic(), False
-
-    def samples(self) -> Iterator[Sample]:
-        """Yield what can be read of the shard. The summary tells of any fault."""
-        try:
-            stored = (e._replace(key=storable(e.key)) for e in self._task.shard.samples())
-            yield from with_unique_keys(stored)
-        except (DamagedShardError, StorageError) as error:
-            mendable = isinstance(error, StorageError)
-            self.summary = self.summary._replace(fault=str(error), mendable=mendable)
-
-    def done(self, sample: Sample) -> Record | None:
-        digest, shard = sample.digest(), self._task.shard.origin(sample)
-        record = self._known.get((sample.key, digest[:DIGEST_LENGTH]))
-        is_retried = record and record.error and (self._task.retry_failed or sample.error)
-        is_done = record and record.settles(digest) and not is_retried
-        row = (record or Record(sample.key))._replace(shard=shard and storable(shard))
-        self._rows[sample.key] = row
-        return row if is_done else None
-
-    def add(self, record: Record) -> Record:
-        kind = ServerItemError if record.is_mendable else ItemError
-        row = self._rows[record.key] = record._replace(
-            digest=record.digest[:DIGEST_LENGTH],
-            shard=self._rows[record.key].shard,
-            captions=list(map(storable, record.captions)),
-            doubts=record.doubts and [list(map(storable, each)) for each in record.doubts],
-            error=record.error and kind(storable(record.error)),  # a traceback holds the photo
-        )
-        self._known[row.key, row.digest], self._unsaved = row, True
-        if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
-            self._save()
-        return row
-
-    def close(self, *, whole: bool = True) -> None:
-        if not whole or self.summary.mendable:
-            self._save()
-            return
-        folder, (part, unfinished) = self._task.folder, self._files
-        if (stored := folder.summary(part)) and stored.source not in self._sources:
-            part = PART.format(other_name(self._task.name, self._task.shard))
-        if rows := self._with_earlier_rows():
-            folder.write(part, rows, self.summary, doubts=self._doubts)
-        elif not self.summary.fault:  # `datasets` can't load a part without rows
-            folder.remove(part)
-        folder.remove(unfinished)
-        self.summary = self.summary.of(rows)
-
-    def _with_earlier_rows(self) -> list[Record]:
-        """Add the rows of the photos that this command didn't name, or couldn't reach."""
-        fault = self.summary.fault
-        if not (fault or isinstance(self._task.shard, PhotoShard)):
-            return list(self._rows.values())
-        rows = {(row.key, row.shard): row for row in self._rows.values()}
-        for old in (each for each in self._known.values() if not each.error):
-            new = self._rows.get(old.key)
-            if not new or (new.digest != old.digest and _is_another_folder(old.shard, new.shard)):
-                rows[old.key, old.shard] = old
-            elif new.error and (fault or UNREACHED.startswith(new.digest)):
-                rows[new.key, new.shard] = old
-        return list(rows.values())
-
-    def _save(self) -> None:
-        if self._unsaved:
-            rows = list(self._known.values())
-            self._task.folder.write(self._files[1], rows, self.summary, doubts=self._doubts)
-        self._saved_at, self._unsaved = time.monotonic(), False
-
-
-def _is_another_folder(old: str | None, new: str | None) -> bool:
-    """Whether two rows with one key are of two photos, and not of one that has moved."""
-    return bool(old and new and old != new and os.path.isdir(old))  # noqa: PTH112 (never raises)

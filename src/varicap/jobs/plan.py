@@ -13,6 +13,7 @@ from varicap.core.errors import VaricapError, counted, list_ids, warn
 from varicap.core.progress import say
 from varicap.core.threads import read_ahead
 from varicap.jobs.options import JobOptions
+from varicap.jobs.part_sink import Task
 from varicap.jobs.parts import (
     DIGEST_LENGTH,
     FORMAT_VERSION,
@@ -21,14 +22,13 @@ from varicap.jobs.parts import (
     Manifest,
     PartFolder,
     Summary,
-    Task,
     other_name,
     other_settings,
     telling,
 )
-from varicap.jobs.photos import with_unique_keys
+from varicap.jobs.pilot import Pilot
 from varicap.photos.loose import PHOTOS, USUAL_PHOTOS, cut, folder_of, shards_for, storable
-from varicap.photos.shard import DamagedShardError, Sample, Shard
+from varicap.photos.shard import DamagedShardError, Sample, Shard, with_unique_keys
 from varicap.photos.sources import split_suffix
 from varicap.photos.storage import StorageError
 
@@ -50,6 +50,7 @@ def plan_parts(
     folder: PartFolder,
     settings: Mapping[str, object],
     options: JobOptions,
+    pilot: Pilot | None,
 ) -> Plan:
     photos = [each for each in sources if isinstance(each, Sample)]
     wanted = Manifest(settings, shards_for(len(photos)))
@@ -64,6 +65,9 @@ def plan_parts(
     loose = cut(_as_named_before(photos, folder, files), manifest.photo_shards)
     shards |= {f"{PHOTOS}-{number:05}": each for number, each in loose.items()}
     share = _own_parts(shards, list(shards)[options.share()], folder, files)
+    if pilot:
+        parts = {name: pilot.part_of(shard) for name, shard in share.items()}
+        share = {name: part for name, part in parts.items() if isinstance(part, Shard)}
 
     def finished(name: str) -> Summary | None:
         shard, summary = share[name], files.get(PART.format(name))
@@ -73,6 +77,7 @@ def plan_parts(
             and not summary.mendable
             and not (options.retry_failed and (summary.failed or summary.fault))
             and UNFINISHED.format(name) not in files
+            and not folder.lacks_tar(name, summary)
             and folder.table(PART.format(name)) is not None
         )
         return summary if is_done else None
@@ -85,7 +90,7 @@ def plan_parts(
         tasks.append(Task(name, share[name], former, folder, manifest.digest, options.retry_failed))
     own = {PART.format(name) for name in share}
     others = [file for file in files if file not in own and not file.startswith(".")]
-    damaged = _check_others(folder, others) if options.share().step == 1 else 0
+    damaged = _check_others(folder, others) if options.share().step == 1 and not pilot else 0
     return Plan(list(filter(None, found.values())), tasks, damaged)
 
 
@@ -96,6 +101,8 @@ def _survey(folder: PartFolder, manifest: Manifest, overwrite: bool) -> dict[str
         if (summary := folder.summary(file)) and summary.settings != manifest.digest:
             if not (overwrite or file.startswith(".")):
                 raise other_settings(f"{folder.name}/{file}")
+            if not file.startswith(".") or PART.format(files[file]) not in files:
+                folder.remove_tar(files[file])
             folder.remove(file)
         return summary
 

@@ -25,7 +25,8 @@ from varicap.core.errors import (
 from varicap.core.progress import notices, say
 from varicap.core.threads import SAME_SUMS_ON_ANY_THREADS
 from varicap.jobs.job import JobFingerprint, Work, changed_settings
-from varicap.jobs.parts import Summary, Task, settings_of
+from varicap.jobs.part_sink import Task
+from varicap.jobs.parts import Summary, settings_of
 from varicap.jobs.ray_guard import guarded
 from varicap.jobs.runner import Progress, Runner
 

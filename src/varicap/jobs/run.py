@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from varicap.captions.stores.caption_file import CaptionResult, check_captions_file
+from varicap.captions.stores.caption_file import CaptionResult
 from varicap.core.errors import VaricapError, counted, list_ids, warn
 from varicap.core.progress import pace, progress, say
 from varicap.jobs.job import JobReport, Record, Sink, Work, run, say_short_sets
 from varicap.jobs.options import JobOptions
-from varicap.jobs.photos import with_unique_keys
-from varicap.jobs.sinks import CaptionsFile, Sidecars
-from varicap.photos.shard import Sample, Shard, samples_of
+from varicap.jobs.pilot import Pilot
+from varicap.jobs.sinks import CaptionsFile, Sidecars, check_output
+from varicap.photos.shard import Sample, Shard, samples_of, with_unique_keys
 from varicap.pipeline.draft import Key
 
 
@@ -32,12 +32,13 @@ def run_job(
     A job that `checks` given captions also does the photos that are reviewed in its file. Unless
     told to `keep` the results, it holds no more of a sample than its key.
     """
+    if options.out is not None and not options.writes_parts:
+        check_output(Path(options.out), sources, overwrite=options.overwrite)
+    pilot = Pilot.of(sources := list(sources), options.max_images) if options.max_images else None
     if options.writes_parts:
         from varicap.jobs.sharded import run_sharded  # the lite install has no fsspec
 
-        return run_sharded(start, list(sources), options, device=device, task=task)
-    if options.out is not None:
-        check_captions_file(Path(options.out), overwrite=options.overwrite)
+        return run_sharded(start, list(sources), options, pilot, device=device, task=task)
     if sidecars:
         sources = _photo_files(sources)
     work, sink = start(), Sink()
@@ -45,14 +46,17 @@ def run_job(
         sink = CaptionsFile(work, options, spares_reviewed=not checks)
     elif sidecars:
         sink = Sidecars(work, options)
-    total, share = count_photos(sources, options), options.share()
+    share, total = options.share(), count_photos(sources, options)
+    sources = islice(sources, share.start, None, share.step)
+    if pilot:
+        sources = filter(None, map(pilot.part_of, sources))
     results: dict[Key, CaptionResult | None] = {}  # in the samples' order
     started, made, failed = time.monotonic(), 0, 0
 
     short: dict[Key, int] = {}  # the sizes of the new sets that aren't whole
 
     def samples() -> Iterator[Sample]:
-        for sample in with_unique_keys(samples_of(islice(sources, share.start, None, share.step))):
+        for sample in with_unique_keys(samples_of(sources)):
             results[sample.key] = None
             yield sample
 
@@ -70,20 +74,24 @@ def run_job(
         advance(note=pace(made, failed, time.monotonic() - started))
 
     with progress(task, total) as advance:
-        run(samples(), work.pipeline, sink, watch)
+        cost = run(samples(), work, sink, watch)
     if failed and failed == len(results):
         raise VaricapError(f"{task} failed for all {counted(failed, 'photo')}.")
     if failed:
         say(f"Skipped {failed:,} of {counted(len(results), 'photo')}.")
     empty = sum(not size for size in short.values())
     say_short_sets(len(short), empty, list_ids(map(str, short)))
+    if pilot:
+        pilot.say_projection(made, cost)
     return JobReport(list(filter(None, results.values())), len(results) - failed, failed)
 
 
 def count_photos(sources: Iterable[Sample | Shard], options: JobOptions) -> int | None:
     """Count the photos of this share, if that can be done before they are read."""
     is_known = isinstance(sources, list) and all(isinstance(each, Sample) for each in sources)
-    return len(list(sources)[options.share()]) if is_known else None
+    if options.max_images and options.shard:
+        return None
+    return len(list(sources)[options.share()][: options.max_images]) if is_known else None
 
 
 def _photo_files(sources: Iterable[Sample | Shard]) -> Iterable[Sample]:

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from varicap.jobs.job import Record, Work, run
-from varicap.jobs.parts import PartSink, Summary, Task
+from varicap.jobs.job import Cost, Record, Work, run
+from varicap.jobs.part_sink import PartSink, Task
+from varicap.jobs.parts import Summary
 
 _SECONDS_BETWEEN_REPORTS = 0.5
 
@@ -18,6 +19,7 @@ class Progress(NamedTuple):
     failed: int = 0
     short: int = 0  # of those done, with fewer captions than were wanted
     empty: int = 0
+    cost: Cost = Cost()  # of the whole shard, in its last report
 
 
 class Runner:
@@ -37,11 +39,11 @@ class Runner:
                 news.update(done=1, failed=bool(record.error), short=is_short)
                 news.update(empty=is_short and not record.captions)
             if time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
-                report(Progress(task.name, position, **news))
+                report(Progress(task.name, position, **news, cost=Cost()))
                 news.clear()
                 reported_at = time.monotonic()
 
-        sink = PartSink(task, doubts=self._work.scores)
-        run(sink.samples(), self._work.pipeline, sink, watch)
-        report(Progress(task.name, 1, **news))
+        sink = PartSink(task, self._work)
+        cost = run(sink.samples(), self._work, sink, watch)
+        report(Progress(task.name, 1, **news, cost=cost))
         return sink.summary

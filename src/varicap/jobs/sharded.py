@@ -1,5 +1,6 @@
-"""A job that writes Parquet: the loop over each shard of its share, in this process or on Ray."""
+"""A job that writes shards: the loop over each shard of its share, in this process or on Ray."""
 
+import operator
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,14 +10,16 @@ from unittest.mock import patch
 from varicap.core.errors import VaricapError, counted, warn
 from varicap.core.progress import Advance, duration, pace, progress, say
 from varicap.core.threads import SAME_SUMS_ON_ANY_THREADS
-from varicap.jobs.job import JobReport, Work, say_short_sets
+from varicap.jobs.job import Cost, JobReport, Work, say_short_sets
 from varicap.jobs.options import JobOptions
 from varicap.jobs.parts import PartFolder, Summary, settings_of
+from varicap.jobs.pilot import Pilot
 from varicap.jobs.plan import plan_parts
 from varicap.jobs.ray import RayRunner, connected
 from varicap.jobs.runner import Progress, Runner
 from varicap.photos.parquet import arrow
 from varicap.photos.shard import Sample, Shard
+from varicap.photos.spool import SetAside
 
 _AGAIN = "run the same command again to continue"
 
@@ -25,13 +28,17 @@ def run_sharded(
     start: Callable[[], Work],
     sources: Sequence[Sample | Shard],
     options: JobOptions,
+    pilot: Pilot | None,
     *,
     device: str,
     task: str,
 ) -> JobReport:
     arrow()
     if any(isinstance(each, Sample) and isinstance(each.key, int) for each in sources):
-        raise VaricapError("A Parquet row names its photo, so photos must be given as paths.")
+        raise VaricapError("Shards name their photos, so photos must be given as paths.")
+    if any(isinstance(each, Sample) and isinstance(each.photo, SetAside) for each in sources):
+        cause = "Captions from a file, with photos from shards, go to one file."
+        raise VaricapError(cause, "end {out} in .jsonl")
     folder = PartFolder(str(options.out))
     files = folder.files()
     if not folder.manifest() and (other := min((f for f in files if f[0] != "."), default=None)):
@@ -40,7 +47,7 @@ def run_sharded(
             "choose a new or empty folder for {out}",
         )
     with _runner(start, options, device) as runner:
-        plan = plan_parts(sources, folder, settings_of(runner.fingerprint()), options)
+        plan = plan_parts(sources, folder, settings_of(runner.fingerprint()), options, pilot)
         summaries, total = plan.finished, len(plan.finished) + len(plan.tasks)
         if summaries:
             say(f"Resuming: {len(summaries):,} of {counted(total, 'shard')} already done.")
@@ -55,6 +62,8 @@ def run_sharded(
     if options.share().step == 1:  # so no other share is writing them
         folder.remove_partial_files(files)
     report = _conclude(summaries, tally, folder, options)
+    if pilot:
+        pilot.say_projection(tally.done, tally.cost)
     return report._replace(skipped=report.skipped + plan.damaged)
 
 
@@ -77,10 +86,12 @@ class _Tally:
         self._advance, self._started = advance, time.monotonic()
         self._positions: dict[str, float] = {}
         self.done, self.failed, self.short, self.empty, self.seconds = 0, 0, 0, 0, 0.0
+        self.cost = Cost()
 
     def add(self, news: Progress) -> None:
         self.done, self.failed = self.done + news.done, self.failed + news.failed
         self.short, self.empty = self.short + news.short, self.empty + news.empty
+        self.cost = Cost(*map(operator.add, self.cost, news.cost))
         self.seconds = time.monotonic() - self._started
         before = self._positions.get(news.name, 0)
         now = self._positions[news.name] = max(before, news.position)  # a new worker starts over

@@ -1,6 +1,7 @@
 """The sinks for one captions file and for text files, and the journal from which they go on."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -8,20 +9,55 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from varicap.captions.stores.caption_file import CaptionResult
+from varicap.captions.stores.caption_file import CaptionResult, check_captions_file, is_image_folder
 from varicap.captions.stores.file_store import FileStore, save_results
 from varicap.captions.stores.text_store import TextStore
 from varicap.captions.stores.written import Leftovers
 from varicap.core.errors import ItemError, VaricapError, counted, worded
-from varicap.core.files import DamagedError, digest_if_readable, read_stored, writing_to
+from varicap.core.files import DamagedError, digest_if_readable, path_below, read_stored, writing_to
 from varicap.core.ownership import reserved
 from varicap.core.progress import say
 from varicap.jobs.job import Record, Sink, Work, changed_settings
 from varicap.jobs.options import JobOptions
-from varicap.photos.shard import Sample
+from varicap.photos.shard import Sample, Shard
 from varicap.pipeline.draft import Key
 
 _OPENING = b'{"model": '
+
+
+def check_output(path: Path, sources: Iterable[Sample | Shard], *, overwrite: bool) -> None:
+    """Refuse a captions file before any model is loaded."""
+    check_captions_file(path, overwrite=overwrite or _is_a_pilots(path))
+    if is_image_folder(path) and isinstance(sources, list):
+        for source in sources:
+            _file_name(source, path)
+
+
+def _file_name(source: Sample | Shard, metadata: Path) -> str:
+    """Return a photo's path below the folder of `metadata`, where `datasets` looks for it."""
+    if isinstance(source, Sample) and isinstance(source.photo, str | os.PathLike):
+        if name := path_below(metadata.parent, Path(source.photo)):
+            return name
+        cause = f"{metadata} can only name photos below its folder, and {source.photo} is not."
+        raise VaricapError(cause, "put {out} in a folder above all the photos")
+    if isinstance(source, Sample) and isinstance(source.key, str) and source.photo == b"":
+        return source.key  # which came without a photo
+    raise VaricapError(f"{metadata} can only name photos that are files.", "pass {out:shards.tar}")
+
+
+def _journal_of(output: Path) -> Path:
+    return output.with_name(f"{output.name}.unfinished")
+
+
+def _pilots_line(output: Path) -> bytes:
+    return json.dumps({"pilot": digest_if_readable(output)}).encode() + b"\n"
+
+
+def _is_a_pilots(output: Path) -> bool:
+    """Whether the file is as a pilot wrote it, so that a job may go on from there."""
+    with suppress(OSError), _journal_of(output).open("rb") as lines:
+        return _pilots_line(output) in lines
+    return False
 
 
 class _Line(TypedDict):
@@ -42,7 +78,8 @@ class Journal(Sink):
         self._offsets: dict[Key, int] = {}
         header = json.dumps({"model": job.model, **job.settings, "shard": options.shard})
         with ExitStack() as held, writing_to(path):
-            held.enter_context(reserved(output, overwrite=options.overwrite))
+            may_replace = options.overwrite or _is_a_pilots(output)
+            held.enter_context(reserved(output, overwrite=may_replace))
             if path.exists() and self._resume(json.loads(header), options.overwrite):
                 say(f"Resuming: {counted(len(self._offsets), 'photo')} already done.")
             else:
@@ -128,10 +165,15 @@ class CaptionsFile(Journal):
         self._leftovers.look_in(store.folder)
         self._keys: list[Key] = []
         self._spared: list[str] = []  # the images of the entries that it leaves alone
-        super().__init__(path.with_name(f"{path.name}.unfinished"), path, work, options)
+        self._file_names: dict[Key, str] = {}  # in an image folder
+        self._is_pilot = bool(options.max_images)
+        super().__init__(_journal_of(path), path, work, options)
 
     def done(self, sample: Sample) -> Record | None:
-        if self._reviewed and (found := self._reviewed.get(self._store.photo_of(str(sample.key)))):
+        image = str(sample.key)
+        if is_image_folder(self._output):
+            image = self._file_names[sample.key] = _file_name(sample, self._output)
+        if self._reviewed and (found := self._reviewed.get(self._store.photo_of(image))):
             self._spared.append(found[0])
             return Record(sample.key, captions=found[1])
         self._keys.append(sample.key)
@@ -141,11 +183,16 @@ class CaptionsFile(Journal):
         keys = [key for key in self._keys if key in self._offsets]
         all_failed = bool(self._keys) and not (keys or self._spared)
         if whole := whole and not all_failed:
-            save_results(
-                self._output, lambda: (line["result"] for line in self._lines(keys)), self._spared
-            )
+            save_results(self._output, lambda: map(self._result, self._lines(keys)), self._spared)
             self._leftovers.remove()
-        super().close(whole=whole)
+            if self._is_pilot:
+                with writing_to(self._path), self._path.open("ab") as file:
+                    file.write(_pilots_line(self._output))
+        super().close(whole=whole and not self._is_pilot)
+
+    def _result(self, line: _Line) -> CaptionResult:
+        result = line["result"]
+        return result | {"image": self._file_names.get(line["key"], result["image"])}
 
 
 class Sidecars(Sink):

@@ -1,7 +1,6 @@
 """A model such as SigLIP 2 or CLIP, which tells how well a caption fits a photo."""
 
 from collections.abc import Callable, Hashable, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -48,7 +47,7 @@ class ImageText:
         self.signature = repository.signature
         self.cut_texts: list[str] = []
 
-    def photos(self, paths: Sequence[Path]) -> Floats:
+    def photos(self, paths: Sequence[Any]) -> Floats:
         return self._remembered(paths, self._embed_photos)
 
     def picture(self, photo: Image.Image) -> Floats:

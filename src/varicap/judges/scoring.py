@@ -1,20 +1,26 @@
 """A judge as the scorer takes one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from functools import partial
+from typing import Any
 
 from varicap.captions.names import ImageName
-from varicap.photos.decoding import load_photo
+from varicap.photos.decoding import Photo, load_photo
+from varicap.pipeline.checkable import claims_of
+from varicap.pipeline.draft import Draft
 from varicap.pipeline.models import Judge
+from varicap.pipeline.stages.judging import CheckGiven
 from varicap.scoring.truth import Truth
 
 
 def truth_by(
     judge: Judge,
-    find: Callable[[Sequence[ImageName]], list[Path]],
+    find: Callable[[Sequence[ImageName]], Sequence[Any]],
     stated: Mapping[str, Sequence[float]],
 ) -> Truth:
-    def chances(path: Path, captions: Sequence[str]) -> list[float]:
-        return [each.truth for each in judge.verdicts(path, load_photo(path), captions)]
+    def chances(photo: Photo, captions: Sequence[str]) -> list[float]:
+        draft = Draft(str(photo), partial(load_photo, photo), captions)
+        CheckGiven(judge, language_is_checked=True)([draft])
+        return [each.truth for each in draft.verdicts]
 
-    return Truth(judge.signature, find, chances, judge.must_read, stated)
+    return Truth(judge.signature, find, chances, claims_of, judge.must_read, stated)

@@ -5,7 +5,7 @@ import io
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -19,8 +19,9 @@ from varicap.captions.readers.photo_files import photos_to_caption
 from varicap.core.errors import ItemError, VaricapError
 from varicap.core.files import StrPath
 from varicap.photos.pictures import JPEG_FORMATS, as_shown, decode, is_sideways
+from varicap.photos.spool import SetAside
 
-Photo = StrPath | Image.Image | IO[bytes] | ArrayLike
+Photo = StrPath | Image.Image | IO[bytes] | ArrayLike | SetAside
 
 MAX_PIXELS = 120_000_000
 
@@ -156,3 +157,11 @@ def _from_array(pixels: NDArray[np.generic]) -> Image.Image:
         raise VaricapError("its values are not from 0 to 1, or from 0 to 255. Undo their scaling")
     channels = levels.round().astype(np.uint8)
     return Image.fromarray(channels[..., 0] if channels.shape[2:] == (1,) else channels)
+
+
+def format_of(content: bytes) -> str | None:
+    """Return Pillow's name for a photo's format, or None if it can't tell."""
+    with suppress(Exception), _raised_limits:  # each decoder has errors of its own
+        name = Image.open(io.BytesIO(content), formats=_FORMATS).format
+        return "JPEG" if name in JPEG_FORMATS else name
+    return None

@@ -7,10 +7,13 @@ import os
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
+from varicap.captions.readers.sidecars import TEXT_SUFFIXES, text_stems
 from varicap.core.files import real_path, stamp_of
-from varicap.photos.shard import Sample, Shard
+from varicap.photos.shard import Files, Sample, Shard, ending_of
+from varicap.photos.storage import storage_errors
 
 PHOTOS = "photos"  # the source of every such shard
 USUAL_PHOTOS = 1000  # in a shard
@@ -19,6 +22,7 @@ USUAL_PHOTOS = 1000  # in a shard
 @dataclass(frozen=True)
 class PhotoShard(Shard):
     photos: Sequence[Sample]
+    is_whole = False
 
     @property
     def source(self) -> str:
@@ -33,12 +37,26 @@ class PhotoShard(Shard):
             digest.update(json.dumps([each.key, each.captions, state]).encode())
         return digest.hexdigest()[:16]
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self, *, with_files: bool = False) -> Iterator[Sample]:
         for number, each in enumerate(self.photos, 1):
-            yield each._replace(position=number / len(self.photos))
+            sample = each._replace(position=number / len(self.photos))
+            yield _with_files(sample.read()) if with_files else sample
 
     def origin(self, sample: Sample) -> str | None:
         return None if sample.error else folder_of(str(sample.photo))
+
+
+def _with_files(sample: Sample) -> Sample:
+    """Add the photo's bytes, and those of the text files and the .json that are named after it."""
+    if sample.content is None:
+        return sample
+    photo = Path(str(sample.photo))
+    members = {photo.suffix[1:].lower() or ending_of(sample.content): sample.content}
+    for suffix, stem in product((*TEXT_SUFFIXES, ".json"), sorted(text_stems(photo.name))):
+        if os.path.isfile(beside := photo.with_name(stem + suffix)):  # noqa: PTH113 (never raises)
+            with storage_errors(beside):
+                members[suffix[1:]] = beside.read_bytes()
+    return sample._replace(files=Files(storable(sample.key), members))
 
 
 def folder_of(photo: str) -> str:

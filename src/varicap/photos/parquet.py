@@ -1,6 +1,8 @@
 """Parquet files that hold photos, as `datasets` and img2dataset write them."""
 
+import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +19,15 @@ from varicap.captions.readers.columns import (
 )
 from varicap.core.errors import NotInstalledError, VaricapError, list_ids, unknown, warn
 from varicap.core.files import real_path
-from varicap.photos.shard import MAX_PHOTO_BYTES, DamagedShardError, FileShard, Sample, too_large
+from varicap.photos.shard import (
+    MAX_PHOTO_BYTES,
+    DamagedShardError,
+    Files,
+    FileShard,
+    Sample,
+    ending_of,
+    too_large,
+)
 from varicap.photos.shard_captions import caption_fields, captions_of, id_of
 from varicap.photos.storage import StorageError, StoredFile
 
@@ -76,15 +86,15 @@ class ParquetShard(FileShard):
             return file.schema_arrow
         return None
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self, *, with_files: bool = False) -> Iterator[Sample]:
         try:
             with open_parquet(self.file) as file:
-                yield from self._samples(file)
+                yield from self._samples(file, with_files)
         except damage() as error:
             how = f"is cut short or damaged ({str(error).strip()[:100]}). Fetch it again"
             raise self.damaged(how) from None
 
-    def _samples(self, file: Any) -> Iterator[Sample]:
+    def _samples(self, file: Any, with_files: bool) -> Iterator[Sample]:
         try:
             layout, total = self._layout(file.schema_arrow), file.metadata.num_rows
         except VaricapError as error:  # the other shards may have the columns
@@ -92,6 +102,7 @@ class ParquetShard(FileShard):
         for notice in sorted(layout.notices):
             warn(f"{self.source}: {notice}")
         names = list(dict.fromkeys(filter(None, [layout.photo, layout.id, *layout.others])))
+        names = file.schema_arrow.names if with_files else names
         repeated = set() if layout.id else _repeated_paths(file, layout.photo)
         start, failure = 0, None
         for group in range(file.num_row_groups):
@@ -100,7 +111,8 @@ class ParquetShard(FileShard):
             try:
                 for number, row in enumerate(rows, start):
                     for key, cell in self._photos(row, layout, number, repeated):
-                        yield self._sample(key, cell, row, (number + 1) / total)
+                        sample = self._sample(key, cell, row, (number + 1) / total)
+                        yield _with_files(sample.read(), row) if with_files else sample
             except damage() as error:  # the next group may be whole
                 failure = error
             start += file.metadata.row_group(group).num_rows
@@ -185,6 +197,22 @@ class ParquetShard(FileShard):
         raise VaricapError(
             f"it has only the path {path}, which names no photo in a local file's own folder"
         )
+
+
+def _with_files(sample: Sample, row: dict[str, Any]) -> Sample:
+    """Add the photo, each other column of bytes as a file, and the rest as a .json."""
+    if not isinstance(photo := sample.content or sample.photo, bytes) or not photo:
+        return sample
+    fields, members = {}, {ending_of(photo): photo}
+    for name, value in row.items():
+        content = value.get("bytes") if isinstance(value, dict) else value
+        ending = re.sub(r"\W", "_", name.lower())
+        if isinstance(content, bytes) and ending not in (*members, "json"):
+            members[ending] = content
+        else:
+            fields[name] = value
+    members["json"] = json.dumps(fields, default=id_of).encode()
+    return sample._replace(files=Files(str(sample.key), members))
 
 
 def _cells(value: Any) -> list[dict[str, Any]]:

@@ -4,15 +4,17 @@ import hashlib
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from varicap.captions.readers.columns import ColumnNames
-from varicap.core.errors import VaricapError
+from varicap.core.errors import VaricapError, counted, list_ids, warn
 from varicap.core.files import digest_if_readable
+from varicap.photos.spool import SetAside
 from varicap.photos.storage import StorageError, StoredFile
 
 if TYPE_CHECKING:  # the lite install has no Pillow
@@ -26,6 +28,13 @@ class DamagedShardError(VaricapError):
     """A shard's damage, which is raised after the samples that could be read."""
 
 
+class Files(NamedTuple):
+    """All that a dataset has for one sample, as WebDataset would hold it."""
+
+    name: str
+    members: Mapping[str, bytes]  # by their endings, such as jpg and txt
+
+
 class Sample(NamedTuple):
     key: str | int  # an id or a path, or else a place in a list
     photo: "Photo" = b""
@@ -33,6 +42,7 @@ class Sample(NamedTuple):
     error: str | None = None  # why there is nothing to work on
     position: float = 0.0  # how far through its shard it lies, from 0 to 1
     content: bytes | None = None  # of a photo that is a file, once it is read
+    files: Files | None = None  # where they were asked for
 
     def read(self) -> Self:
         """Return the sample with its file's bytes, so that one read serves digest and pixels."""
@@ -40,6 +50,8 @@ class Sample(NamedTuple):
             with suppress(OSError, ValueError):  # whoever decodes it says why
                 if (path := Path(self.photo)).stat().st_size <= MAX_PHOTO_BYTES:
                     return self._replace(content=path.read_bytes())
+        elif isinstance(self.photo, SetAside):
+            return self._replace(content=self.photo.read())
         return self
 
     def digest(self) -> str:
@@ -57,6 +69,8 @@ class Sample(NamedTuple):
 class Shard(ABC):
     """A part of a job's samples, which can be pickled for another machine to read."""
 
+    is_whole = True  # False if a command may name only some of its samples
+
     @property
     @abstractmethod
     def source(self) -> str:
@@ -67,7 +81,7 @@ class Shard(ABC):
         """A value that is quick to find, and changes when the samples may have."""
 
     @abstractmethod
-    def samples(self) -> Iterator[Sample]:
+    def samples(self, *, with_files: bool = False) -> Iterator[Sample]:
         """Yield the samples as needed. It may end in `DamagedShardError` or `StorageError`."""
 
     def origin(self, sample: Sample) -> str | None:
@@ -105,6 +119,28 @@ def samples_of(sources: Iterable[Sample | Shard]) -> Iterator[Sample]:
             yield from source.samples()
         except (DamagedShardError, StorageError) as error:
             yield Sample(source.source, error=str(error))
+
+
+def with_unique_keys(samples: Iterable[Sample]) -> Iterator[Sample]:
+    """Rename the second sample with the id a to a#2, and warn of it at the end."""
+    seen: Counter[str | int] = Counter()
+    for sample in samples:
+        key = sample.key
+        while seen[key]:
+            seen[sample.key] += 1
+            key = f"{sample.key}#{seen[sample.key]}"
+        seen[key] += 1
+        yield sample._replace(key=key)
+    if repeated := [str(key) for key, count in seen.items() if count > 1]:
+        some = counted(len(repeated), "id", "names", "name")
+        warn(f"{some} several samples: {list_ids(repeated)}. The later ones end in #2 and so on.")
+
+
+def ending_of(photo: bytes) -> str:
+    """Return the usual ending for a photo's format, or bin."""
+    from varicap.photos.decoding import format_of  # the lite install has no Pillow
+
+    return (format_of(photo) or "bin").lower().replace("jpeg", "jpg")
 
 
 def too_large(size: int) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from varicap.core.errors import VaricapError
 from varicap.core.files import PARTIAL_FILES, StrPath, atomic, is_url, partial_name
@@ -122,14 +122,20 @@ class StoredFolder:
                 self._system.makedirs(self._path, exist_ok=True)
 
     def put(self, name: str, content: bytes) -> None:
+        with self.writing(name) as file:
+            file.write(content)
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
         """Write a file, which appears whole or not at all."""
         if _is_local(self._system):
-            with atomic(Path(self._path, name)) as partial:
-                partial.write_bytes(content)
+            with atomic(Path(self._path, name)) as partial, partial.open("wb") as file:
+                yield file
             return
         hidden = f"{self._path}/{partial_name()}"
         with storage_errors(f"{self.name}/{name}", "write"):
-            self._system.pipe_file(hidden, content)
+            with self._system.open(hidden, "wb") as file:
+                yield file
             self._system.mv(hidden, f"{self._path}/{name}")
 
     def rename(self, old: str, new: str) -> None:

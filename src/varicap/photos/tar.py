@@ -15,7 +15,7 @@ from varicap.captions.readers.columns import ColumnNames, plain
 from varicap.captions.readers.photo_files import PHOTO_START
 from varicap.captions.readers.sidecars import text_stems
 from varicap.core.errors import VaricapError, counted, excerpt, list_ids, warn
-from varicap.photos.shard import MAX_PHOTO_BYTES, FileShard, Sample, too_large
+from varicap.photos.shard import MAX_PHOTO_BYTES, Files, FileShard, Sample, too_large
 from varicap.photos.shard_captions import caption_fields, captions_of, id_of
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -77,6 +77,7 @@ class _Group:
     key: str
     continues: bool = False  # the group before it, which grew too large
     files: dict[str, bytes | str] = field(default_factory=dict)  # by their endings
+    zipped: set[str] = field(default_factory=set)  # the endings that had .gz after them
 
     def name(self, ending: str) -> str:
         return f"{self.key}.{ending}" if ending else self.key
@@ -89,12 +90,27 @@ class _Group:
             if isinstance(data, bytes) and PHOTO_START.match(data)
         ]
 
+    def members(self, photo: str, chosen: list[str]) -> dict[str, bytes]:
+        """Return the files that could be read, but for those of the other `chosen` photos."""
+        others = {stem for each in chosen if each != photo for stem in text_stems(each)}
+        own = text_stems(photo) if "." in photo else ()  # trainers find no cat.7.jpg
+        members = {}
+        for ending, data in self.files.items():
+            stem, _, last = ending.rpartition(".")
+            if isinstance(data, bytes) and (stem in own or not {ending, stem} & others):
+                name = last if stem in own and last not in self.files else ending
+                if ending in self.zipped and name != "json":
+                    name, data = f"{name}.gz", gzip.compress(data, mtime=0)
+                members[name] = data
+        return members
+
 
 class TarShard(FileShard):
-    def samples(self) -> Iterator[Sample]:
+    def samples(self, *, with_files: bool = False) -> Iterator[Sample]:
         keys: set[str] = set()
         strays: dict[str, list[str]] = {}  # files whose photo may lie elsewhere in the archive
         unused: list[str] = []
+        unread: list[str] = []
         notices: set[str] = set()
         for group, position in self._groups(unused):
             photos = group.photos()
@@ -106,7 +122,10 @@ class TarShard(FileShard):
                 is_own = ending == chosen[0] and not ("." in ending and chosen[1:])
                 key = group.key if is_own and not group.continues else group.name(ending)
                 keys.add(group.key)
-                yield self._sample(key, ending, group, position, notices)
+                sample = self._sample(key, ending, group, position, notices)
+                files = Files(key, group.members(ending, chosen)) if with_files else None
+                yield sample._replace(files=files)
+            unread += [group.name(e) for e, data in group.files.items() if isinstance(data, str)]
             if not photos and list(group.files) == [""]:  # such as a README
                 unused.append(group.key)
             elif not photos:
@@ -114,11 +133,13 @@ class TarShard(FileShard):
         for key, names in strays.items():
             if key not in keys:
                 yield self.failed(key, f"it has no photo, only {list_ids(names)}", 1)
-        if self.columns and (apart := [key for key in strays if key in keys]):
+        if (self.columns or with_files) and (apart := [key for key in strays if key in keys]):
             notices.add(
                 f"the files of {counted(len(apart), 'sample')}, such as {apart[0]}, lie apart. "
                 "They must be neighbours, as `tar --sort=name` stores them."
             )
+        if with_files and unread:
+            notices.add(f"links, damaged and very large files are not copied: {list_ids(unread)}.")
         if unused:
             notices.add(
                 f"passed over {counted(len(unused), 'file')}, such as {unused[0]}, for being in no "
@@ -146,6 +167,7 @@ class TarShard(FileShard):
                     group = following
                     group.files[ending] = "it is cut off"
                     group.files[ending] = archive.content(member)
+                    group.zipped.update([ending] * path.endswith(".gz"))
                 whole = archive.zeros and not archive.has_holes
                 how = "is damaged" if archive.has_holes else "is cut short"
                 fault = None if whole else f"{how}, so samples may be missing"

@@ -2,6 +2,7 @@
 
 import regex
 
+from varicap.captions.names import PHOTO_SUFFIXES
 from varicap.scoring.metrics.content import informative_words
 from varicap.text.language import looks_english, zipf
 from varicap.text.sentences import QUOTED, sentences
@@ -10,7 +11,7 @@ from varicap.text.tokenizer import tokenize
 _OUTSIDE_QUOTES = f"(?:{QUOTED})(*SKIP)(*FAIL)|"  # a sign can be read
 _CODE = regex.compile(
     _OUTSIDE_QUOTES
-    + r"(?i:^.*\.(?:jpe?g|png|gif|webp|svg|tiff?|heic)\b)"
+    + rf"(?i:^.*(?:{'|'.join(map(regex.escape, (*PHOTO_SUFFIXES, '.svg')))})\b)"
     + r"|(?<!\S)\S*(?:://|www\.|\w_\w|\.(?:com|org|net)\b)\S*"
     + r"|\b(?:[A-Za-z]+\d[A-Za-z\d]*|\d[\d/:-]{2,}\d[A-Za-z]*)\b"  # DSC42 and 1852, not 3D or 15
     + r"|\b(?:\d\d? )?(?:January|February|March|April|May|June|July|August|September|October"
@@ -32,8 +33,12 @@ _PLACEHOLDERS = informative_words(
 _RAREST_COMMON_WORD, _LEAD_OF_AN_ENGLISH_WORD = 2.0, 1.0
 
 
-def checkable(text: str) -> list[str]:
+def claims_of(text: str) -> str:
     """Return the sentences that claim something, with their names, dates and codes blanked."""
+    return "\n\n".join(checkable(text))
+
+
+def checkable(text: str) -> list[str]:
     whole = [_CODE.sub(_BLANK, each) for each in sentences(text)]
     nameless = list(filter(_claims_something, map(_without_names, whole)))
     if nameless in ([], whole) or looks_english(nameless):

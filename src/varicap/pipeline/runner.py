@@ -6,12 +6,16 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice
+from typing import TYPE_CHECKING
 
 from varicap.core.errors import ItemError
 from varicap.core.threads import in_any_order, read_ahead
 from varicap.pipeline.draft import Draft, Shrink
 from varicap.pipeline.models import PhotoModel
 from varicap.pipeline.stages.stage import ModelStage, Stage
+
+if TYPE_CHECKING:
+    from varicap.chat.server import ChatServer
 
 _READ_AHEAD = 4  # photos, at least
 
@@ -26,13 +30,21 @@ class Pipeline:
     def models(self) -> list[PhotoModel]:
         return list(filter(None, map(_model_of, self.stages)))
 
+    def requests(self) -> int:
+        """Count the requests that its servers have answered so far."""
+        return sum(each.requests for each in self._servers)
+
+    @property
+    def _servers(self) -> set["ChatServer"]:
+        return {each.server for each in self.models if each.server}
+
     def __call__(self, drafts: Iterable[Draft]) -> Generator[Draft, None, None]:
         """Yield each draft once it has passed the stages or has an `error`, in any order.
 
         Only what is wrong with the whole job is raised. While a server works on some batches,
         others go on.
         """
-        servers = {each.server for each in self.models if each.server}
+        servers = self._servers
         if shrinks := {each.shrink for each in self.models}:
             ahead = max(_READ_AHEAD, self.batch_size)
             drafts = read_ahead(partial(_decoded, shrinks), drafts, ahead=ahead)

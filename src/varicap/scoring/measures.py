@@ -27,6 +27,7 @@ from varicap.scoring.metrics.rouge import rouge_l
 from varicap.scoring.objects import ImageObjects
 from varicap.scoring.settings import Settings
 from varicap.scoring.statistic import CaptionScores, Statistic
+from varicap.text.tokenizer import tokenize
 
 _SETS_AT_ONCE = 256
 
@@ -245,12 +246,16 @@ class Measures:
 
     def _true_content(self) -> tuple[Floats, Ints]:
         """The score of each image that the judge didn't fail on, and those images."""
-        sets, english = self.captions.sets, self._settings.english
-        chances = np.split(self._chances, offsets_of(sets)[1:-1])
-        judged = [i for i, each in enumerate(chances) if not np.isnan(each).any()]
-        values = [
-            true_content(map(str.split, sets[i]), chances[i], english=english) for i in judged
-        ]
+        truth, english = self._settings.truth, self._settings.english
+        written = self.captions.written
+        assert truth
+        values, judged = [], []
+        for image, chances in enumerate(np.split(self._chances, offsets_of(written)[1:-1])):
+            claims = np.array([*map(truth.claims, written[image])], object)
+            if not np.isnan(chances := chances[claims != ""]).any():
+                words = (tokenize(each, self._settings.tokenizer) for each in filter(None, claims))
+                values.append(true_content(words, chances, english=english))
+                judged.append(image)
         return np.array(values), np.array(judged)
 
     def _content_recall(self) -> Floats:

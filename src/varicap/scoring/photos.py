@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,14 +21,14 @@ class Embedder(Protocol):
     signature: str
     cut_texts: list[str]  # those that were too long for it
 
-    def photos(self, paths: Sequence[Path]) -> Floats: ...
+    def photos(self, paths: Sequence[Any]) -> Floats: ...
 
     def texts(self, texts: Sequence[str]) -> Floats: ...
 
     def rescale(self, cosines: Floats) -> Floats: ...
 
 
-def caption_scores(embedder: Embedder, paths: Sequence[Path], sets: Sets) -> Floats:
+def caption_scores(embedder: Embedder, paths: Sequence[Any], sets: Sets) -> Floats:
     """The image-text score of each caption, image after image."""
     photos = embedder.photos(paths).repeat([len(each) for each in sets], axis=0)
     texts = embedder.texts([text for each in sets for text in each])
@@ -39,7 +38,7 @@ def caption_scores(embedder: Embedder, paths: Sequence[Path], sets: Sets) -> Flo
 @dataclass(frozen=True)
 class Photos:
     embedder: Embedder
-    find: Callable[[Sequence[ImageName]], list[Path]]
+    find: Callable[[Sequence[ImageName]], Sequence[Any]]
 
     def of_images(self, images: Sequence[ImageName], sets: Sets, references: Sets | None) -> Floats:
         """Return each caption's image-text scores, [captions, 2].

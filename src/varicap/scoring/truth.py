@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,27 +18,30 @@ _SAME_JUDGE = 0.05  # how far its approximate verdicts usually are from its exac
 @dataclass
 class Truth:
     signature: str
-    find: Callable[[Sequence[ImageName]], list[Path]]
-    chances: Callable[[Path, Sequence[str]], list[float]]  # of a photo's captions
+    find: Callable[[Sequence[ImageName]], Sequence[Any]]  # the photos
+    chances: Callable[[Any, Sequence[str]], list[float]]  # of a photo's captions
+    claims: Callable[[str], str]  # what is judged of a caption, which may be nothing
     check_language: Callable[[Sequence[str]], None]
     stated: Mapping[str, Sequence[float]]  # by caption, what the judge that chose it made of it
     chose: bool = field(default=False, init=False)  # whether this judge was that one
 
     def of_images(self, images: Sequence[ImageName], sets: Sets) -> Floats:
-        """Return each caption's truth, image after image. It is NaN where the judge failed."""
+        """Return each caption's truth, or NaN if it claims nothing or the judge failed."""
         captions = [caption for each in sets for caption in each]
         self.check_language(captions)
         values: list[float] = []
         with progress("Checking", len(images)) as advance:
-            for path, own in zip(self.find(images), sets, strict=True):
+            for photo, own in zip(self.find(images), sets, strict=True):
                 try:
-                    values += self.chances(path, own)
+                    values += self.chances(photo, own)
                 except ItemError as error:
                     warn(f"{error} It is left out of truth.")
                     values += [np.nan] * len(own)
                 advance()
         if np.isnan(values).all():
-            raise VaricapError("The judge failed on every photo.")
+            if any(map(self.claims, captions)):
+                raise VaricapError("The judge failed on every photo.")
+            raise VaricapError("No caption says anything that a picture could confirm.")
         repeated = (
             any(abs(value - each) <= _SAME_JUDGE for each in self.stated.get(caption, ()))
             for caption, value in zip(captions, values, strict=True)

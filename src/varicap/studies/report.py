@@ -18,15 +18,20 @@ from varicap.core.ownership import reserved
 from varicap.core.plugins import ALLOW_CLASS_HELP, allowing
 from varicap.core.progress import say
 from varicap.datasets.dataset import Dataset
+from varicap.judges.table import required_judge
 from varicap.models.runs.run import MANIFEST as RUN_MANIFEST
 from varicap.models.runs.run import Run
+from varicap.pipeline.presets import JUDGE_HELP, JUDGE_SERVER_HELP, JudgeName
 from varicap.studies.measure import measure_run
+from varicap.studies.reporting.judged import Judged
 from varicap.studies.reporting.page import check_destination, write_report
 from varicap.studies.reporting.references import References
 from varicap.studies.reporting.results import Labels, Result, check_summary
 from varicap.studies.reporting.systems import Comparison, System
 from varicap.studies.reporting.unlike import unlike_scoring
 from varicap.studies.stored import MANIFEST, StoredStudy
+
+_TITLE = "Captions compared"
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,11 @@ class ReportOptions(Options):
     references: StrPath | None = argument(
         None, "What caption files are scored against, in place of the dataset's."
     )
-    images: StrPath | None = argument(None, "The folder with the photos of those references.")
+    images: StrPath | None = argument(
+        None, "The photos' folder or shards. Without references, a judge rates the caption files."
+    )
+    judge: JudgeName | None = argument(None, f"Where there are no references. {JUDGE_HELP}")
+    server: str | None = argument(None, JUDGE_SERVER_HELP)
     split: str | None = argument(
         None, "The split that runs are evaluated on, and that has the references. By default test."
     )
@@ -70,15 +79,27 @@ def report(options: ReportOptions) -> ReportResult:
     paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)]
     if not paths:
         raise VaricapError("Name the studies, runs, score files or caption files to report on.")
-    if options.images is not None and options.references is None:
-        raise VaricapError("The photos are those of references.", "pass {references} too")
+    is_judged = options.images is not None and options.references is None
+    if (options.judge or options.server) and not is_judged:
+        cause = "A judge stands in for references."
+        raise VaricapError(cause, "pass {images} without {references}")
     check_destination(Path(out), overwrite=options.overwrite)
     with allowing(options.allow_class), reserved(Path(out), overwrite=options.overwrite):
-        comparison = _compare(paths, options)
+        comparison = (_compare_by_a_judge if is_judged else _compare)(paths, options)
         files = write_report(
             comparison, Path(out), options.gallery, embed_photos=options.embed_photos
         )
     return {"report": str(out), "systems": list(comparison.systems), "files": [*map(str, files)]}
+
+
+def _compare_by_a_judge(paths: list[Path], options: ReportOptions) -> Comparison:
+    if options.dataset or options.split or not all(isinstance(_open(p), Path) for p in paths):
+        cause = "A judge compares caption files, and not studies, runs, scores or datasets."
+        raise VaricapError(cause, "pass {references} too", "leave out {images}")
+    assert options.images is not None
+    judged, comparison = Judged(_named(paths), options.images), Comparison(options.title or _TITLE)
+    judged.compare(required_judge(options.judge, options.device, options.server), comparison)
+    return comparison
 
 
 def _compare(paths: list[Path], options: ReportOptions) -> Comparison:
@@ -94,7 +115,7 @@ def _compare(paths: list[Path], options: ReportOptions) -> Comparison:
     elif data:
         people = References.of_split(data, chosen_split)
 
-    comparison = Comparison(options.title or (studies[0].title if studies else "Captions compared"))
+    comparison = Comparison(options.title or (studies[0].title if studies else _TITLE))
     if studies:
         comparison.people_name = studies[0].people_name
         comparison.source = _split_of(studies[0].dataset, chosen_split)
@@ -198,7 +219,7 @@ def _score_captions(path: Path, people: References | None) -> Result:
     if people is None:
         raise VaricapError(
             f"{path} is not a study, a run or scores.",
-            "to score it as captions, pass {references} or {dataset}",
+            "to score it as captions, pass {images}, {references} or {dataset}",
         )
     return people.score(path)
 

@@ -134,6 +134,8 @@ def _read_workbook(collector: Collector, chosen: ColumnNames) -> None:
 def _read_folder(collector: Collector, chosen: ColumnNames, *, captions_needed: bool) -> None:
     folder = collector.path
     names = files_under(folder)
+    tars = {name.removesuffix(".parquet") + ".tar" for name in names if name.endswith(".parquet")}
+    names = [name for name in names if name not in tars]  # their captions are in the Parquet files
     has_metadata = _read_metadata(collector, names, chosen)
     photos = photos_to_caption(folder, names)
     if not (read_text_files(collector, names, photos, chosen) or has_metadata):

@@ -2,12 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
-from varicap.captions.names import ImageName, match_listing
-from varicap.captions.readers.photo_files import photos_among
-from varicap.core.errors import ItemError, VaricapError, list_ids
+from varicap.core.errors import VaricapError
 
 Patterns = str | Sequence[str]
 EXCLUDE_HELP = "Pass over the files and folders that fit this pattern, such as 'drafts' or '*.gif'."
@@ -62,26 +60,3 @@ def is_excluded(name: str, patterns: Patterns) -> bool:
     given = [patterns] if isinstance(patterns, str) else patterns
     wanted = [pattern for each in given if (pattern := each.strip("/\\")) not in ("", ".")]
     return any(each.match(pattern) for each in (path, *path.parents) for pattern in wanted)
-
-
-class PhotoFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-        if not self.path.is_dir():
-            raise VaricapError(f"{path} is not a folder.", "give {images} the photos' folder")
-        self._listing = photos_among(self.path, files_under(self.path))
-
-    def find(self, images: Sequence[ImageName]) -> dict[str, Path]:
-        """Return, by id, the photos of the images that have exactly one."""
-        found = zip(images, match_listing(images, self._listing), strict=True)
-        return {i.id: self.path / self._listing[at] for i, (at, _) in found if at is not None}
-
-    def find_all(self, images: Sequence[ImageName]) -> list[Path]:
-        found = self.find(images)
-        if lost := [each.id for each in images if each.id not in found]:
-            raise self.lacks(lost)
-        return [found[each.id] for each in images]
-
-    def lacks(self, ids: Iterable[str]) -> ItemError:
-        cause = f"{self.path} has no photo, or several, for {list_ids(ids)}."
-        return ItemError(cause, "check {images}")

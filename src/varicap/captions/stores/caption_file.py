@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NotRequired
 
@@ -14,6 +14,7 @@ from varicap.core.ownership import check_output_file
 from varicap.text.spreadsheets import spreadsheet_text
 
 COLUMNS = {"scores": "score", "truth": "truth", "doubts": "doubts"}  # beyond image and caption
+IMAGE_FOLDER_NAMES = {"image": "file_name", "captions": "text"}
 
 
 class CaptionResult(TypedDict):
@@ -24,6 +25,16 @@ class CaptionResult(TypedDict):
     scores: NotRequired[list[float]]
     truth: NotRequired[list[float | None]]  # None where `check` finds nothing to check
     doubts: NotRequired[list[list[str]]]
+
+
+def is_image_folder(path: Path) -> bool:
+    """Whether `datasets` takes the file for the captions of the photos in its folder."""
+    return path.name == "metadata.jsonl"
+
+
+def json_line(result: Mapping[str, object], *, image_folder: bool) -> str:
+    names = IMAGE_FOLDER_NAMES if image_folder else {}
+    return json.dumps({names.get(k, k): v for k, v in result.items()}, ensure_ascii=False)
 
 
 def check_captions_file(path: Path, *, overwrite: bool) -> None:
@@ -50,7 +61,10 @@ def write_captions(path: Path, results: Callable[[], Iterable[CaptionResult]]) -
             csv.writer(file).writerow(["image", "caption", *map(COLUMNS.get, fields)])
             csv.writer(file).writerows(row for each in results() for row in _rows(each, fields))
         elif suffix == ".jsonl":
-            file.writelines(json.dumps(each, ensure_ascii=False) + "\n" for each in results())
+            image_folder = is_image_folder(path)
+            # A trainer fails as it draws from an empty list.
+            rows = (each for each in results() if each["captions"] or not image_folder)
+            file.writelines(json_line(each, image_folder=image_folder) + "\n" for each in rows)
         else:
             opening = "["
             for each in results():

@@ -9,11 +9,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from varicap.captions.readers.binary_tables import parquet_records, photo_names
 from varicap.captions.readers.columns import ColumnNames, find_columns
 from varicap.captions.readers.plain_text import read_text
 from varicap.captions.readers.rows import split_rows
 from varicap.captions.readers.tables import find_header
-from varicap.captions.stores.caption_file import COLUMNS, CaptionResult, cells_of
+from varicap.captions.stores.caption_file import (
+    COLUMNS,
+    IMAGE_FOLDER_NAMES,
+    CaptionResult,
+    cells_of,
+    is_image_folder,
+    json_line,
+)
 from varicap.core.errors import VaricapError, excerpt
 from varicap.core.files import DamagedError, as_stored
 from varicap.text.spreadsheets import spreadsheet_text, unguarded
@@ -52,13 +60,20 @@ def truth_when_chosen(source: Any) -> dict[str, list[float]]:
     for part in source if isinstance(source, list | tuple) else [source]:
         with suppress(VaricapError, ValueError):  # most captions aren't varicap's
             if isinstance(source, str) or isinstance(part, os.PathLike):
-                results = list(read_entries(Path(part)).records.values())
+                results = _results_in(Path(part))
             else:
                 results = [as_stored(part, CaptionResult, Path(), "")]
-            for result in (each for each in results if "scores" in each):
-                for text, truth in zip(result["captions"], result.get("truth", ()), strict=False):
+            for result in (each for each in results if each.get("scores")):
+                for text, truth in zip(result["captions"], result.get("truth") or (), strict=False):
                     stated.setdefault(text, []).append(float(truth or 0))
     return stated
+
+
+def _results_in(path: Path) -> list[Any]:
+    if not (parts := sorted(path.glob("*.parquet")) or [path] * (path.suffix == ".parquet")):
+        return list(read_entries(path).records.values())
+    rows = (row for part in parts for row in parquet_records(part, photo_names([])))
+    return [row for row in rows if row.keys() >= {"captions", "truth"}]
 
 
 class _MisfitError(DamagedError):
@@ -78,6 +93,13 @@ class _Objects(Entries):
         self._is_lines = path.suffix.lower() == ".jsonl"
         lines = [line for line in text.split("\n") if line.strip()] if self._is_lines else []
         found = [*map(_parsed, lines)] if self._is_lines else _parsed(text.strip() or "[]")
+        # One with other names stays as it is.
+        self._is_image_folder = is_image_folder(path) and all(
+            isinstance(each, dict) and "image" not in each for each in found
+        )
+        if self._is_image_folder:
+            ours = {theirs: own for own, theirs in IMAGE_FOLDER_NAMES.items()}
+            found = [{ours.get(k, k): v for k, v in each.items()} for each in found]
         for record in as_stored(found, list[CaptionResult], path, ""):
             if self.records.setdefault(record["image"], record) is not record:
                 raise _MisfitError(f"it has two entries for {excerpt(record['image'])}")
@@ -94,7 +116,7 @@ class _Objects(Entries):
         if not self._is_lines:
             return json.dumps([*self.records.values()], indent=2, ensure_ascii=False) + "\n"
         return "".join(
-            (self._lines.get(image) or json.dumps(record, ensure_ascii=False)) + "\n"
+            (self._lines.get(image) or json_line(record, image_folder=self._is_image_folder)) + "\n"
             for image, record in self.records.items()
         )
 

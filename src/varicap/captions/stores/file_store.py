@@ -7,12 +7,19 @@ from functools import cache
 from pathlib import Path
 
 from varicap.captions.names import ImageName, match_listing
-from varicap.captions.stores.caption_file import CaptionResult, write_captions
+from varicap.captions.stores.caption_file import CaptionResult, is_image_folder, write_captions
 from varicap.captions.stores.entries import Entries, read_entries
 from varicap.captions.stores.store import Store
 from varicap.captions.stores.written import WrittenFiles
 from varicap.core.errors import ItemError, VaricapError, counted
-from varicap.core.files import FileStamp, digest_if_readable, real_path, rewrite_text, stamp_of
+from varicap.core.files import (
+    FileStamp,
+    digest_if_readable,
+    path_below,
+    real_path,
+    rewrite_text,
+    stamp_of,
+)
 from varicap.core.ownership import editing
 from varicap.core.progress import say
 
@@ -92,7 +99,7 @@ class FileStore(Store):
         }
 
     def replace_all_but(self, kept: Mapping[str, list[str]], results: list[CaptionResult]) -> None:
-        self.locate([Path(each["image"]) for each in results])
+        self.locate([self.photo_of(each["image"]) for each in results])
         entries, staying = self._entries(), set(kept)
         for photo, result in zip(self._photos, results, strict=True):
             known = self._images.get(photo, [result["image"]])
@@ -120,6 +127,8 @@ class FileStore(Store):
                 return image
             case [first, second, *_]:
                 raise ItemError(f"{self._path} has {first} and {second}, one photo. Merge them.")
+        if is_image_folder(self._path) and (name := path_below(self._path.parent, photo)):
+            return name
         # A bare name would fit a photo of any folder.
         return str(photo) if photo.parent.name else os.path.relpath(photo, self.folder)
 
@@ -162,6 +171,7 @@ class FileStore(Store):
     def _files_named(self, image: str) -> list[str]:
         """Return the files that a path may mean: in the working folder, or beside the file."""
         paths = (image, os.path.join(self.folder, image))  # noqa: PTH118 (many times as fast)
+        paths = paths[::-1] if is_image_folder(self._path) else paths
         return [self._real(path) for path in paths if os.path.lexists(path)]
 
     def _real(self, path: str) -> str:

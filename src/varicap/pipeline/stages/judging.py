@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from varicap.core.errors import ItemError, warn
-from varicap.pipeline.checkable import checkable
+from varicap.pipeline.checkable import claims_of
 from varicap.pipeline.cuts import cut_before
 from varicap.pipeline.descriptions import without_false_sentences
 from varicap.pipeline.draft import Draft
@@ -46,7 +46,7 @@ class CheckGiven(_JudgeStage):
 
     def __call__(self, drafts: list[Draft]) -> None:
         for draft in drafts:
-            claims = ["\n\n".join(checkable(each)) for each in draft.given]
+            claims = list(map(claims_of, draft.given))
             known: dict[str, Verdict] = {}
             if asked := list(filter(None, claims)):
                 if not (self.language_is_checked or self.model.reads(asked)):

@@ -1,16 +1,17 @@
 """People's captions of the images in a report, and what they score."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from varicap.captions import inputs
-from varicap.captions.readers.folders import PhotoFolder
 from varicap.core.errors import VaricapWarning, warn
 from varicap.core.files import StrPath
 from varicap.datasets.dataset import Dataset
+from varicap.photos.named import NamedPhotos
+from varicap.photos.spool import PhotoFile
 from varicap.scoring import keys
 from varicap.scoring.digests import references_digest
 from varicap.scoring.scorer import DEFAULT_RESAMPLES, Scorer
@@ -24,7 +25,7 @@ _BESIDE_PEOPLE = "cider,bleu_4,rouge_l"
 @dataclass(frozen=True)
 class References:
     captions: dict[str, list[str]]
-    photos: dict[str, Path]
+    photos: Mapping[str, PhotoFile]
     tokenizer: str
     source: str
     file_names: dict[str, str]
@@ -44,7 +45,7 @@ class References:
     @classmethod
     def of_file(cls, path: StrPath, images: StrPath | None, split: str | None) -> Self:
         table = inputs.load(path, "references", split=split)
-        photos = {} if images is None else PhotoFolder(images).find(table.named(table.captions))
+        photos = {} if images is None else NamedPhotos(images).find(table.named(table.captions))
         if images is not None and not photos:
             warn(f"{images} has none of the photos that {path} names.")
         return cls(table.captions, photos, AUTO, str(path), table.file_names)

@@ -9,7 +9,7 @@ from typing import Any, Self
 from varicap.core.errors import VaricapError
 from varicap.scoring.signature import part_of
 
-PEOPLE = "People"
+PEOPLE, OWN_TEXT = "People", "The photos' own text"
 
 
 @dataclass(kw_only=True)

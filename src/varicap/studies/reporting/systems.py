@@ -1,14 +1,15 @@
 """The systems that a report compares, each the mean of its seeds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import fmean
 
 from varicap.core.errors import counted
+from varicap.photos.spool import PhotoFile
 from varicap.scoring import keys
 from varicap.scoring.tradeoff import Point
 from varicap.studies.reporting.results import PEOPLE, Labels, Result
+from varicap.text.caption import Verdict
 
 OVERVIEW = "Overview"
 
@@ -107,7 +108,9 @@ class Comparison:
     people_per_image: dict[str, dict[str, float]] = field(default_factory=dict)
     beside_people: list[System] = field(default_factory=list)  # people first, all scored alike
     references: dict[str, list[str]] = field(default_factory=dict)
-    photos: dict[str, Path] = field(default_factory=dict)
+    photos: Mapping[str, PhotoFile] = field(default_factory=dict)
+    # By image and caption, where a judge stands in for references.
+    verdicts: dict[str, dict[str, Verdict]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     unlike: bool = False  # the systems were not all scored on the same images and references
     source: str = ""  # of the references

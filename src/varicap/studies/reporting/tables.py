@@ -51,6 +51,12 @@ _SCORES_NOTE = (
     "relative change in self-CIDEr that fine-tuning paid per relative change in CIDEr. Pearson is "
     "the complex correlation of both with the references', image by image."
 )
+_JUDGED_NOTE = (
+    "Truth is a caption's chance of saying nothing false, in percent, so it falls with length. "
+    "True content counts the different things that an image's captions say, each by that chance. "
+    "Names and dates count in neither. Self-CIDEr measures how much an image's captions differ. "
+    "Captions are per image, and words per caption. ± is half a 95% bootstrap interval over images."
+)
 _SEEDS_NOTE = "Each system's mean over its seeds, ± their standard deviation."
 _FEWEST_FOR_A_STAR = 30  # a bootstrap over fewer images gives intervals that are too narrow
 _LEADS_NOTE = (
@@ -86,6 +92,8 @@ class Table:
 
 
 def build_tables(comparison: Comparison) -> list[Table]:
+    if comparison.verdicts:
+        return [*filter(None, [_judged(comparison)])]
     tables = [_scores(comparison, protocol) for protocol in PROTOCOLS]
     return [
         each
@@ -132,6 +140,20 @@ def _scores(comparison: Comparison, protocol: ScoringProtocol) -> Table | None:
         shown = _measured(people, SAME_CAPTIONS) | {"System": people.name}
         rows.insert(0, {key: None if key in _NOT_FOR_PEOPLE else shown.get(key) for key in rows[0]})
     return _table(protocol.name, protocol.title, f"{protocol.meaning} {_SCORES_NOTE}", rows)
+
+
+def _judged(comparison: Comparison) -> Table | None:
+    rows: list[dict[str, Cell]] = [
+        {
+            "System": system.name,
+            "Images": Figure(system.seeds[0].summary["images"], digits=0),
+            "Captions": Figure(system.seeds[0].summary["captions_per_image"]),
+            "Words": Figure(system.mean("mean_length") or 0),
+            **_measured(system, SAME_CAPTIONS),
+        }
+        for system in comparison.systems.values()
+    ]
+    return _table("judged", "By the judge", _JUDGED_NOTE, rows)
 
 
 def _beside_people(comparison: Comparison) -> Table | None:
