@@ -1,13 +1,12 @@
 """What the manual's filter keeps of alt texts, of other images' alt texts, and of junk.
 
-python benchmarks/alt_text.py TEXTS.json PHOTOS [--thresholds 0.55]...
+python benchmarks/alt_text.py TEXTS.json PHOTOS [--thresholds 0.001]...
 
 TEXTS.json gives each photo's alt text. Only those of five words or more are counted.
 """
 
 import json
 import random
-import re
 from pathlib import Path
 
 import numpy as np
@@ -17,22 +16,18 @@ from cyclopts import run
 import varicap
 
 JUNK = ("Alt", "image", "Photo", "IMG_2041.JPG", "https://example.com/a.png", "...", "Untitled")
-OTHERS = 3
+OTHERS, JUDGE = 3, "google/siglip2-base-patch16-224"
 
 
-def per_word(caption, truth):
-    return (truth or 0) ** (1 / max(1, len(re.findall(r"\b[a-z]{4}", caption))))
-
-
-def main(texts: Path, photos: Path, thresholds: tuple[float, ...] = (0.55,)):
+def main(texts: Path, photos: Path, thresholds: tuple[float, ...] = (0.001,)):
     own = json.loads(texts.read_text())
     own = {image: text for image, text in own.items() if len(text.split()) >= 5}
     asked = {
         image: [text, *random.Random(image).sample(sorted({*own.values()} - {text}), OTHERS), *JUNK]
         for image, text in own.items()
     }
-    results = varicap.check(asked, images=photos)
-    rated = np.array([[*map(per_word, each["captions"], each["truth"])] for each in results])
+    results = varicap.check(asked, images=photos, judge=JUDGE)
+    rated = np.array([[truth or 0 for truth in each["truth"]] for each in results])
     kinds = zip(("own", "others'", "junk"), np.split(rated, [1, 1 + OTHERS], axis=1), strict=True)
     for kind, chances in kinds:
         for threshold in thresholds:

@@ -2,8 +2,8 @@
 
 python benchmarks/trainers.py PHOTOS FOLDER --img2dataset PROGRAM --open-clip PYTHON
 
-PHOTOS has JPEG files, which a server on loopback hands out. FOLDER is new. PYTHON has
-open_clip_torch[training], which needs torchvision.
+PHOTOS has JPEG files, which a server on loopback hands out. FOLDER gets the results. PYTHON
+has open_clip_torch[training], which needs torchvision.
 """
 
 import json
@@ -24,7 +24,7 @@ OFFLINE = {"NO_ALBUMENTATIONS_UPDATE": "1", "HF_HUB_OFFLINE": "1", "NO_PROXY": "
 KEYS = "caption;caption_1;caption_2;caption_3;caption_4;caption_5"
 # Prints each batch's images, as sums, with their captions.
 DRAW = """
-import json, sys, torch
+import json, sys, torch, open_clip
 from open_clip_train.data import get_wds_dataset
 from open_clip_train.params import parse_args
 args = parse_args(sys.argv[1:])
@@ -34,7 +34,8 @@ def tokenize(text, **_):
     return torch.tensor([[len(texts) - 1]])
 def image(photo):
     return torch.tensor([sum(photo.tobytes())])
-data = get_wds_dataset(args, image, is_train=True, tokenizer=tokenize)
+traits = open_clip.get_model_traits(open_clip.create_model(args.model))
+data = get_wds_dataset(args, image, is_train=True, tokenizer=tokenize, model_traits=traits)
 for epoch in range(20):
     data.set_epoch(epoch)
     for batch in data.dataloader:
@@ -63,22 +64,24 @@ def download(photos, program, out):
 
 
 def main(photos: Path, folder: Path, *, img2dataset: Path, open_clip: Path):
-    shutil.copytree(photos, loose := folder / "photos")
+    shutil.copytree(photos, loose := folder / "photos", dirs_exist_ok=True)
     count = download(loose, img2dataset, folder / "shards")
     caption = (sys.executable, "-m", "varicap", "caption")
     call(*caption, folder / "shards", "--out", tars := folder / "captioned.tar")
     call(*caption, folder / "shards", "--out", parts := folder / "captions.parquet")
-    call(*caption, loose, "--out", loose / "metadata.jsonl")
+    if not (loose / "metadata.jsonl").exists():
+        call(*caption, loose, "--out", loose / "metadata.jsonl")
 
     flags = ["--dataset-type", "webdataset", "--train-data", f"{tars}/{{00000..00001}}.tar"]
     flags += ["--train-num-samples", count, "--batch-size", count // 2, "--workers", 0]
     flags += ["--json-text-key", KEYS, "--json-text-key-probs", 5, 1, 1, 1, 1, 1]
+    flags += ["--model", "ViT-S-32-alt"]
     drawn = defaultdict(set)
     for batch in call(open_clip, "-c", DRAW, *flags, **OFFLINE).splitlines():
         for photo, text in json.loads(batch):
             drawn[photo].add(text)
     print(f"open_clip's captions of each image, in 20 epochs: {[*map(len, drawn.values())]}")
-    training = ["--model", "ViT-S-32-alt", "--epochs", 1, "--device", "cpu", "--precision", "fp32"]
+    training = ["--epochs", 1, "--device", "cpu", "--precision", "fp32"]
     call(open_clip, "-m", "open_clip_train.main", *flags, *training, "--logs", folder, **OFFLINE)
     print(f"open_clip trained, and wrote {next(folder.glob('*/checkpoints/*.pt')).name}.")
 

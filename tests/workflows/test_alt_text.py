@@ -6,10 +6,12 @@ import json
 import judging
 import pandas as pd
 import pytest
+import tiny_image_text
 from sharding import picture, write_tar
 
 import varicap
 from varicap.cli.main import main
+from varicap.judges.image_text import ImageTextJudge
 from varicap.pipeline.checkable import checkable
 
 REASON = "It says nothing that a picture could confirm."
@@ -93,3 +95,11 @@ def test_a_shards_junk_is_no_failure_and_a_small_chance_keeps_its_digits(tmp_pat
     table = pd.read_parquet(out).explode(["captions", "truth"])
     assert table["error"].isna().all() and asked == ["a box"]
     assert table.dropna(subset="truth")[["image", "truth"]].values.tolist() == [["long", 1.23e-5]]
+
+
+def test_an_image_text_model_reads_the_whole_text_with_its_names(tmp_path):
+    model, text = tiny_image_text.save(tmp_path / "siglip", "Siglip"), "A dog. In Green Bay."
+    judging.picture().save(tmp_path / "a.png")
+    (result,) = varicap.check({"a": [text, "Alt"]}, images=tmp_path, judge=model)
+    (((whole, _),),) = ImageTextJudge(model, "cpu").check([judging.picture()], [[text]])
+    assert result["truth"] == [pytest.approx(whole, rel=0.005), None]

@@ -14,7 +14,7 @@ from varicap.writers.options import LoadOptions
 
 _COMMON = (
     *("model", "prompt", "server", "judge", "device"),
-    *("n", "style", "prefix", "sidecars", "out", "diversity"),
+    *("n", "style", "prefix", "context", "length", "sidecars", "out", "diversity"),
 )
 LoadFlags: Any = flags(LoadOptions, title="Models", common=_COMMON)
 CaptionFlags: Any = flags(CaptionOptions, without=("photos",), title="Captions", common=_COMMON)

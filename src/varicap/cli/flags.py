@@ -81,6 +81,8 @@ def _as_typed(kind: Any) -> Any:
     members = get_args(kind)
     if PathOrUrl in members:
         return str
+    if Mapping[Any, Any] in members:  # a word or a path, which ./ tells apart
+        return str
     if Iterable[str | os.PathLike[str]] in members:
         return list[Path]
     if Sequence[str] in members:

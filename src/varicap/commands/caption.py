@@ -1,6 +1,6 @@
 """`varicap caption`."""
 
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
@@ -8,6 +8,7 @@ import torch
 
 from varicap.captions.readers.folders import EXCLUDE_HELP, Patterns
 from varicap.captions.stores.caption_file import CaptionResult
+from varicap.commands.contexts import OWN, OWN_COLUMNS, ContextSource, with_contexts
 from varicap.core import host
 from varicap.core.errors import VaricapError
 from varicap.core.options import argument, option, required, takes, with_extra_options
@@ -19,6 +20,7 @@ from varicap.models.decoding.table import COUNT_HELP, DECODER_HELP
 from varicap.photos.decoding import Photo
 from varicap.photos.sources import find_sources
 from varicap.pipeline.draft import Draft
+from varicap.pipeline.lengths import Length, parse
 from varicap.pipeline.recipe import Recipe, build_pipeline
 from varicap.pipeline.runner import Pipeline
 from varicap.text.style import Style
@@ -44,6 +46,16 @@ class CaptionOptions(JobOptions):
     prefix: str | None = option(
         None, "What each caption starts with. The model continues what follows its last comma."
     )
+    context: ContextSource | None = argument(
+        None,
+        "Text for the writer to take names from: own, for what each photo came with, or a caption "
+        "file.",
+    )
+    length: str | Sequence[str] | None = argument(
+        None,
+        "short (up to 15 words), medium (20 to 50) or long (60 or more). A set takes several in "
+        "turn, as in short,long.",
+    )
     max_tokens: int | None = option(
         None, "The longest caption. Above 32, it may have several sentences.", at_least=2
     )
@@ -58,6 +70,13 @@ class CaptionOptions(JobOptions):
         super().__post_init__()
         if self.sidecars and (self.out is not None or self.scores):
             raise VaricapError("Sidecars hold captions alone.", "leave out {out} and {scores}")
+        if self.sidecars and self.context == OWN:
+            cause = "A photo's text file can't be both its context and its new captions."
+            raise VaricapError(cause, "pass {out} in place of {sidecars}")
+        self.lengths()
+
+    def lengths(self) -> list[Length]:
+        return [] if self.length is None else parse(self.length)
 
 
 class LoadedModel(Models):
@@ -84,12 +103,16 @@ def run_caption(
     keep: bool = True,
 ) -> JobReport:
     """Caption photos, and look for mistakes before a model takes its time to load."""
-    sources = find_sources(options.photos, options.exclude, options.out)
-    options = replace(options, photos=())  # which Ray would send to every worker
+    columns = OWN_COLUMNS if options.context == OWN else None
+    sources = find_sources(options.photos, options.exclude, options.out, columns)
+    if options.context is not None:
+        sources = with_contexts(sources, options.context)
+    # Ray would send both to every worker.
+    options = replace(options, photos=(), context=None if options.context is None else {})
     total = count_photos(sources, options)
     model = None if options.ray else loaded
     start = partial(_work, model, loading, options, decoder_options, total)
-    is_remote = loading.writes_on_a_server and not loading.image_text
+    is_remote = loading.writes_on_a_server and not loading.image_text and options.context is None
     device = "cpu" if is_remote and needs_no_device(loading.judge) else loading.device
     return run_job(
         start,
@@ -110,7 +133,8 @@ def _work(
     photos: int | None,
 ) -> Work:
     models = loaded or Models(loading)
-    decoder = options.decoder or models.usual_decoder(options.n, decoder_options)
+    decoder = options.decoder or ("select" if options.length else None)
+    decoder = decoder or models.usual_decoder(options.n, decoder_options)
     recipe = models.recipe(
         decoder,
         options.n,
@@ -119,6 +143,8 @@ def _work(
         max_tokens=options.max_tokens,
         seed=options.seed,
         options=decoder_options,
+        has_context=options.context is not None,
+        lengths=options.lengths(),
     )
     settings = {"decoder": decoder, "scores": options.scores, "precision": loading.precision}
     return work_of(recipe, settings, scores=options.scores, photos=photos)

@@ -6,10 +6,10 @@ from typing import Any
 
 from varicap.captions.names import ImageName
 from varicap.photos.decoding import Photo, load_photo
-from varicap.pipeline.checkable import claims_of
+from varicap.pipeline.checkable import checkable_text
 from varicap.pipeline.draft import Draft
 from varicap.pipeline.models import Judge
-from varicap.pipeline.stages.judging import CheckGiven
+from varicap.pipeline.stages.judging import checking
 from varicap.scoring.truth import Truth
 
 
@@ -20,7 +20,7 @@ def truth_by(
 ) -> Truth:
     def chances(photo: Photo, captions: Sequence[str]) -> list[float]:
         draft = Draft(str(photo), partial(load_photo, photo), captions)
-        CheckGiven(judge, language_is_checked=True)([draft])
+        checking(judge, language_is_checked=True)([draft])
         return [each.truth for each in draft.verdicts]
 
-    return Truth(judge.signature, find, chances, claims_of, judge.must_read, stated)
+    return Truth(judge.signature, find, chances, checkable_text, judge.must_read, stated)

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ from varicap.photos.shard import (
     ending_of,
     too_large,
 )
-from varicap.photos.shard_captions import caption_fields, captions_of, id_of
+from varicap.photos.shard_captions import caption_fields, captions_of, id_of, unless_lenient
 from varicap.photos.storage import StorageError, StoredFile
 
 # Spelled as `plain` leaves them, best first.
@@ -179,7 +179,10 @@ class ParquetShard(FileShard):
                 raise VaricapError(f"it has no photo ({why})" if why else "it has no photo")
             elif len(photo) > MAX_PHOTO_BYTES:
                 raise VaricapError(too_large(len(photo)))
-            captions = captions_of(row, self.columns) if self.columns else ()
+            captions: Sequence[str] = ()
+            if self.columns:
+                with unless_lenient(self.columns):
+                    captions = captions_of(row, self.columns)
         except VaricapError as error:
             return self.failed(key, str(error), position)
         return Sample(key, photo, captions, position=position)

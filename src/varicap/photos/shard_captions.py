@@ -1,6 +1,7 @@
 """The id and the captions that a shard has for a sample."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from varicap.captions.readers.columns import ColumnNames, caption_columns
@@ -17,6 +18,11 @@ def id_of(value: object) -> str:
     if isinstance(value, bytes):
         return value.hex()
     return "" if value is None or value != value else str(value).strip()
+
+
+def unless_lenient(columns: ColumnNames) -> AbstractContextManager[None]:
+    """Let captions that can't be read fail their sample, unless it can do without them."""
+    return suppress(VaricapError) if columns.lenient and not columns.needed else nullcontext()
 
 
 def caption_fields(

@@ -31,16 +31,19 @@ _MOST_NAMES = 1_000_000  # from one pair of braces or several
 
 
 def find_sources(
-    photos: Photo | Iterable[Photo], exclude: Patterns = (), out: StrPath | None = None
+    photos: Photo | Iterable[Photo],
+    exclude: Patterns = (),
+    out: StrPath | None = None,
+    columns: ColumnNames | None = None,
 ) -> Iterable[Source]:
     """Return the photos and shards, as a list unless they come from an iterator.
 
-    The parts in `out` are no shards.
+    The parts in `out` are no shards. With `columns`, the samples of shards have their captions.
     """
     is_one = isinstance(photos, str | bytes | os.PathLike) or hasattr(photos, "read")
     if is_one or getattr(photos, "ndim", 0) in (2, 3) or not isinstance(photos, Iterable):
         photos = [photos]  # type: ignore[list-item]
-    finder = Finder(None, exclude, out)
+    finder = Finder(columns, exclude, out)
     found = (
         finder.at(photo, needed=True)
         if isinstance(photo, str | os.PathLike)

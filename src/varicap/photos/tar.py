@@ -6,7 +6,7 @@ import json
 import re
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from varicap.captions.readers.photo_files import PHOTO_START
 from varicap.captions.readers.sidecars import text_stems
 from varicap.core.errors import VaricapError, counted, excerpt, list_ids, warn
 from varicap.photos.shard import MAX_PHOTO_BYTES, Files, FileShard, Sample, too_large
-from varicap.photos.shard_captions import caption_fields, captions_of, id_of
+from varicap.photos.shard_captions import caption_fields, captions_of, id_of, unless_lenient
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
@@ -194,8 +194,11 @@ class TarShard(FileShard):
             texts = _texts(group, ending)
             if columns.image not in (None, "__key__") and not self._is_named(ending):
                 key = _named_id(texts, columns) + key.removeprefix(group.key)
-            record = texts if caption_fields(list(texts), columns) else texts | _fields(texts)
-            return Sample(key, photo, captions_of(record, columns, notices), position=position)
+            captions: Sequence[str] = ()
+            with unless_lenient(columns):
+                record = texts if caption_fields(list(texts), columns) else texts | _fields(texts)
+                captions = captions_of(record, columns, notices)
+            return Sample(key, photo, captions, position=position)
         except VaricapError as error:
             return self.failed(key, str(error), position)
 

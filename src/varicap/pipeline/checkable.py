@@ -21,7 +21,7 @@ _CAPITALISED = r"\p{Lu}(?!-)\p{L}*(?:[-&'\u2019]\p{L}+)*"  # but not T-shirt
 _RUN_OF_CAPITALS = regex.compile(
     _OUTSIDE_QUOTES + rf"\b(?:An?|The) (*SKIP)(*FAIL)|(?<![\w/-]){_CAPITALISED}(?: {_CAPITALISED})*"
 )
-_BLANK = "something"  # keeps the sentence whole, and claims nothing
+BLANK = "something"  # keeps the sentence whole, and claims nothing
 _PLACEHOLDERS = informative_words(
     """
     alt alternative img pic file upload untitled unknown null none nan n/a undefined default
@@ -33,17 +33,26 @@ _PLACEHOLDERS = informative_words(
 _RAREST_COMMON_WORD, _LEAD_OF_AN_ENGLISH_WORD = 2.0, 1.0
 
 
-def claims_of(text: str) -> str:
+def checkable_text(text: str) -> str:
     """Return the sentences that claim something, with their names, dates and codes blanked."""
     return "\n\n".join(checkable(text))
 
 
 def checkable(text: str) -> list[str]:
-    whole = [_CODE.sub(_BLANK, each) for each in sentences(text)]
-    nameless = list(filter(_claims_something, map(_without_names, whole)))
-    if nameless in ([], whole) or looks_english(nameless):
-        return nameless
-    return list(filter(_claims_something, whole))  # other languages have other rules for capitals
+    whole = [_CODE.sub(BLANK, each) for each in sentences(text)]
+    return list(filter(_claims_something, _nameless(whole) or whole))
+
+
+def names_in(text: str) -> list[str]:
+    whole = [_CODE.sub(BLANK, each) for each in sentences(text)]
+    return [run[0] for each in whole for run in _names(each)] if _nameless(whole) else []
+
+
+def _nameless(whole: list[str]) -> list[str] | None:
+    """Blank the sentences' names. Return None for a language with other rules for capitals."""
+    nameless = list(map(_without_names, whole))
+    claiming = list(filter(_claims_something, nameless))
+    return nameless if nameless == whole or not claiming or looks_english(claiming) else None
 
 
 def _claims_something(sentence: str) -> bool:
@@ -51,17 +60,22 @@ def _claims_something(sentence: str) -> bool:
 
 
 def _without_names(sentence: str) -> str:
-    is_a_title = not _claims_something(_RUN_OF_CAPITALS.sub(_BLANK, sentence))
+    starts = {run.start() for run in _names(sentence)}
+    return _RUN_OF_CAPITALS.sub(lambda run: BLANK if run.start() in starts else run[0], sentence)
+
+
+def _names(sentence: str) -> list[regex.Match[str]]:
+    is_a_title = not _claims_something(_RUN_OF_CAPITALS.sub(BLANK, sentence))
 
     def is_a_name(run: regex.Match[str]) -> bool:
         words = run[0].split()
         if min(map(zipf, words)) < _RAREST_COMMON_WORD:
             return True
         if is_a_title:  # which has capitals throughout, so that only the words can tell
-            return (len(words) > 1 or _BLANK in sentence) and not any(map(_is_english, words))
+            return (len(words) > 1 or BLANK in sentence) and not any(map(_is_english, words))
         return len(words) > 1 or any(map(str.isalpha, sentence[: run.start()]))
 
-    return _RUN_OF_CAPITALS.sub(lambda run: _BLANK if is_a_name(run) else run[0], sentence)
+    return list(filter(is_a_name, _RUN_OF_CAPITALS.finditer(sentence)))
 
 
 def _is_english(word: str) -> bool:

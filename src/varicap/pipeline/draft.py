@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from varicap.core.errors import ItemError
+from varicap.pipeline.context import Context
 from varicap.text.caption import Caption, Samples, Verdict
 from varicap.text.language import looks_english
 
@@ -32,7 +33,10 @@ class Draft:
     read_photo: Callable[[], "Image"] = _no_photo
     given: Sequence[str] = ()  # captions that it came with, to check or to choose from
     prompt: str | None = None  # None for the writer's own
+    context: Context | None = None
     samples: Samples = field(default_factory=lambda: Samples([]))  # all that was written for it
+    aspects: Sequence[Caption] = ()  # sentences on its medium, light and framing
+    sentence_verdicts: dict[str, Verdict] = field(default_factory=dict)  # of its descriptions
     pool: "Pool | None" = None  # the candidates that are still in the running, once weighed
     chosen: list[Caption] = field(default_factory=list)
     error: ItemError | None = None

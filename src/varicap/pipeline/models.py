@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from varicap.core.errors import ItemError, ServerError, VaricapError
 from varicap.core.options import Options
+from varicap.pipeline.context import Context
 from varicap.pipeline.selection.function_words import function_word_frequencies, usual_self_cider
 from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.caption import Samples, Verdict
@@ -68,6 +69,11 @@ class WriteRequest(NamedTuple):
     photo: "Image"
     prompt: str | None  # None for the writer's own
     drawing: Drawing
+    context: Context | None = None
+
+    def instruction(self, usual: str) -> str:
+        prompt = self.prompt or usual
+        return self.context.before(prompt) if self.context else prompt
 
 
 class Writer(PhotoModel, ABC):
@@ -85,6 +91,10 @@ class Writer(PhotoModel, ABC):
         self.name, self.prompt = name, prompt
         self.frequencies = function_word_frequencies()
         self.people_self_cider = usual_self_cider  # of so many captions, under those frequencies
+
+    @property
+    def follows_prompts(self) -> bool:
+        return self.parts_prompt is not None
 
     @abstractmethod
     def write(self, requests: Sequence[WriteRequest]) -> list[Samples]:

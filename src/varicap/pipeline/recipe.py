@@ -1,9 +1,11 @@
 """All that decides a job's captions, and the list of stages that follows from it."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
 
 from varicap.pipeline.comparison import ByMeaning
+from varicap.pipeline.lengths import SHORT, Length
 from varicap.pipeline.models import Drawing, ImageTextModel, Judge, Writer
 from varicap.pipeline.presets import (
     CHOOSING_VERSION,
@@ -16,14 +18,21 @@ from varicap.pipeline.runner import Pipeline
 from varicap.pipeline.selection.function_words import function_word_frequencies
 from varicap.pipeline.selection.similarity import WordSimilarity
 from varicap.pipeline.stages.choosing import Choose, DropFlawed, TidySet, Weigh
+from varicap.pipeline.stages.context import AddTitle, DropOthersContext, take_context
+from varicap.pipeline.stages.describing import (
+    ChooseLengths,
+    JudgeSentences,
+    KeepShort,
+    WriteDescriptions,
+)
 from varicap.pipeline.stages.judging import (
-    CheckGiven,
     CutDoubts,
     DropFalseSentences,
     DropUnlikely,
     JudgePool,
     ScoreImageText,
     Shortlist,
+    checking,
 )
 from varicap.pipeline.stages.stage import Stage
 from varicap.pipeline.stages.writing import AskAboutParts, TakeGiven, Write
@@ -32,11 +41,24 @@ from varicap.text.style import Wording
 from varicap.text.tokenizer import AUTO
 
 
+class Describing(NamedTuple):
+    """Who writes the descriptions that longer captions are made from, and how."""
+
+    writer: Writer
+    drawing: Drawing
+    prompt: str | None  # None for the writer's own
+    aspects: Drawing | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     writer: Writer | None = None  # None where the drafts come with their captions
     drawing: Drawing | None = None
     parts: tuple[Writer, Drawing] | None = None  # who is asked about the photo's parts, and how
+    has_context: bool = False  # whether what the drafts come with is their photos' own text
+    context_checker: ImageTextModel | None = None
+    lengths: Sequence[Length] = ()  # of each caption, if they were asked for
+    describing: Describing | None = None
     judge: Judge | None = None
     shortlist: int | None = SHORTLIST  # None to judge the whole pool
     language_is_checked: bool = False  # whether the judge is known to read the given captions
@@ -60,6 +82,10 @@ class Recipe:
         encoder = self.meaning and self.meaning.encoder(english=True)
         choosing = {"choosing": CHOOSING_VERSION} if self.selection and (judge or encoder) else {}
         parts = {"parts_writer": self.parts[0].digest} if self.parts else {}
+        checker = self.context_checker.signature if self.context_checker else "unchecked"
+        asked: dict[str, object] = {"context": checker} if self.has_context else {}
+        asked |= {"length": [each.name for each in self.lengths]} if self.lengths else {}
+        asked |= {"describer": self.describing.writer.digest} if self.describing else {}
         return {
             **asdict(options),
             "n": self.n,
@@ -71,6 +97,7 @@ class Recipe:
             **code,
             **choosing,
             **parts,
+            **asked,
             "compare": encoder.signature if encoder else "words",
             "image_text": self.image_text and self.image_text.signature,
         }
@@ -78,21 +105,44 @@ class Recipe:
 
 def build_pipeline(recipe: Recipe) -> Pipeline:
     """Return the pipeline of `caption`, `select`, `check`, `evaluate`, the page or the API."""
-    writer, drawing, judge, n = recipe.writer, recipe.drawing, recipe.judge, recipe.n
-    selection, wording = recipe.selection, recipe.wording
-    if judge and not (writer or selection):
-        return Pipeline([CheckGiven(judge, recipe.language_is_checked)])
+    writer, drawing, judge = recipe.writer, recipe.drawing, recipe.judge
+    if judge and not (writer or recipe.selection):
+        return Pipeline([checking(judge, language_is_checked=recipe.language_is_checked)])
 
-    stages: list[Stage] = [
-        Write(writer, drawing) if writer and drawing else TakeGiven(wording.tokenizer, n)
-    ]
-    if selection:
-        stages += _narrowing(recipe, selection)
-    if recipe.tidies and writer:
-        stages.append(TidySet(writer, wording))
-    diversity = selection.diversity if selection else 0.0
-    stages.append(Choose(wording, n, diversity, recipe.people_self_cider, recipe.sets))
+    stages: list[Stage] = []
+    if recipe.has_context:
+        stages.append(take_context)
+    if recipe.context_checker:
+        stages.append(DropOthersContext(recipe.context_checker))
+    if n := recipe.lengths.count(SHORT) if recipe.lengths else recipe.n:
+        stages += _captioning(replace(recipe, n=n))
+    if recipe.describing:
+        stages += _describing(recipe, recipe.describing)
+    if recipe.context_checker and recipe.selection and recipe.wording.style == "sentence":
+        stages.append(AddTitle(recipe.lengths))
     return Pipeline(stages, writer.batch_size(drawing) if writer and drawing else 1)
+
+
+def _captioning(recipe: Recipe) -> Iterator[Stage]:
+    writer, drawing, n = recipe.writer, recipe.drawing, recipe.n
+    selection, wording = recipe.selection, recipe.wording
+    yield Write(writer, drawing) if writer and drawing else TakeGiven(wording.tokenizer, n)
+    if selection:
+        yield from _narrowing(recipe, selection)
+    if recipe.tidies and writer:
+        yield TidySet(writer, wording)
+    diversity = selection.diversity if selection else 0.0
+    yield Choose(wording, n, diversity, recipe.people_self_cider, recipe.sets)
+
+
+def _describing(recipe: Recipe, describing: Describing) -> Iterator[Stage]:
+    yield WriteDescriptions(*describing, recipe.wording)
+    if recipe.judge:
+        yield JudgeSentences(recipe.judge)
+    given = recipe.selection and recipe.selection.diversity
+    diversity = given if isinstance(given, float | int) else 1.0
+    similarity = WordSimilarity(function_word_frequencies())
+    yield ChooseLengths(recipe.lengths, recipe.judge, similarity, diversity, recipe.wording)
 
 
 def _narrowing(recipe: Recipe, selection: Selection) -> Iterator[Stage]:
@@ -110,6 +160,8 @@ def _narrowing(recipe: Recipe, selection: Selection) -> Iterator[Stage]:
         yield AskAboutParts(*recipe.parts, wording)
     if not recipe.keeps_flawed:
         yield DropFlawed(wording, wants_sentences=bool(recipe.parts))
+    if recipe.lengths:
+        yield KeepShort(wording)
     if judge:
         yield JudgePool(judge, wording)
         if may_cut:

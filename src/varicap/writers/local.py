@@ -46,6 +46,7 @@ class LocalWriter(Writer):
             )
         super().__init__(str(source.path), options.prompt)
         self.parts_prompt = DETAIL_PROMPT if self.model.follows_prompts else None
+        self._own_prompt = getattr(source.blueprint.options, "prompt", None) or DETAIL_PROMPT
         self.set_size = self.model.latents.most_captions if self.model.writes_sets else 0
         self.same_on_any_threads = self.model.same_on_any_threads
         self.style, self.tokenizer = self.model.style, source.blueprint.tokenizer
@@ -115,7 +116,8 @@ class LocalWriter(Writer):
 
     @torch.no_grad()
     def _write(self, requests: Sequence[WriteRequest], model: Captioner) -> list[Samples]:
-        photos, prompts, drawings = zip(*requests, strict=True)
+        photos, _, drawings, _ = zip(*requests, strict=True)
+        prompts = [r.instruction(self._own_prompt) if r.context else r.prompt for r in requests]
         memory = self._reader.read(photos, prompts)
         if self._takes_batches:
             self._most_rows = model.most_rows(memory)

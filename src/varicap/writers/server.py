@@ -68,7 +68,7 @@ class ServerWriter(Writer):
         decoder, n = decoder_of(request.drawing), request.drawing.n
 
         def probe(grey: Image.Image) -> None:
-            harmless = self._chat_request(request._replace(photo=grey, prompt=None), False)
+            harmless = self._chat_request(WriteRequest(grey, None, request.drawing), False)
             self._ask([harmless._replace(n=decoder.rows(n))])
 
         if isinstance(decoder, Openings):
@@ -117,11 +117,11 @@ class ServerWriter(Writer):
         return drawn
 
     def _chat_request(self, request: WriteRequest, do_sample: bool) -> ChatRequest:
-        photo, prompt, drawing = request
+        photo, prompt, drawing, _ = request
         order = f' Start with the words "{drawing.opening}".' if drawing.opening else ""
         usual = self._usual_tokens if prompt in (None, self.prompt) else SERVER_DESCRIPTION_TOKENS
         return ChatRequest(
-            [photo_part(photo), text_part(f"{prompt or self.prompt}{order}")],
+            [photo_part(photo), text_part(request.instruction(str(self.prompt)) + order)],
             1,
             drawing.seed * 100_003 % 2**31,
             drawing.max_tokens or usual,

@@ -1,5 +1,6 @@
 """The stages that need no model: from samples to a pool, and from a pool to a set."""
 
+import re
 from dataclasses import dataclass
 from itertools import compress
 from typing import Literal
@@ -7,12 +8,13 @@ from typing import Literal
 from varicap.pipeline.comparison import ByMeaning
 from varicap.pipeline.draft import Draft
 from varicap.pipeline.models import Writer
+from varicap.pipeline.presets import DIVERSITY
 from varicap.pipeline.selection.candidates import usable
 from varicap.pipeline.selection.flaws import flaws
 from varicap.pipeline.selection.meaning import MeaningSimilarity
 from varicap.pipeline.selection.pool import Pool
 from varicap.pipeline.selection.similarity import Similarity
-from varicap.text.caption import Samples
+from varicap.text.caption import Caption, Samples
 from varicap.text.style import Wording
 
 
@@ -45,7 +47,8 @@ class DropFlawed:
         for draft in (each for each in drafts if each.is_english):
             if not (pool := draft.pool):
                 continue
-            flawed = flaws(pool.candidates, self.wording.prefix.lower().split())
+            own = f"{self.wording.prefix} {draft.context.text if draft.context else ''}"
+            flawed = flaws(pool.candidates, re.findall(r"\w+", own.lower()))
             if 2 * sum(flawed) <= len(flawed) or (self.wants_sentences and draft.prompt is None):
                 draft.pool = pool.take([i for i, each in enumerate(flawed) if not each])
                 spare = [*compress(pool.candidates, flawed), *draft.samples.fallbacks]
@@ -89,5 +92,15 @@ class Choose:
                 chosen = draft.pool.choose(self.n, self.diversity)
                 for _ in range(1, self.sets):
                     chosen += draft.pool.choose(self.n, self.diversity, refused=chosen)
+            chosen = _with_a_name(chosen, draft)
             filled = [*chosen, *draft.samples.fallbacks][: max(self.n, len(chosen))]
             draft.chosen = [each._replace(text=self.wording.write(each)) for each in filled]
+
+
+def _with_a_name(chosen: list[Caption], draft: Draft) -> list[Caption]:
+    """Give the last place to a caption with the context's names, if the set has none of them."""
+    pool, context = draft.pool, draft.context
+    if not (pool and context) or any(context.is_named_in(each.text) for each in chosen):
+        return chosen
+    named = [at for at, each in enumerate(pool.candidates) if context.is_named_in(each.text)]
+    return [*chosen[:-1], *pool.take(named).choose(1, DIVERSITY)] if named else chosen

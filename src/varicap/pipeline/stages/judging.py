@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from varicap.core.errors import ItemError, warn
-from varicap.pipeline.checkable import claims_of
+from varicap.pipeline.checkable import checkable_text
 from varicap.pipeline.cuts import cut_before
 from varicap.pipeline.descriptions import without_false_sentences
 from varicap.pipeline.draft import Draft
@@ -12,11 +13,12 @@ from varicap.pipeline.models import (
     NOT_ENGLISH,
     ImageTextModel,
     Judge,
+    joined,
     verdict_on,
 )
 from varicap.pipeline.selection.candidates import distinct
 from varicap.pipeline.selection.flaws import is_stub
-from varicap.pipeline.stages.stage import ModelStage
+from varicap.pipeline.stages.stage import ModelStage, Stage
 from varicap.text.caption import NOTHING_TO_CHECK, Caption, Verdict
 from varicap.text.language import are_long
 from varicap.text.sentences import sentences
@@ -24,7 +26,7 @@ from varicap.text.style import Wording, after_prefix
 
 
 @dataclass(frozen=True)
-class _JudgeStage(ModelStage[Judge]):
+class JudgeStage(ModelStage[Judge]):
     def check(
         self, drafts: Sequence[Draft], captions: Sequence[Iterable[str]]
     ) -> list[dict[str, Verdict]]:
@@ -35,18 +37,27 @@ class _JudgeStage(ModelStage[Judge]):
             for draft, view in zip(unseen, views, strict=True):
                 draft.views[judge] = view
         views = [each.views[judge] for each in drafts]
-        return judge.check_sentences(drafts[0].key, views, captions) if drafts else []
+        asked = list(map(_as_asked, drafts, captions))
+        texts = [own.values() for own in asked]
+        found = judge.check_sentences(drafts[0].key, views, texts) if drafts else []
+        return [
+            {sentence: verdict_on(text, known) for sentence, text in own.items()}
+            for own, known in zip(asked, found, strict=True)
+        ]
+
+    def reads(self, draft: Draft) -> bool:
+        return _reads(self.model, draft)
 
 
 @dataclass(frozen=True)
-class CheckGiven(_JudgeStage):
+class CheckGiven(JudgeStage):
     """Give a verdict on what a picture can confirm of each given caption, and keep them all."""
 
     language_is_checked: bool  # for the whole file, which is surer than for one photo
 
     def __call__(self, drafts: list[Draft]) -> None:
         for draft in drafts:
-            claims = list(map(claims_of, draft.given))
+            claims = list(map(checkable_text, draft.given))
             known: dict[str, Verdict] = {}
             if asked := list(filter(None, claims)):
                 if not (self.language_is_checked or self.model.reads(asked)):
@@ -60,7 +71,29 @@ class CheckGiven(_JudgeStage):
 
 
 @dataclass(frozen=True)
-class DropFalseSentences(_JudgeStage):
+class MatchGiven(ModelStage[ImageTextModel]):
+    """Give each caption its chance of being the photo's own text. It is read whole, with names."""
+
+    def __call__(self, drafts: list[Draft]) -> None:
+        for draft in drafts:
+            known: dict[str, Verdict] = {}
+            if asked := list(filter(checkable_text, draft.given)):
+                (verdicts,) = self.model.check([draft.photo(self.model.shrink)], [asked])
+                known = {text: joined([each]) for text, each in zip(asked, verdicts, strict=True)}
+            draft.chosen = [
+                Caption(text, (), verdict=known.get(text, NOTHING_TO_CHECK)) for text in draft.given
+            ]
+
+
+def checking(judge: Judge, *, language_is_checked: bool) -> Stage:
+    """Return the stage in which this judge gives its verdict on someone's captions."""
+    if isinstance(judge, ImageTextModel):
+        return MatchGiven(judge)
+    return CheckGiven(judge, language_is_checked)
+
+
+@dataclass(frozen=True)
+class DropFalseSentences(JudgeStage):
     """Where the samples are descriptions, judge them all and take out the doubted sentences."""
 
     wording: Wording
@@ -68,9 +101,7 @@ class DropFalseSentences(_JudgeStage):
 
     def __call__(self, drafts: list[Draft]) -> None:
         drafts = [
-            d
-            for d in drafts
-            if are_long([c.words for c in d.samples.captions]) and _reads(self.model, d)
+            d for d in drafts if are_long([c.words for c in d.samples.captions]) and self.reads(d)
         ]
         texts = [[each.text for each in draft.samples.captions] for draft in drafts]
         for draft, known in zip(drafts, self.check(drafts, texts), strict=True):
@@ -100,13 +131,13 @@ class Shortlist:
 
 
 @dataclass(frozen=True)
-class JudgePool(_JudgeStage):
+class JudgePool(JudgeStage):
     """Give a verdict to each candidate that has none yet."""
 
     wording: Wording
 
     def __call__(self, drafts: list[Draft]) -> None:
-        readable = [each for each in drafts if _reads(self.model, each)]
+        readable = [each for each in drafts if self.reads(each)]
         if len(readable) < len(drafts):
             warn(f"{NOT_ENGLISH} They are chosen unchecked.", "name a {judge} that reads them")
         due = {draft: texts for draft in readable if (texts := self._unjudged(draft))}
@@ -186,3 +217,9 @@ class ScoreImageText(ModelStage[ImageTextModel]):
 
 def _reads(judge: Judge, draft: Draft) -> bool:
     return not judge.english_only or draft.is_english
+
+
+def _as_asked(draft: Draft, captions: Iterable[str]) -> dict[str, str]:
+    """Return each sentence as the judge gets it: without the names that its context vouches for."""
+    said = chain.from_iterable(map(sentences, captions))
+    return {each: draft.context.without_names(each) if draft.context else each for each in said}

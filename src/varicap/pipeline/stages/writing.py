@@ -18,13 +18,19 @@ from varicap.text.style import Wording
 
 
 @dataclass(frozen=True)
-class _WriterStage(ModelStage[Writer]):
+class WriterStage(ModelStage[Writer]):
     drawing: Drawing
 
     def write(self, drafts: Sequence[Draft], prompt: str | None = None) -> list[Samples]:
-        writer, drawing = self.model, self.drawing
+        writer = self.model
         requests = [
-            WriteRequest(d.photo(writer.shrink), prompt or d.prompt, drawing) for d in drafts
+            WriteRequest(
+                each.photo(writer.shrink),
+                prompt or each.prompt,
+                self.drawing,
+                each.context if writer.follows_prompts else None,
+            )
+            for each in drafts
         ]
         try:
             return writer.write(requests)
@@ -34,7 +40,7 @@ class _WriterStage(ModelStage[Writer]):
 
 
 @dataclass(frozen=True)
-class Write(_WriterStage):
+class Write(WriterStage):
     """Make a writer's captions the samples."""
 
     def __call__(self, drafts: list[Draft]) -> None:
@@ -43,7 +49,7 @@ class Write(_WriterStage):
 
 
 @dataclass(frozen=True)
-class AskAboutParts(_WriterStage):
+class AskAboutParts(WriterStage):
     """Add to the pool what a chat model says of the photo's parts, unless it has its own prompt."""
 
     wording: Wording

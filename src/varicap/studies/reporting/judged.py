@@ -6,17 +6,16 @@ from itertools import chain
 from pathlib import Path
 
 from varicap.captions import inputs
-from varicap.captions.readers.columns import ColumnNames
 from varicap.captions.stores.entries import truth_when_chosen
 from varicap.captions.stores.text_store import TextStore
-from varicap.core.errors import ItemError, VaricapError, counted, list_ids, warn
+from varicap.commands.contexts import OWN_COLUMNS, with_own_text
+from varicap.core.errors import VaricapError, counted, list_ids, warn
 from varicap.core.files import StrPath
 from varicap.core.progress import progress
 from varicap.jobs.photos import draft_of
 from varicap.judges.scoring import truth_by
 from varicap.photos.named import NamedPhotos, photo_file
-from varicap.photos.shard import Sample
-from varicap.pipeline.checkable import claims_of
+from varicap.pipeline.checkable import checkable_text
 from varicap.pipeline.models import Judge
 from varicap.pipeline.recipe import Recipe, build_pipeline
 from varicap.scoring.scorer import DEFAULT_RESAMPLES, Scorer, with_truth
@@ -32,7 +31,7 @@ class Judged:
 
     def __init__(self, files: Mapping[str, Path], images: StrPath) -> None:
         self._files, self._sets = files, dict[str, Sets]()
-        photos = NamedPhotos(images, ColumnNames(needed=False))
+        photos = NamedPhotos(images, OWN_COLUMNS)
         tables = {name: inputs.load(path, "candidates") for name, path in files.items()}
         fewest = min(tables.values(), key=lambda each: len(each.captions))
         for name, table in tables.items():
@@ -51,7 +50,8 @@ class Judged:
             if (more := len(table.captions) - len(self._samples))
         ]
         store = TextStore()
-        own = {i: text for i, each in self._samples.items() if (text := _own_text(each, store))}
+        texts = {i: with_own_text(each, store).captions for i, each in self._samples.items()}
+        own = {image: list(each) for image, each in texts.items() if each}
         # Text files that varicap wrote would be compared with themselves.
         if not any(_are_among(own, each) for each in self._sets.values()):
             self._sets = {OWN_TEXT: own} | self._sets
@@ -65,7 +65,7 @@ class Judged:
         chosen_by_it = []
         for name, sets in self._sets.items():
             sets = {i: sets[i] for i in self._samples if i in sets and i in comparison.verdicts}
-            if not any(map(claims_of, chain(*sets.values()))):
+            if not any(map(checkable_text, chain(*sets.values()))):
                 comparison.notes.append(f"“{name}” says nothing that a picture could confirm.")
                 continue
             truth = replace(
@@ -104,15 +104,6 @@ class Judged:
                 else:
                     yield str(draft.key), dict(zip(draft.given, draft.verdicts, strict=True))
                 advance()
-
-
-def _own_text(sample: Sample, texts: TextStore) -> list[str]:
-    if isinstance(sample.photo, Path) and not sample.captions:
-        try:
-            return texts.read(sample.photo)
-        except ItemError as error:
-            warn(f"{error} It is left out.")
-    return [*sample.captions]
 
 
 def _are_among(own: Sets, sets: Sets) -> bool:
