@@ -219,7 +219,7 @@ def _score_captions(path: Path, people: References | None) -> Result:
     if people is None:
         raise VaricapError(
             f"{path} is not a study, a run or scores.",
-            "to score it as captions, pass {images}, {references} or {dataset}",
+            "to score it as captions, pass {references}, {dataset} or {images}",
         )
     return people.score(path)
 
