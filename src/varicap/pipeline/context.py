@@ -3,6 +3,7 @@
 It is a stranger's text. It reaches a model only as a quotation, and nothing else reads it.
 """
 
+import html
 import json
 import textwrap
 from collections.abc import Iterable
@@ -29,8 +30,9 @@ class Context(NamedTuple):
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self | None:
         """Return the texts as one short line, or None if they name and claim nothing."""
-        line = _MARKUP.sub(" ", _UNPRINTABLE.sub(" ", " ".join(texts)[: 10 * LONGEST]))
-        text = textwrap.shorten(line, LONGEST, placeholder="") or line.strip()[:LONGEST]
+        line = html.unescape(" ".join(texts)[: 10 * LONGEST])
+        line = " ".join(_MARKUP.sub(" ", _UNPRINTABLE.sub(" ", line)).split())
+        text = textwrap.shorten(line, LONGEST, placeholder="") or line[:LONGEST]
         names = {w for name in names_in(text) for w in _WORD.findall(name)}
         if not (names or checkable_text(text)):
             return None
