@@ -37,7 +37,7 @@ class PartSink(Sink):
 
     def __init__(self, task: Task, work: Work) -> None:
         task.folder.check_claim(task.settings)
-        self._task, self._work, self._doubts = task, work, work.scores
+        self._task, self._work = task, work
         self._files = PART.format(task.name), UNFINISHED.format(task.name)
         self._sources = task.shard.source, task.former  # another job may take the name meanwhile
         # The stamp comes first, so that a change meanwhile is noticed next time.
@@ -92,7 +92,7 @@ class PartSink(Sink):
         if rows := self._with_earlier_rows():
             if folder.has_tars and not self._copied(TAR.format(name), rows):
                 return
-            folder.write(PART.format(name), rows, self.summary, doubts=self._doubts)
+            folder.write(PART.format(name), rows, self.summary, doubts=self._work.scores)
         elif not self.summary.fault:  # `datasets` can't load a part without rows
             folder.remove_tar(name)
             folder.remove(PART.format(name))
@@ -143,7 +143,7 @@ class PartSink(Sink):
     def _save(self) -> None:
         if self._unsaved:
             rows = list(self._known.values())
-            self._task.folder.write(self._files[1], rows, self.summary, doubts=self._doubts)
+            self._task.folder.write(self._files[1], rows, self.summary, doubts=self._work.scores)
         self._saved_at, self._unsaved = time.monotonic(), False
 
 

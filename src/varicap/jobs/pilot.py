@@ -7,12 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from varicap.core.errors import VaricapError, counted, warn
+from varicap.core.errors import VaricapError, counted
 from varicap.core.progress import duration, progress, say
 from varicap.jobs.job import Cost
 from varicap.photos.loose import PhotoShard, storable
-from varicap.photos.shard import DamagedShardError, Sample, Shard, with_unique_keys
-from varicap.photos.storage import StorageError
+from varicap.photos.shard import (
+    Sample,
+    Shard,
+    readable_samples,
+    with_unique_keys,
+)
 
 _SHARDS = 16  # that are read whole for their ids, unless they have too few photos
 
@@ -45,7 +49,7 @@ class Pilot(NamedTuple):
 
     @classmethod
     def of(cls, sources: Sequence[Sample | Shard], size: int) -> Self:
-        """Take the photos whose ids have the lowest hashes, so that a larger pilot has them too."""
+        """Take the photos whose ids have the lowest hashes, among the shards that are read."""
         loose = [each for each in sources if isinstance(each, Sample)]
         shards = [each for each in sources if isinstance(each, Shard)]
         shards.sort(key=lambda each: _rank(posixpath.basename(each.source)))
@@ -92,11 +96,8 @@ def _identity(photo: Sample) -> object:
 
 def _ranked(shard: Shard) -> Iterator[tuple[bytes, str, int]]:
     name = posixpath.basename(shard.source)  # shards may all count their ids from 0
-    try:
-        for place, sample in enumerate(shard.samples()):
-            yield _rank(f"{name}/{sample.key}"), shard.source, place
-    except (DamagedShardError, StorageError) as error:
-        warn(str(error))
+    for place, sample in enumerate(readable_samples(shard)):
+        yield _rank(f"{name}/{sample.key}"), shard.source, place
 
 
 def _rank(name: object) -> bytes:

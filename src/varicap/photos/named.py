@@ -8,13 +8,18 @@ from varicap.captions.names import ImageName, Names, match_listing
 from varicap.captions.readers.columns import ColumnNames
 from varicap.captions.readers.folders import files_under
 from varicap.captions.readers.photo_files import photos_among
-from varicap.core.errors import ItemError, VaricapError, list_ids, warn
+from varicap.core.errors import ItemError, VaricapError, list_ids
 from varicap.core.files import StrPath, is_url
 from varicap.core.progress import progress
-from varicap.photos.shard import DamagedShardError, FileShard, Sample, with_unique_keys
+from varicap.photos.shard import (
+    FileShard,
+    Sample,
+    readable_samples,
+    with_unique_keys,
+)
 from varicap.photos.sources import Finder, is_pattern, split_suffix, usable
 from varicap.photos.spool import PhotoFile, SetAside, Spool
-from varicap.photos.storage import StorageError, without_secrets
+from varicap.photos.storage import without_secrets
 
 
 class ShardImages:
@@ -100,25 +105,22 @@ class NamedPhotos:
         spool = Spool()
         with progress("Looking through shards", len(shards)) as advance:
             for shard in shards:
-                for sample in _readable(shard):
-                    if image := images.of(shard.source, str(sample.key)):
-                        photo = sample.photo
-                        if isinstance(photo, bytes):
-                            photo = spool.add(f"{sample.key} in {shard.source}", photo)
-                        found.setdefault(image.id, []).append(
-                            sample._replace(key=image.id, photo=photo)
-                        )
+                for image, sample in _set_aside(shard, images, spool):
+                    found.setdefault(image, []).append(sample)
                 advance()
         return {image: samples[0] for image, samples in found.items() if len(samples) == 1}
+
+
+def _set_aside(shard: FileShard, images: ShardImages, spool: Spool) -> Iterator[tuple[str, Sample]]:
+    """Yield the shard's samples of these images, by id, with their bytes moved to the spool."""
+    for sample in with_unique_keys(readable_samples(shard)):
+        if not sample.error and (image := images.of(shard.source, str(sample.key))):
+            photo = sample.photo
+            if isinstance(photo, bytes):
+                photo = spool.add(f"{sample.key} in {shard.source}", photo)
+            yield image.id, sample._replace(key=image.id, photo=photo)
 
 
 def photo_file(sample: Sample) -> PhotoFile:
     assert isinstance(sample.photo, Path | SetAside), "it is one of `NamedPhotos`"
     return sample.photo
-
-
-def _readable(shard: FileShard) -> Iterator[Sample]:
-    try:
-        yield from (each for each in with_unique_keys(shard.samples()) if not each.error)
-    except (DamagedShardError, StorageError) as error:
-        warn(str(error))

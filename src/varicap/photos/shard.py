@@ -121,6 +121,14 @@ def samples_of(sources: Iterable[Sample | Shard]) -> Iterator[Sample]:
             yield Sample(source.source, error=str(error))
 
 
+def readable_samples(shard: Shard) -> Iterator[Sample]:
+    """Yield what can be read of a shard, and warn of the rest."""
+    try:
+        yield from shard.samples()
+    except (DamagedShardError, StorageError) as error:
+        warn(str(error))
+
+
 def with_unique_keys(samples: Iterable[Sample]) -> Iterator[Sample]:
     """Rename the second sample with the id a to a#2, and warn of it at the end."""
     seen: Counter[str | int] = Counter()

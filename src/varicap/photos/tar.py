@@ -123,9 +123,11 @@ class TarShard(FileShard):
                 key = group.key if is_own and not group.continues else group.name(ending)
                 keys.add(group.key)
                 sample = self._sample(key, ending, group, position, notices)
-                files = Files(key, group.members(ending, chosen)) if with_files else None
-                yield sample._replace(files=files)
-            unread += [group.name(e) for e, data in group.files.items() if isinstance(data, str)]
+                if with_files:
+                    sample = sample._replace(files=Files(key, group.members(ending, chosen)))
+                yield sample
+            if with_files:
+                unread += [group.name(e) for e, why in group.files.items() if isinstance(why, str)]
             if not photos and list(group.files) == [""]:  # such as a README
                 unused.append(group.key)
             elif not photos:
@@ -138,7 +140,7 @@ class TarShard(FileShard):
                 f"the files of {counted(len(apart), 'sample')}, such as {apart[0]}, lie apart. "
                 "They must be neighbours, as `tar --sort=name` stores them."
             )
-        if with_files and unread:
+        if unread:
             notices.add(f"links, damaged and very large files are not copied: {list_ids(unread)}.")
         if unused:
             notices.add(
@@ -167,7 +169,8 @@ class TarShard(FileShard):
                     group = following
                     group.files[ending] = "it is cut off"
                     group.files[ending] = archive.content(member)
-                    group.zipped.update([ending] * path.endswith(".gz"))
+                    if path.endswith(".gz"):
+                        group.zipped.add(ending)
                 whole = archive.zeros and not archive.has_holes
                 how = "is damaged" if archive.has_holes else "is cut short"
                 fault = None if whole else f"{how}, so samples may be missing"

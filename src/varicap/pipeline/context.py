@@ -1,6 +1,6 @@
 """A photo's own text as context: how a writer is shown it, and which names it vouches for.
 
-It is a stranger's text. It reaches a model only as a quotation, and nothing else reads it.
+It is a stranger's text. A writer gets it only as a quotation, and it sets no option of the job.
 """
 
 import html

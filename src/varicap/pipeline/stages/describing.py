@@ -11,10 +11,9 @@ from varicap.pipeline.lengths import ASPECTS, LONG, SHORT, Length, composed, sho
 from varicap.pipeline.models import Drawing, Judge, joined
 from varicap.pipeline.openings import as_caption
 from varicap.pipeline.selection.candidates import distinct
-from varicap.pipeline.selection.flaws import is_stub
 from varicap.pipeline.selection.pool import Pool
 from varicap.pipeline.selection.similarity import Similarity
-from varicap.pipeline.stages.judging import JudgeStage
+from varicap.pipeline.stages.judging import JudgeStage, with_cuts
 from varicap.pipeline.stages.writing import WriterStage
 from varicap.text.caption import Caption, Samples, Verdict
 from varicap.text.sentences import sentences
@@ -32,8 +31,7 @@ class KeepShort:
     def __call__(self, drafts: list[Draft]) -> None:
         for draft in drafts:
             assert draft.pool
-            cuts = filter(None, map(self._cut, draft.pool.candidates))
-            pool = draft.pool.extended(each for each in cuts if not is_stub(each))
+            pool = with_cuts(draft.pool, self._cut)
             fitting = (SHORT.fits(self.wording.write(each)) for each in pool.candidates)
             draft.pool = pool.take([place for place, fits in enumerate(fitting) if fits])
 

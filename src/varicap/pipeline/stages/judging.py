@@ -1,6 +1,6 @@
 """The stages that ask a judge, or act on its verdicts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -18,6 +18,7 @@ from varicap.pipeline.models import (
 )
 from varicap.pipeline.selection.candidates import distinct
 from varicap.pipeline.selection.flaws import is_stub
+from varicap.pipeline.selection.pool import Pool
 from varicap.pipeline.stages.stage import ModelStage, Stage
 from varicap.text.caption import NOTHING_TO_CHECK, Caption, Verdict
 from varicap.text.language import are_long
@@ -37,9 +38,10 @@ class JudgeStage(ModelStage[Judge]):
             for draft, view in zip(unseen, views, strict=True):
                 draft.views[judge] = view
         views = [each.views[judge] for each in drafts]
+        if not any(each.context for each in drafts):
+            return judge.check_sentences(drafts[0].key, views, captions) if drafts else []
         asked = list(map(_as_asked, drafts, captions))
-        texts = [own.values() for own in asked]
-        found = judge.check_sentences(drafts[0].key, views, texts) if drafts else []
+        found = judge.check_sentences(drafts[0].key, views, [own.values() for own in asked])
         return [
             {sentence: verdict_on(text, known) for sentence, text in own.items()}
             for own, known in zip(asked, found, strict=True)
@@ -159,6 +161,12 @@ class JudgePool(JudgeStage):
         ]
 
 
+def with_cuts(pool: Pool, cut: Callable[[Caption], Caption | None]) -> Pool:
+    """Return the pool with what `cut` leaves of each candidate, unless that is a stub."""
+    cuts = filter(None, map(cut, pool.candidates))
+    return pool.extended(each for each in cuts if not is_stub(each))
+
+
 @dataclass(frozen=True)
 class CutDoubts:
     """Add to the pool each doubted sentence without its end, from the doubted phrase on."""
@@ -168,8 +176,7 @@ class CutDoubts:
     def __call__(self, drafts: list[Draft]) -> None:
         for draft in (each for each in drafts if each.is_english):
             assert draft.pool
-            cuts = filter(None, map(self._cut, draft.pool.candidates))
-            draft.pool = draft.pool.extended(each for each in cuts if not is_stub(each))
+            draft.pool = with_cuts(draft.pool, self._cut)
 
     def _cut(self, caption: Caption) -> Caption | None:
         if not (caption.verdict and caption.verdict.doubts) or len(sentences(caption.text)) > 1:

@@ -52,8 +52,7 @@ def build_gallery(
     """
     written = {name: s.seeds[0].captions for name, s in comparison.systems.items()}
     images = list(comparison.verdicts) or list(next(filter(None, written.values()), {}))
-    worst = sorted(images, key=partial(_least_truth, comparison))[: (count + 1) // 2]
-    worst *= bool(comparison.verdicts)
+    worst = sorted(comparison.verdicts, key=partial(_least_truth, comparison))[: (count + 1) // 2]
     rest = [each for each in images if each not in worst]
     places = np.linspace(0, len(rest), min(count - len(worst), len(rest)), endpoint=False)
     # The first figure's systems, with the last point standing for each curve.
@@ -77,7 +76,7 @@ def _least_truth(comparison: Comparison, image: str) -> float:
     """Return the chance of the image's least likely sentence, among those that a system wrote."""
     systems = (each for name, each in comparison.systems.items() if name != OWN_TEXT)
     texts = {text for each in systems for text in each.seeds[0].captions.get(image, ())}
-    verdicts = comparison.verdicts.get(image, {}).items()
+    verdicts = comparison.verdicts[image].items()
     judged = (v.per_sentence(t) for t, v in verdicts if t in texts and v is not NOTHING_TO_CHECK)
     return min(judged, default=1)
 
