@@ -109,6 +109,15 @@ def test_photos_that_a_later_command_does_not_name_stay(command):
     assert all(samples()[key] == before[key] for key in before)
 
 
+def test_a_changed_text_beside_a_photo_reaches_its_tar_without_captioning(command, written):
+    photos(2)
+    for text in (b"first", b"another"):
+        Path("photos/0.txt").write_bytes(text)
+        command("photos", *OUT)
+        assert samples()["photos/0"]["txt"] == text
+    assert len(written) == 2
+
+
 def test_a_lost_or_cut_tar_is_made_again_without_captioning(command, written):
     download(DATA, 3, 2)
     for share in ("1/2", "0/2"):

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from chat import Chat
 from local_server import serving
-from sharding import captions, download, photos
+from pyarrow import parquet
+from sharding import captions, download, photos, picture, write_tar
 
 import varicap
 from varicap.captions.readers.detect import read_captions
@@ -48,6 +49,19 @@ def test_a_pilot_takes_nothing_from_a_finished_job(command, written):
     command("data", *out, "--max-images", "2")
     assert len(read_captions("out.tar").images) == len(written) == 8
     assert {path: path.stat().st_size for path in sizes} == sizes
+
+
+@pytest.mark.parametrize("source", ["data", "photos"])
+def test_a_pilot_leaves_the_rows_of_other_photos_that_failed(source, command):
+    write_tar(DATA / "0.tar", [{"__key__": f"{at}", "jpg": b"no photo"} for at in range(6)])
+    write_tar(DATA / "1.tar", [{"__key__": "good", "jpg": picture(0)}])
+    photos(1)
+    for number in range(1, 6):
+        Path(f"photos/{number}.jpg").write_bytes(b"no photo")
+    command(source)
+    before = parquet.read_table("out.parquet").sort_by("image")
+    command(source, "--max-images", "2")
+    assert parquet.read_table("out.parquet").sort_by("image") == before
 
 
 def test_a_pilots_file_that_someone_changed_is_not_replaced_unasked(command):

@@ -66,6 +66,14 @@ def test_a_row_is_of_its_own_shard_and_no_other_is_read(monkeypatch):
     assert opened == ["0.tar", "2.tar", "2.tar"]
 
 
+def test_shards_are_read_once_for_a_system_and_its_baseline(monkeypatch):
+    opened, read = [], TarShard.samples
+    monkeypatch.setattr(TarShard, "samples", lambda s: opened.append(s.source[-5:]) or read(s))
+    baseline = {"b": ["a red box"], "a": ["a green box"]}
+    varicap.score(SETS, baseline=baseline, images="data", metrics="truth", judge=judging.colours)
+    assert opened == ["0.tar", "1.tar"]
+
+
 def test_a_report_needs_no_references():
     varicap.select(SETS, 2, images="data", judge=judging.colours, scores=True, out="ours.json")
     theirs = {"a.png": ["a red <b>cat</b>"], "b.png": ["a red cat"], "c.png": ["a red cat"]}

@@ -61,24 +61,31 @@ def test_captioning_goes_on_from_a_folder(out, kept, capsys):
     assert sorted(key for key in found if found[key] == ["kept"]) == kept
 
 
-def test_checking_goes_on_with_a_new_shard():
-    mark_rows("verdicts.parquet/more.parquet")
-    write_tar(Path("shards/new.tar"), [{"__key__": "z", "jpg": picture("z"), "txt": "a box"}])
-    varicap.check("shards", judge=judging.brevity, out="verdicts.parquet")
-    found = captions("verdicts.parquet")
-    assert (len(found), found["a"], found["z"]) == (7, ["kept"], ["a box"])
-    loaded = datasets.load_dataset("verdicts.parquet", split="train", cache_dir="cache")
-    assert loaded.to_list() == rows("verdicts.parquet")
+def test_verdicts_that_count_names_are_kept_and_not_mixed_with_new_ones():
+    before = rows("verdicts.parquet")
+    with pytest.raises(varicap.VaricapError, match="other settings: checking was null"):
+        varicap.check("shards", judge=judging.brevity, out="verdicts.parquet")
+    assert rows("verdicts.parquet") == before
+
+
+def test_captioning_goes_on_with_a_new_shard(capsys):
+    mark_rows("finished.parquet/more.parquet")
+    write_tar(Path("shards/new.tar"), [{"__key__": "z", "jpg": picture("z")}])
+    go_on("finished.parquet", capsys)
+    found = captions("finished.parquet")
+    assert (len(found), found["a"], len(found["z"])) == (10, ["kept"], 2)
+    loaded = datasets.load_dataset("finished.parquet", split="train", cache_dir="cache")
+    assert loaded.to_list() == rows("finished.parquet")
 
 
 def test_one_share_leaves_all_parts_alike_for_other_readers():
-    before = rows("verdicts.parquet")
-    write_tar(Path("new/a.tar"), [{"__key__": "a", "jpg": picture("z"), "txt": "a box"}])
-    varicap.check("new", judge=judging.brevity, out="verdicts.parquet", shard="0/2")
-    new, *old = datasets.load_dataset("verdicts.parquet", split="train", cache_dir="cache")
-    assert [new, *old] == rows("verdicts.parquet") and len(pd.read_parquet("verdicts.parquet")) == 7
+    before = rows(out := "finished.parquet")
+    write_tar(Path("new/a.tar"), [{"__key__": "a", "jpg": picture("z")}])
+    varicap.load("run", judge="none").caption("new", 2, pool=8, out=out, shard="0/2")
+    new, *old = datasets.load_dataset(out, split="train", cache_dir="cache")
+    assert [new, *old] == rows(out) and len(pd.read_parquet(out)) == 10
     shards = [Path(row.pop("shard")).name for row in old]
-    assert old == before and shards == ["more.tgz"] * 3 + ["train-0.tgz"] * 3
+    assert old == before and shards == ["more.tgz"] * 3 + ["photos"] * 3 + ["train-0.tgz"] * 3
 
 
 def test_captioning_goes_on_from_a_journal(capsys):

@@ -9,7 +9,7 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError
-from varicap.pipeline.lengths import count_words
+from varicap.pipeline.lengths import count_words, parse
 
 pytestmark = pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 THINGS = "box cup hat chair table lamp book clock bottle basket door window shelf plant rug".split()  # noqa: SIM905
@@ -67,6 +67,15 @@ def test_long_captions_alone_draw_no_pool_of_short_ones():
     texts = caption(chat := writer(9), length=["long"], n=2, judge="none")["captions"]
     assert len(texts) == 2 and min(len(each.split()) for each in texts) >= 60
     assert all("one paragraph" in str(each["messages"]) for each in chat.answered)
+
+
+@pytest.mark.parametrize("length", ["short", "long"])
+def test_a_token_limit_holds_and_is_one_of_the_jobs_settings(length):
+    with serving(chat := writer(9)) as url:
+        model = varicap.load("m", server=url, judge="none")
+        model.caption(picture(), length=length, max_tokens=33)
+        recipe = model.recipe(max_tokens=33, lengths=parse(length))
+    assert chat.answered[0]["max_tokens"] == recipe.settings()["max_tokens"] == 33
 
 
 def test_a_blank_picture_gets_no_description():

@@ -13,7 +13,7 @@ from varicap.jobs.job import JobFingerprint, JobReport, Work
 from varicap.jobs.run import run_job
 from varicap.judges.table import needs_no_device, required_judge
 from varicap.photos.shard import Sample
-from varicap.pipeline.checkable import checkable
+from varicap.pipeline.checkable import CHECKING_VERSION, checkable
 from varicap.pipeline.recipe import Recipe, build_pipeline
 from varicap.text.language import spread_sample
 
@@ -45,6 +45,7 @@ def _work(options: CheckOptions, examples: Sequence[str]) -> Work:
     judge.must_read(examples)
     recipe = Recipe(judge=judge, language_is_checked=bool(examples))
     columns = {"image_column": options.image_column, "caption_column": options.caption_column}
-    job = JobFingerprint(judge.signature, "", columns | recipe.settings())
+    settings = columns | recipe.settings() | {"checking": CHECKING_VERSION}
+    job = JobFingerprint(judge.signature, "", settings)
     pipeline = build_pipeline(recipe)
     return Work(pipeline, lambda: job, scores=True, requests=pipeline.requests)

@@ -28,6 +28,7 @@ class Task(NamedTuple):
     folder: PartFolder
     settings: str  # the digest of the folder's
     retry_failed: bool
+    is_pilot: bool
 
 
 class PartSink(Sink):
@@ -132,8 +133,10 @@ class PartSink(Sink):
         if self._task.shard.is_whole and not fault:
             return list(self._rows.values())
         rows = {(row.key, row.shard): row for row in self._rows.values()}
-        for old in (each for each in self._known.values() if not each.error):
+        for old in self._known.values():
             new = self._rows.get(old.key)
+            if old.error and (new or not self._task.is_pilot):
+                continue
             if not new or (new.digest != old.digest and _is_another_folder(old.shard, new.shard)):
                 rows[old.key, old.shard] = old
             elif new.error and (fault or UNREACHED.startswith(new.digest)):

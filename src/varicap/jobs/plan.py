@@ -27,7 +27,15 @@ from varicap.jobs.parts import (
     telling,
 )
 from varicap.jobs.pilot import Pilot
-from varicap.photos.loose import PHOTOS, USUAL_PHOTOS, cut, folder_of, shards_for, storable
+from varicap.photos.loose import (
+    PHOTOS,
+    USUAL_PHOTOS,
+    PhotoShard,
+    cut,
+    folder_of,
+    shards_for,
+    storable,
+)
 from varicap.photos.shard import DamagedShardError, Sample, Shard, with_unique_keys
 from varicap.photos.sources import split_suffix
 from varicap.photos.storage import StorageError
@@ -63,7 +71,7 @@ def plan_parts(
         files = _survey(folder, manifest, options.overwrite)
     shards = _usual_names([each for each in sources if isinstance(each, Shard)])
     loose = cut(_as_named_before(photos, folder, files), manifest.photo_shards)
-    shards |= {f"{PHOTOS}-{number:05}": each for number, each in loose.items()}
+    shards |= {f"{PHOTOS}-{at:05}": PhotoShard(each, folder.has_tars) for at, each in loose.items()}
     share = _own_parts(shards, list(shards)[options.share()], folder, files)
     if pilot:
         parts = {name: pilot.part_of(shard) for name, shard in share.items()}
@@ -87,7 +95,8 @@ def plan_parts(
     for name in (each for each in share if not found[each]):
         stored = files.get(PART.format(name)) or files.get(UNFINISHED.format(name))
         former = stored.source if stored else None
-        tasks.append(Task(name, share[name], former, folder, manifest.digest, options.retry_failed))
+        ways = options.retry_failed, pilot is not None
+        tasks.append(Task(name, share[name], former, folder, manifest.digest, *ways))
     own = {PART.format(name) for name in share}
     others = [file for file in files if file not in own and not file.startswith(".")]
     damaged = _check_others(folder, others) if options.share().step == 1 and not pilot else 0

@@ -22,6 +22,7 @@ USUAL_PHOTOS = 1000  # in a shard
 @dataclass(frozen=True)
 class PhotoShard(Shard):
     photos: Sequence[Sample]
+    is_copied: bool  # with the files beside its photos, whose changes then count
     is_whole = False
 
     @property
@@ -31,10 +32,10 @@ class PhotoShard(Shard):
     def stamp(self) -> str:
         digest = hashlib.sha256()
         for each in self.photos:
-            is_readable = not each.error and os.access(path := Path(str(each.photo)), os.R_OK)
-            stamp = stamp_of(path) if is_readable else None
-            state = stamp and (stamp.size, stamp.changed)
-            digest.update(json.dumps([each.key, each.captions, state]).encode())
+            path = Path(str(each.photo))
+            files = [path, *(_beside(path).values() if self.is_copied else ())]
+            states = [None] if each.error else map(_state, files)
+            digest.update(json.dumps([each.key, each.captions, *states]).encode())
         return digest.hexdigest()[:16]
 
     def samples(self, *, with_files: bool = False) -> Iterator[Sample]:
@@ -46,16 +47,27 @@ class PhotoShard(Shard):
         return None if sample.error else folder_of(str(sample.photo))
 
 
+def _state(path: Path) -> object:
+    stamp = stamp_of(path) if os.access(path, os.R_OK) else None
+    return stamp and (stamp.size, stamp.changed)
+
+
+def _beside(photo: Path) -> dict[str, Path]:
+    """Return, by their endings, the text files and the .json that are named after a photo."""
+    names = product((*TEXT_SUFFIXES, ".json"), sorted(text_stems(photo.name)))
+    paths = ((suffix[1:], photo.parent / (stem + suffix)) for suffix, stem in names)
+    return {ending: path for ending, path in paths if os.path.isfile(path)}  # noqa: PTH113 (never raises)
+
+
 def _with_files(sample: Sample) -> Sample:
-    """Add the photo's bytes, and those of the text files and the .json that are named after it."""
+    """Add the photo's bytes, and those of the files beside it."""
     if sample.content is None:
         return sample
     photo = Path(str(sample.photo))
     members = {photo.suffix[1:].lower() or ending_of(sample.content): sample.content}
-    for suffix, stem in product((*TEXT_SUFFIXES, ".json"), sorted(text_stems(photo.name))):
-        if os.path.isfile(beside := photo.with_name(stem + suffix)):  # noqa: PTH113 (never raises)
-            with storage_errors(beside):
-                members[suffix[1:]] = beside.read_bytes()
+    for ending, path in _beside(photo).items():
+        with storage_errors(path):
+            members[ending] = path.read_bytes()
     return sample._replace(files=Files(storable(sample.key), members))
 
 
@@ -74,9 +86,9 @@ def shards_for(photos: int) -> int:
     return max(1, math.isqrt(photos) // 2, photos // USUAL_PHOTOS)
 
 
-def cut(photos: Sequence[Sample], shards: int) -> dict[int, PhotoShard]:
+def cut(photos: Sequence[Sample], shards: int) -> dict[int, list[Sample]]:
     """Cut photos into shards by their names alone, so that no other's coming or going moves one."""
     members: dict[int, list[Sample]] = {}
     for photo in sorted(photos, key=lambda each: str(each.key)):
         members.setdefault(zlib.crc32(storable(photo.key).encode()) % shards, []).append(photo)
-    return {number: PhotoShard(members[number]) for number in sorted(members)}
+    return dict(sorted(members.items()))

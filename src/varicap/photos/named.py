@@ -72,6 +72,7 @@ class NamedPhotos:
             cause = f"{place} is not a folder or a shard."
             raise VaricapError(cause, "give {images} the photos' folder")
         self._shards = [each for each in found if isinstance(each, FileShard)]
+        self._set_aside: dict[tuple[str, str | None], Sample] = {}  # by id and shard, read once
 
     def samples(self, images: Sequence[ImageName]) -> dict[str, Sample]:
         """Return, by id, a sample for each image that has exactly one photo."""
@@ -81,8 +82,10 @@ class NamedPhotos:
             for image, (at, _) in matches
             if at is not None and not (self._shards and _stem(image.shard))
         }
+        found |= {e.id: known for e in images if (known := self._set_aside.get((e.id, e.shard)))}
         if self._shards and (lost := [each for each in images if each.id not in found]):
             found |= self._in_shards(ShardImages(lost))
+            self._set_aside |= {(e.id, e.shard): found[e.id] for e in lost if e.id in found}
         return {each.id: found[each.id] for each in images if each.id in found}
 
     def find(self, images: Sequence[ImageName]) -> dict[str, PhotoFile]:

@@ -8,6 +8,7 @@ from varicap.text.language import looks_english, zipf
 from varicap.text.sentences import QUOTED, sentences
 from varicap.text.tokenizer import tokenize
 
+CHECKING_VERSION = 1  # rises when a judge is asked about other words of the same text
 _OUTSIDE_QUOTES = f"(?:{QUOTED})(*SKIP)(*FAIL)|"  # a sign can be read
 _CODE = regex.compile(
     _OUTSIDE_QUOTES

@@ -85,7 +85,8 @@ class Recipe:
         checker = self.context_checker.signature if self.context_checker else "unchecked"
         asked: dict[str, object] = {"context": checker} if self.has_context else {}
         asked |= {"length": [each.name for each in self.lengths]} if self.lengths else {}
-        asked |= {"describer": self.describing.writer.digest} if self.describing else {}
+        if describing := self.describing:
+            asked["describer"], drawing = describing.writer.digest, describing.drawing
         return {
             **asdict(options),
             "n": self.n,

@@ -89,9 +89,8 @@ class Models:
         lengths: Sequence[Length] = (),
     ) -> Recipe:
         """Settle all that a call leaves open, before its job. `options` are the decoder's."""
-        settle = partial(
-            self._recipe, decoder, n, style, prefix, None if lengths else max_tokens, seed, options
-        )
+        longest = None if {*lengths} - {SHORT} else max_tokens  # which then limits descriptions
+        settle = partial(self._recipe, decoder, n, style, prefix, longest, seed, options)
         recipe = settle(self.writer)
         if has_context and not (recipe.parts or self.writer.follows_prompts):
             recipe = settle(self._prompted_writer("read a context", "context"))
