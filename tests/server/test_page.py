@@ -1,60 +1,18 @@
 """The page, in Chromium."""
 
+import shutil
+
 import pytest
 from albums import Person
-from PIL import Image
-from selenium.webdriver import ActionChains, Keys
+from pages import Page, opened
+from PIL import Image, ImageDraw
+from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
-from serving import served, until
+from serving import ready, served, until
 
 import varicap
 
 MARKUP = '<img src=x onerror="document.title=1"> & <b>bold</b>'
-VISIBLE = "[...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
-
-
-class Page:
-    def __init__(self, browser, client, width):
-        self.browser = browser
-        screen = {"width": width, "height": 850, "deviceScaleFactor": 1, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-        browser.get_log("browser")
-        browser.get(str(client.base_url))
-
-    def each(self, selector, value="e.textContent"):
-        script = f"return {VISIBLE}.map(e => {value})"
-        return self.browser.execute_script(script, selector)
-
-    def find(self, selector):
-        until(lambda: any(self.each(selector, "!e.disabled")))
-        return self.browser.execute_script(
-            f"return {VISIBLE}[0]",
-            selector,
-        )
-
-    def type(self, *keys, holding=None):
-        actions = ActionChains(self.browser)
-        (
-            actions.key_down(holding).send_keys(*keys).key_up(holding)
-            if holding
-            else actions.send_keys(*keys)
-        ).perform()
-
-    def paste(self, text):
-        script = """const clipboardData = new DataTransfer();
-            clipboardData.setData("text/plain", arguments[0]);
-            const how = {clipboardData, bubbles: true, cancelable: true};
-            document.activeElement.dispatchEvent(new ClipboardEvent("paste", how));"""
-        self.browser.execute_script(script, text)
-
-    @property
-    def captions(self):
-        return self.each("textarea", "e.value")
-
-    def assert_tidy(self):
-        assert all(self.each("html, dialog", "e.scrollWidth <= e.clientWidth"))
-        assert not self.each("b, img[src=x]") and self.browser.title != "1"
-        assert not [each for each in self.browser.get_log("browser") if each["source"] != "network"]
 
 
 @pytest.mark.parametrize("width", [1400, 390])
@@ -96,9 +54,10 @@ def test_typed_captions_outlast_other_photos_and_a_reload(width, browser, traine
         page.find("#file").send_keys(str(folder / "b.png"))
         until(lambda: "b.png: it is empty, damaged" in "".join(page.each(".alert")))
         assert page.captions == typed
-        page.find("#file").send_keys(str(folder / "a.tiff"))
-        until(lambda: page.captions == typed[:5])
-        page.find("[name=undo]").click()
+        page.find("#file").send_keys(str(folder / "a.png"))
+        until(lambda: len(page.captions) == 5 and "mine" not in page.captions)
+        assert page.each("[name=undo]", "e.disabled") == [True]
+        page.find("#earlier button").click()
         assert page.captions == typed
         page.assert_tidy()
         browser.refresh()
@@ -123,7 +82,7 @@ def test_a_tick_an_undo_and_a_pool_that_runs_out(browser, trained, folder):
         page.find("[name=delete]").click()
         page.find("[name=undo]").click()
         for value in (1, 0.4):
-            page.each("#try [name=diversity]", f"(e.value = {value}, e.oninput())")
+            page.slide(value)
             until(lambda value=value: (page.captions == first) == (value == 0.4))
         both = "arguments[0].click(); arguments[1].click()"  # the tick comes before the answer
         browser.execute_script(both, page.find("[name=again]"), page.find("[name=keep]"))
@@ -134,6 +93,9 @@ def test_a_tick_an_undo_and_a_pool_that_runs_out(browser, trained, folder):
             until(lambda shown=shown: page.captions != shown or page.each("[name=new-pool]"))
         last = page.captions
         assert len(last) == 5 and "more to offer" in page.each(".note")[0]
+        page.slide(0.9)
+        page.says(".note", "no more to offer")
+        assert page.captions == last
         page.find("[name=new-pool]").click()
         until(lambda: page.captions != last)
 
@@ -162,7 +124,7 @@ def test_the_lists_follow_the_folder(width, browser, trained, folder):
         lists("c", "d", "e")
         until(lambda: "damaged" in "".join(page.each("[data-state=unreadable] .first")))
         page.find("#all-n").send_keys(Keys.CONTROL, "a", Keys.NULL, "2")
-        page.find("#caption-all").click()
+        page.find("#caption-all[aria-disabled=false]").click()
         until(lambda: (folder / "d.txt").exists())
         assert len((folder / "d.txt").read_text().splitlines()) == 2
         page.assert_tidy()
@@ -177,7 +139,7 @@ def test_reviewing_a_folder_by_keyboard_across_a_restart(browser, trained, folde
         page, port = Page(browser, client, 1400), client.base_url.port
         until(lambda: page.each(".state") == ["captioned", "uncaptioned", "uncaptioned"])
         assert page.each(".first")[0] == MARKUP and page.each(".name")[2] == "c <img src=x>.png"
-        page.find("#caption-all").send_keys(Keys.ENTER)
+        page.find("#caption-all[aria-disabled=false]").send_keys(Keys.ENTER)
         until(lambda: page.each(".state") == ["captioned"] * 3 and page.each(".name")[2] == "a.png")
         page.find("#search").send_keys("BOLD")
         page.find("#grid button").send_keys(Keys.ENTER)
@@ -201,21 +163,15 @@ def test_reviewing_a_folder_by_keyboard_across_a_restart(browser, trained, folde
         until(lambda: page.each("#conflict li") == ["from an editor"])
         assert lines() == ["from an editor"]
         page.find("#keep-both").send_keys(Keys.ENTER)
-        until(lambda: lines() == [MARKUP, "third!", "from an editor"])
+        until(lambda: lines() == ["third!", "from an editor"])
         page.find("[name=again]").send_keys(Keys.ENTER)
         until(lambda: len(lines()) == 5)
-        assert lines()[:3] == [MARKUP, "third!", "from an editor"]
+        assert lines()[:2] == ["third!", "from an editor"]
         page.find("textarea").send_keys(Keys.CONTROL, Keys.ENTER)
-        until(lambda: not page.each("dialog") and page.each(".state") == ["reviewed"])
+        until(lambda: not page.each("dialog") and page.each("#search:focus"))
+        page.type(Keys.BACKSPACE * 4, "third")
+        assert page.each(".state") == ["reviewed"]
         page.assert_tidy()
-
-
-def opened(browser, client, folder, captions):
-    (folder / "a.txt").write_text("".join(f"{each}\n" for each in captions))
-    page = Page(browser, client, 1400)
-    page.find("#grid button").click()
-    until(lambda: page.captions == captions)
-    return page
 
 
 def test_the_first_suggestion_replaces_an_unticked_caption(browser, trained, folder):
@@ -267,12 +223,89 @@ def test_checking_a_folder_puts_the_most_doubtful_first(browser, trained, folder
         photo.with_suffix(".txt").write_text(f"boxes\n{caption}\n")
     with served(folder, "--model", trained, judge="judging:brevity") as client:
         page = Page(browser, client, 1400)
-        until(lambda: page.each("#caption-all") == ["Check all"])
-        page.find("#caption-all").click()
+        page.find("#check-all[aria-disabled=false]").click()
         until(lambda: [each[0] for each in page.each(".name")] == ["c", "b", "a"])
-        assert page.each(".first mark") == ["ball", "box"]
+        assert page.each(".first mark") == ["<b>bold</b>", "ball", "box"]
         page.find("#grid li:nth-child(2) button").click()
         until(lambda: page.each(".verdict")[1:] == ["45% likely to be true. Doubts ball "])
         page.find("li:nth-child(2) textarea").send_keys("s")
         until(lambda: not any(page.each(".verdict")[1:]))
+        page.find("li:nth-child(2) [name=check]").click()
+        until(lambda: page.each(".verdict")[1:] == ["45% likely to be true. Doubts balls "])
+        assert not page.each(".unchecked")
         page.assert_tidy()
+
+
+def test_what_is_undone_is_no_review_and_no_tick_clears_by_itself(browser, trained, folder):
+    captions = varicap.load(trained).caption(folder / "a.png")[0]["captions"]
+    with served(folder, "--model", trained) as client:
+        page = opened(browser, client, folder, captions)
+        page.slide(1)
+        page.says(".note", "Every caption is kept")
+        assert page.kept == captions and page.each(".rest button")
+        page.find("textarea").send_keys("s", Keys.ENTER)
+        until(lambda: Person(folder).sees("a.png")["state"] == "reviewed")
+        for typed, meant in [("25", "20"), ("0", "1"), ("-3", "1")]:
+            page.find("[name=n]").send_keys(Keys.CONTROL, "a", Keys.NULL, typed)
+            assert page.each("[name=n]", "e.value") == [meant]
+        while page.each("[name=undo]:enabled"):
+            page.type("z", holding=Keys.ALT)
+        assert page.each("[name=n], [name=diversity]", "e.value") == ["0.4", "5"]
+        page.type(Keys.ESCAPE)
+        until(lambda: not page.each("dialog"))
+        assert Person(folder).sees("a.png")["state"] == "captioned"
+
+
+def test_going_through_a_folder(browser, trained, folder):
+    for name in "defghijklmnopqrstuvwxyz":
+        shutil.copy(folder / "a.png", folder / f"{name}.png")
+    for photo in folder.glob("*.png"):
+        photo.with_suffix(".txt").write_text(f"box {photo.stem}\n")
+    with served(folder, "--model", trained) as client:
+        page = Page(browser, client, 390)
+        page.find("#grid button").click()
+        until(lambda: page.captions == ["box a"])
+        (folder / "b.png").unlink()
+        page.type(Keys.ENTER, holding=Keys.CONTROL)
+        page.says("#sheet-name", "c <img")
+        held = "{key: 'Enter', ctrlKey: true, repeat: true, bubbles: true}"
+        page.each("textarea", f"e.dispatchEvent(new KeyboardEvent('keydown', {held}))")
+        page.find("#next").click()
+        until(lambda: page.captions == ["box d"])
+        page.type("my ")
+        browser.back()
+        until(lambda: not page.each("dialog"))
+        assert page.each("#grid :focus .name") == ["e.png"] and page.is_in_view("#grid :focus")
+        assert page.each("[data-state=reviewed] .name") == ["a.png", "d.png"]
+        assert page.each("#order", "e.scrollWidth <= e.clientWidth") == [True]
+
+
+def test_a_thumbnail_shows_its_doubt_and_junk_has_no_chance(browser, trained, folder):
+    long = "a very small box " * 6
+    (folder / "a.txt").write_text(f"{long}with a Green-and-white lid, in green\n")
+    (folder / "b.txt").write_text("IMG_1.jpg\n")
+    with served(folder, "--model", trained, judge="judging:brevity") as client:
+        page = Page(browser, client, 1400)
+        page.find("#check-all[aria-disabled=false]").click()
+        until(lambda: page.each(".first mark") == ["Green", "green"])
+        assert page.is_in_view(".first mark:first-of-type")
+        until(lambda: page.each("#check-all", "e.ariaDisabled") == ["true"])
+        page.find("#grid li:nth-child(2) button").click()
+        page.says(".verdict", "It says nothing that a picture could confirm.")
+        assert not (folder / "c <img src=x>.txt").exists()
+
+
+@pytest.mark.hub
+def test_a_real_judge_finds_a_typed_colour_wrong(browser, trained, tmp_path):
+    picture = Image.new("RGB", (384, 384), "white")
+    ImageDraw.Draw(picture).ellipse((80, 80, 300, 300), "red")
+    picture.save(tmp_path / "a.png")
+    with served("--model", trained, judge="Salesforce/blip-vqa-base") as client:
+        page = Page(browser, ready(client), 1400)
+        page.find("#file").send_keys(str(tmp_path / "a.png"))
+        until(lambda: page.each("[name=again]") == ["Choose the rest again"])
+        page.each("[name=add]", "e.click()")
+        page.type("A blue circle on a white background.")
+        page.find("[name=check]").click()
+        until(lambda: not page.each(".unchecked"))
+        assert page.each(".captions li:has(:checked) .verdict mark") == ["blue"]

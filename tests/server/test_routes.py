@@ -22,6 +22,11 @@ def model(trained):
     return varicap.load(trained)
 
 
+def pool_of(client, photo):
+    upload = {"files": {"photo": photo.read_bytes()}, "data": {"fields": "{}"}}
+    return client.post("/page/pools", **upload).json()
+
+
 def client_of(worker, folder=None, out=None, token=None):
     app = build_app(worker, folder and ReviewFolder(folder, out), "model", token)
     return TestClient(app, base_url="http://localhost")
@@ -69,7 +74,7 @@ def test_the_api_gives_the_commands_captions(options, worker, model, folder):
 @pytest.mark.parametrize("diversity", [0, 0.4, 1])
 def test_the_slider_gives_them_too(diversity, worker, model, folder):
     client = client_of(worker)
-    pool = client.post("/page/pools", files={"photo": (folder / "a.png").read_bytes()}).json()
+    pool = pool_of(client, folder / "a.png")
     chosen = client.post(f"/page/pools/{pool['id']}", json={"diversity": diversity}).json()[
         "captions"
     ]
@@ -268,11 +273,11 @@ def test_the_api_and_the_page_carry_the_verdicts(trained, folder):
     (folder / "b.txt").write_text("a box\n")
     client = ready(client_of(Worker(lambda: model), folder))
     assert post(client, folder / "a.png").json() | {"image": expected["image"]} == expected
-    pool = client.post("/page/pools", files={"photo": (folder / "a.png").read_bytes()}).json()
+    pool = pool_of(client, folder / "a.png")
     assert pool["verdicts"].keys() == set(pool["captions"])
 
-    for due in (2, 1, 0):
-        client.post("/page/captioning", json={})
+    for checking, due in [(True, 1), (False, 2), (True, 0), (False, 0)]:
+        client.post("/page/captioning", json={"checking": checking})
         until(lambda: not client.get("/page/status").json()["progress"]["running"])
         assert client.get("/page/status").json()["progress"]["total"] == due
     review = ReviewFolder(folder, None)

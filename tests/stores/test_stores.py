@@ -93,6 +93,19 @@ def test_only_what_was_edited_changes_in_a_text_file(encoding, photos):
     assert text.read_bytes().decode() == "One.  Twö. \r\n\r\nThree!\r\nFour five"
 
 
+def test_a_description_keeps_its_paragraphs_and_undoing_restores_a_file(photos):
+    text = "A dog runs.  It is\nbrown.\n\nThe lawn is wide. It is green.\n\n\nNo one else. Just sky"
+    (file := Path("photos/a.txt")).write_text(text)
+    person = Person("photos")
+    (caption,) = person.sees("a.png")["captions"]
+    for old, new in [("brown.", "black, and old."), ("The lawn", "A lawn"), ("No one else. ", "")]:
+        person.saves("a.png", caption.replace(old, new))
+        assert file.read_text() == text.replace(old, new).replace("  ", " ")
+        person.saves("a.png", "another", "and a third")
+        person.saves("a.png", caption)
+        assert file.read_text() == text
+
+
 def test_only_what_was_edited_changes_in_json_lines():
     theirs = '{"captions":[],"image":"photos/b.png","licence":"\\u00a9", "n": 1e3}\n'
     own = {"image": "photos/a.png", "captions": ["x"], "scores": [1.0], "split": "val"}

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
 
@@ -15,19 +13,18 @@ from varicap.captions.stores.notes import Facts
 from varicap.core.errors import ItemError
 from varicap.core.progress import printable
 from varicap.core.threads import in_this_context
-from varicap.photos.decoding import load_photo
 from varicap.server.pools import PhotoPool
 from varicap.server.review_folder import Entry, Finding, ReviewFolder
+from varicap.server.verdicts import check
 from varicap.server.worker import Worker
-from varicap.text.caption import Verdict
 
-if TYPE_CHECKING:
-    from varicap.commands.caption import LoadedModel
+Setting = tuple[int, float]  # the count and the diversity
 
 
 @dataclass
 class Progress:
     running: bool = False
+    stopping: bool = False
     total: int = 0
     done: int = 0
     seconds_left: float | None = None
@@ -38,42 +35,42 @@ class Progress:
 class Background:
     def __init__(self, review: ReviewFolder, worker: Worker) -> None:
         self._review, self._worker = review, worker
-        self._stopping, self._starting = threading.Event(), threading.Lock()
+        self._starting = threading.Lock()
         self._findings: list[Finding] = []  # that wait to be stored together
         self._storing = threading.Lock()
         self.finished: list[str] = []  # the ids of all that it has done, in order
         self.progress = Progress()
 
-    def start(self, n: int, diversity: float) -> None:
+    def start(self, setting: Setting | None) -> None:
+        """Caption the photos that have no captions, or without a `setting` check the others."""
         self._worker.check_ready()
         with self._starting:
-            self._stopping.clear()
+            self.progress.stopping = False
             if not self.progress.running:
                 entries = self._review.entries(self._review.scan())
-                due = list(filter(self._is_due, entries))
-                # "Caption all" doesn't wait for the judge to read the rest, which "Check all" does.
-                keys = [each["id"] for each in [e for e in due if not e["captions"]] or due]
+                keys = [each["id"] for each in entries if self._is_due(each, setting)]
                 self.progress = Progress(running=bool(keys), total=len(keys))
-                run = partial(in_this_context(self._run), keys, n, diversity)
+                run = partial(in_this_context(self._run), keys, setting)
                 threading.Thread(target=run, daemon=True).start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        with self._starting:
+            self.progress.stopping = True
 
     def close(self) -> None:
         """Keep what the model has done, as the server is ending."""
         self.stop()
         self._store_findings()
 
-    def _run(self, keys: list[str], n: int, diversity: float) -> None:
+    def _run(self, keys: list[str], setting: Setting | None) -> None:
         started = stored = time.monotonic()
         progress = self.progress
         try:
             for done, key in enumerate(keys, 1):
-                if self._stopping.is_set():
+                if progress.stopping:
                     break
                 with self._skipping():
-                    self._look_at(key, n, diversity)
+                    self._look_at(key, setting)
                 if time.monotonic() - stored >= self._review.store.seconds_between_writes:
                     self._store_findings()
                     stored = time.monotonic()
@@ -87,31 +84,32 @@ class Background:
             progress.error = printable(str(error))
         progress.running = False
 
-    def _is_due(self, entry: Entry) -> bool:
+    def _is_due(self, entry: Entry, setting: Setting | None) -> bool:
+        if setting:
+            return entry["state"] == "uncaptioned"
         judge = self._worker.judge
         checked = entry["judge"] == judge and entry["verdicts"].keys() >= set(entry["captions"])
-        unchecked = entry["state"] == "captioned" and bool(judge) and not checked
-        return unchecked or entry["state"] == "uncaptioned"
+        return entry["state"] == "captioned" and bool(judge) and not checked
 
-    def _look_at(self, key: str, n: int, diversity: float) -> None:
-        if not self._is_due(entry := self._review.entry(key)):
+    def _look_at(self, key: str, setting: Setting | None) -> None:
+        if not self._is_due(entry := self._review.entry(key), setting):
             return
-        path, facts = self._review.photo(key), Facts()
-        if captions := entry["captions"]:
-            verdicts = self._worker.submit(partial(_check, path, captions), wait=True).result()
+        path, facts, captions = self._review.photo(key), Facts(), entry["captions"]
+        if not setting:
+            checking = partial(check, str(path), path, captions)
+            verdicts = self._worker.submit(checking, wait=True).result()
         else:
-            draw = partial(PhotoPool.draw, str(path), path, (n, diversity), 0)
+            draw = partial(PhotoPool.draw, str(path), path, setting, 0)
             try:
                 drawn = self._worker.submit(draw, wait=True).result()
             except ItemError:
                 self._review.thumbnail(key, 1)  # which notes it, if the photo is at fault
                 raise
-            captions = drawn.choose(n, diversity)
+            captions = drawn.choose(*setting)
             facts["agreement"] = round(drawn.pool.agreement, 1)
             verdicts = {text: each for text, each in drawn.verdicts.items() if text in captions}
         if verdicts and self._worker.judge:
-            facts["judge"] = self._worker.judge
-            facts["verdicts"] = {text: (v.truth, list(v.doubts)) for text, v in verdicts.items()}
+            facts["judge"], facts["verdicts"] = self._worker.judge, verdicts
         if facts:
             with self._storing:
                 self._findings.append(Finding(entry, captions, facts))
@@ -129,16 +127,3 @@ class Background:
             yield
         except (ItemError, HTTPException) as error:
             self.progress.skipped.append(printable(getattr(error, "detail", str(error))))
-
-
-def _check(path: Path, captions: list[str], model: "LoadedModel") -> dict[str, Verdict]:
-    from varicap.pipeline.draft import Draft  # the page needn't wait for Numba
-    from varicap.pipeline.recipe import Recipe, build_pipeline
-
-    if not model.judge or not model.judge.reads(captions):
-        return {}
-    pipeline = build_pipeline(Recipe(judge=model.judge, language_is_checked=True))
-    (draft,) = pipeline([Draft(str(path), partial(load_photo, path), captions)])
-    if draft.error:
-        raise draft.error
-    return dict(zip(captions, draft.verdicts, strict=True))

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from varicap.captions.stores.notes import Verdicts
 from varicap.photos.decoding import Photo, load_photo
-from varicap.text.caption import Verdict
+from varicap.server.verdicts import plain
 from varicap.text.style import Wording
 
 if TYPE_CHECKING:
@@ -43,9 +44,9 @@ class PhotoPool(NamedTuple):
         return cls(draft.pool, recipe.wording)
 
     @property
-    def verdicts(self) -> dict[str, Verdict]:
+    def verdicts(self) -> Verdicts:
         judged = self.pool.candidates
-        return {self.wording.write(each): each.verdict for each in judged if each.verdict}
+        return plain({self.wording.write(each): each.verdict for each in judged if each.verdict})
 
     def choose(
         self, n: int, diversity: float, kept: Sequence[str] = (), refused: Sequence[str] = ()

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from varicap.captions.stores.caption_file import check_captions_file
 from varicap.captions.stores.file_store import FileStore
-from varicap.captions.stores.notes import Facts
+from varicap.captions.stores.notes import Facts, Verdicts
 from varicap.captions.stores.store import Store
 from varicap.captions.stores.text_store import TextStore, inside
 from varicap.core.errors import ItemError, VaricapError
@@ -32,7 +32,7 @@ class Entry(TypedDict):
     state: str  # uncaptioned, captioned, reviewed, or unreadable
     agreement: float | None
     judge: str | None  # the signature of the one that gave the verdicts
-    verdicts: dict[str, tuple[float, list[str]]]  # by caption
+    verdicts: Verdicts
     problem: str | None
 
 
@@ -114,6 +114,12 @@ class ReviewFolder:
             problem=problem,
         )
 
+    def present_entry(self, key: str) -> Entry:
+        """Return an entry, unless its photo has gone since the last scan."""
+        if not self._find(key)[1].exists():
+            raise _gone()
+        return self.entry(key)
+
     def entries(self, keys: Sequence[str]) -> list[Entry]:
         """Return the entries of those photos that are still there."""
         found = []
@@ -122,13 +128,11 @@ class ReviewFolder:
                 found += [self.entry(key)] if key in self._photos else []
         return found
 
-    def save(self, key: str, captions: list[str], version: str) -> Entry:
+    def save(self, key: str, captions: list[str], version: str, *, reviewed: bool = True) -> Entry:
         """Save a person's edit, or approval, of the photo and the captions that had `version`."""
         photo = self._find(key)[1]
         with self._lock, self.store.changing(photo):
-            if not photo.exists():
-                raise _gone()
-            current = self.entry(key)
+            current = self.present_entry(key)
             if current["problem"]:
                 raise VaricapError(current["problem"])
             captions = _edited(current["captions"], captions)
@@ -137,7 +141,7 @@ class ReviewFolder:
             compared = None if is_changed else version.find("-")
             if current["version"][:compared] != version[:compared]:
                 raise ConflictError(current)
-            if captions and (is_changed or current["state"] != "reviewed"):
+            if reviewed and captions and (is_changed or current["state"] != "reviewed"):
                 self.store.note(photo, captions, Facts(reviewed=True))
             if is_changed:
                 self.store.write({photo: captions})

@@ -20,13 +20,15 @@ from varicap.core.files import FileStamp, digest_if_readable, stamp_of, writing_
 
 NOTES = ".varicap-review.jsonl"
 _OF_THE_PICTURE: tuple[str, ...] = ("agreement", "judge", "verdicts")  # which outlast an edit
+# By caption, its chance and its doubted words, or else None and the reason why it has no chance.
+Verdicts = dict[str, tuple[float | None, list[str]]]
 
 
 class Facts(TypedDict, total=False):
     reviewed: bool
     agreement: float  # of the model's samples with one another
     judge: str  # the signature of the one that gave the verdicts
-    verdicts: dict[str, tuple[float, list[str]]]  # by caption
+    verdicts: Verdicts
 
 
 class Notes:

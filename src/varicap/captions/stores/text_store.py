@@ -2,9 +2,13 @@
 
 import errno
 import os
+import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from varicap.captions.names import is_photo_name
@@ -21,7 +25,7 @@ from varicap.captions.stores.store import Store
 from varicap.core.errors import ItemError, VaricapError
 from varicap.core.files import FileStamp, real_path, rewrite_text, stamp_of
 
-_FOLDERS_REMEMBERED = 64
+_FOLDERS_REMEMBERED, _EDITS_REMEMBERED = 64, 1000
 _DISK_TROUBLES = (errno.ENOSPC, errno.EDQUOT, errno.EIO)  # no later photo would fare better
 
 
@@ -41,6 +45,7 @@ class TextStore(Store):
         self._listing = lru_cache(_FOLDERS_REMEMBERED)(_names_by_first_part)
         self._known: dict[Path, dict[Path, tuple[FileStamp | None, list[str]]]] = {}
         self._files_of: dict[Path, tuple[FileStamp | None, list[Path]]] = {}
+        self._earlier: deque[tuple[Path, str]] = deque(maxlen=_EDITS_REMEMBERED)
 
     def locate(self, photos: Sequence[Path]) -> None:
         self._listing.cache_clear()
@@ -56,8 +61,9 @@ class TextStore(Store):
             path, old = self.target(photo), ""
             with suppress(VaricapError):  # it is new, or a job was told to replace it unread
                 old = read_text(path)
+            text = self._edited(path, old, own) if self._served else _with_lines(old, own)
             with _failing_alone(path):
-                rewrite_text(path, _with_lines(old, own))
+                rewrite_text(path, text)
             self._forget(photo)
 
     def replace(self, photo: Path, captions: list[str]) -> Path | None:
@@ -90,6 +96,13 @@ class TextStore(Store):
     def changing(self, photo: Path) -> Iterator[None]:
         with _failing_alone(photo), super().changing(photo):
             yield
+
+    def _edited(self, path: Path, old: str, captions: list[str]) -> str:
+        """Return a file's text after a person's edit, or as it was if that undoes earlier ones."""
+        self._earlier.append((path, old))
+        earlier = (text for file, text in reversed(self._earlier) if file == path)
+        texts = filter(None, chain(earlier, [_with_paragraphs(old, captions)]))
+        return next((t for t in texts if captions_of(t) == captions), _with_lines(old, captions))
 
     def _place(self, photo: Path) -> tuple[Path, str]:
         return photo.parent, photo.name
@@ -157,6 +170,21 @@ def _with_lines(old: str, captions: list[str]) -> str:
         lines[place] = caption
     spaced = "\n".join(line for at, line in enumerate(lines) if at not in places[len(new) :])
     return plainly if is_one_text(spaced) else spaced
+
+
+def _with_paragraphs(old: str, captions: list[str]) -> str | None:
+    """Return an edited description with the line breaks that it had, if it is one."""
+    if len(captions) != 1 or not is_one_text(old):
+        return None
+    words, gaps = captions[0].split(), re.split(r"\S+", old)  # a gap lies before each word
+    new_gaps = [" "] * (len(words) + 1)
+    matcher = SequenceMatcher(None, old.split(), words, autojunk=False)
+    for _, start, end, new_start, new_end in matcher.get_opcodes():
+        for place in range(start, end):
+            new = min(new_start + place - start, new_end)
+            new_gaps[new] = gaps[place] if "\n" in gaps[place] else new_gaps[new]
+    new_gaps[0] = gaps[0]
+    return "".join(gap + word for gap, word in zip(new_gaps, words, strict=False)) + gaps[-1]
 
 
 def _first_part(name: str) -> str:

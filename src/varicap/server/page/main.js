@@ -1,14 +1,11 @@
-// The two views, trying a photo, and following the server's state.
+// The two views, and following the server's state.
 
-import { Editor } from "./editor.js";
 import * as review from "./review.js";
-import { $, call, model, show } from "./shared.js";
+import { $, NO_ANSWER, call, model, show } from "./shared.js";
+import * as trial from "./trial.js";
 
 const POLL_MILLISECONDS = 700;
-const MAX_UPLOAD_BYTES = 32 << 20;
 
-const editor = new Editor($("#try-editor"), remember);
-let picked = 0; // so that a slow photo doesn't replace a later one
 let folder; // undefined until the server has answered, and null if it has none
 let finished = 0;
 
@@ -23,38 +20,10 @@ function showView() {
   if (view === "#review" && folder) review.load();
 }
 
-async function tryPhoto(file) {
+function tryPhoto(file) {
   if (!file || review.sheet.dialog.open) return;
   location.hash = "#try";
-  const [turn, form] = [++picked, new FormData()];
-  form.append("photo", file);
-  try {
-    if (file.size > MAX_UPLOAD_BYTES) throw new Error("This photo is over 32 MiB, which is the limit.");
-    const src = await call("POST", "pictures", form);
-    if (turn !== picked) return;
-    Object.assign($("#try-photo"), { hidden: false, src });
-  } catch (error) {
-    return turn === picked && show($("#try-trouble"), error.message);
-  }
-  showEditor();
-  editor.openAnother(file.name, (seed) => call("POST", `pools?seed=${seed}`, form));
-  editor.suggest();
-}
-
-function showEditor() {
-  $("#try-empty").hidden = $("#try-trouble").hidden = true;
-  $("#try-editor").hidden = false;
-}
-
-// No file holds these captions, so the tab keeps a person's own through a reload.
-function remember() {
-  if (editor.hasOwn) sessionStorage.tried = JSON.stringify({ name: editor.name, captions: editor.captions });
-}
-
-function restore() {
-  if (!sessionStorage.tried) return;
-  showEditor();
-  editor.open(JSON.parse(sessionStorage.tried), () => Promise.reject(new Error("Pick the photo again for suggestions.")));
+  trial.tryPhoto(file);
 }
 
 async function poll() {
@@ -65,6 +34,8 @@ async function poll() {
     show($("#model"), words[status.state]);
     $("#model").className = status.state === "loading" ? "busy" : status.state;
     show($("#trouble"), status.state === "failed" && status.detail);
+    document.body.classList.toggle("judged", Boolean(status.judge));
+    for (const alert of document.querySelectorAll(".alert")) if (alert.textContent === NO_ANSWER) show(alert, "");
     if (folder !== status.folder) {
       folder = status.folder;
       if (folder) document.title = `${folder} · varicap`;
@@ -93,10 +64,11 @@ addEventListener("drop", (event) => {
   tryPhoto(event.dataTransfer.files[0]);
 });
 addEventListener("keydown", (event) => {
-  const typing = event.target.matches("textarea, input[type=search]");
-  if (event.code !== "KeyZ" || !(event.altKey || (!typing && (event.ctrlKey || event.metaKey)))) return;
+  const editor = review.sheet.dialog.open ? review.sheet.editor : !$("#try").hidden && trial.editor;
+  const withControl = (event.ctrlKey || event.metaKey) && !event.target.matches("textarea");
+  if (!editor || event.code !== "KeyZ" || !(event.altKey || withControl)) return;
   event.preventDefault();
-  (review.sheet.dialog.open ? review.sheet.editor : editor).undo();
+  editor.undo();
 });
-restore();
+if (location.hash === "#try") showView(); // which needs no server, so that captions are back at once
 poll();

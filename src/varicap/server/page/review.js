@@ -1,6 +1,6 @@
 // The folder's thumbnails, and captioning or checking them all in the background.
 
-import { $, call, captionCount, element, marked, model, percent, pictureOf, show } from "./shared.js";
+import { $, bounded, call, captionCount, element, escaped, marked, model, percent, pictureOf, show } from "./shared.js";
 import { Sheet } from "./sheet.js";
 
 const TILES_AT_ONCE = 48;
@@ -11,13 +11,16 @@ const entries = new Map();
 const tiles = new Map();
 let listed = [];
 let running = false;
-let stopped = false;
 let lastFound = "";
 let nextRefresh = Infinity;
 
 export const sheet = new Sheet(update, (id) => {
+  const [before, placeOf] = [listed, (entries) => entries.findIndex((each) => each.id === id)];
   list(Math.max(TILES_AT_ONCE, tiles.size));
-  (tiles.get(id) ?? $("#grid button") ?? $("#search")).focus();
+  // A review sends a photo to the list's end, and the person stays where the work is.
+  const hasLeft = placeOf(listed) < 0 || placeOf(listed) > placeOf(before);
+  const near = hasLeft ? before[placeOf(before) + 1]?.id : id;
+  (tiles.get(near) ?? tiles.get(id) ?? $("#grid button") ?? $("#search")).focus();
 });
 
 export async function load() {
@@ -45,7 +48,7 @@ export function showProgress({ progress, changed }) {
   if (running && !progress.running) nextRefresh = 0;
   if (performance.now() > nextRefresh && !(sheet.dialog.open || document.hidden || $("#review").hidden)) load();
   running = progress.running;
-  stopped = !running && progress.done < progress.total;
+  Object.assign($("#stop"), { hidden: !running, textContent: progress.stopping ? "Stopping after this photo…" : "Stop" });
   Object.assign($("#progress"), { hidden: !running, max: progress.total || 1, value: progress.done });
   show($("#time-left"), running && `${progress.done} of ${progress.total}${timeLeft(progress.seconds_left)}`);
   const skipped = progress.skipped.length && `Skipped ${progress.skipped.length}. ${progress.skipped[0]}`;
@@ -66,13 +69,12 @@ function update(entry) {
 }
 
 function count() {
-  if (!entries.size) return;
   const counts = { uncaptioned: 0, captioned: 0, reviewed: 0 };
   for (const { state } of entries.values()) counts[state] = (counts[state] ?? 0) + 1;
-  show($("#counts"), Object.entries(counts).map(([state, n]) => `${n.toLocaleString("en")} ${state}`).join(" · "));
-  const toCheck = !counts.uncaptioned && model.judge && [...entries.values()].some(isUnchecked);
-  $("#caption-all").textContent = running ? "Stop" : stopped ? "Continue" : toCheck ? "Check all" : "Caption all";
-  $("#caption-all").disabled = model.state !== "ready" || !(running || counts.uncaptioned || toCheck);
+  if (lastFound || entries.size) show($("#counts"), entries.size && Object.entries(counts).map(([state, n]) => `${n.toLocaleString("en")} ${state}`).join(" · "));
+  const due = { "#caption-all": counts.uncaptioned, "#check-all": [...entries.values()].some(isUnchecked) };
+  // Unlike `disabled`, this leaves the focus where it is.
+  for (const [button, isDue] of Object.entries(due)) $(button).ariaDisabled = !isDue || running || model.state !== "ready";
 }
 
 function isUnchecked({ state, judge, captions, verdicts }) {
@@ -81,7 +83,7 @@ function isUnchecked({ state, judge, captions, verdicts }) {
 
 // Its caption that is least likely to be true, as [caption, [truth, doubts]].
 function weakest(entry) {
-  return Object.entries(entry.verdicts).sort(([, a], [, b]) => a[0] - b[0])[0];
+  return Object.entries(entry.verdicts).filter(([, [truth]]) => truth !== null).sort(([, a], [, b]) => a[0] - b[0])[0];
 }
 
 const folded = (text) => text.normalize("NFC").toLowerCase();
@@ -90,7 +92,7 @@ const folded = (text) => text.normalize("NFC").toLowerCase();
 function searched(query) {
   return (folded(query).match(/\S+/g) ?? []).map((word) => {
     const start = /^[\p{sc=Latin}\p{sc=Greek}\p{sc=Cyrillic}]/u.test(word) ? "(?<![\\p{L}\\p{M}])" : "";
-    return new RegExp(start + word.replace(/[$()*+./?[\\\]^{|}]/g, "\\$&"), "u");
+    return new RegExp(start + escaped(word), "u");
   });
 }
 
@@ -111,10 +113,9 @@ function list(shown = TILES_AT_ONCE) {
   tiles.clear();
   $("#grid").replaceChildren();
   extend(shown, earlier);
-  tiles.get(focused)?.focus();
+  tiles.get(focused)?.focus({ preventScroll: true });
   const nothing = entries.size ? "No photo fits this search and filter." : "This folder has no photos. Add some.";
   show($("#grid-empty"), !listed.length && nothing);
-  if (!entries.size) $("#counts").hidden = $("#caption-all").disabled = true;
   count();
 }
 
@@ -132,7 +133,8 @@ function newTile(id) {
   const onerror = () => call("GET", `photos/${id}`).then(update, () => {});
   const parts = ["state", "name", "first"].map((className) => element("span", { className, dir: "auto" }));
   const picture = element("img", { alt: "", loading: "lazy", onerror });
-  return element("button", { onclick: () => sheet.open(entries.get(id), listed) }, picture, ...parts);
+  const onclick = async () => (await sheet.open([entries.get(id)], listed)) || load();
+  return element("button", { onclick }, picture, ...parts);
 }
 
 function label(tile, entry) {
@@ -140,26 +142,28 @@ function label(tile, entry) {
   if (picture.getAttribute("src") !== src) picture.src = src;
   tile.title = entry.problem ?? "";
   tile.dataset.state = $(".state", tile).textContent = entry.state;
-  $(".name", tile).textContent = entry.name;
+  Object.assign($(".name", tile), { textContent: entry.name, title: entry.name });
   const [caption, [truth, doubts]] = (entry.state === "captioned" && weakest(entry)) || [entry.problem ?? entry.captions[0] ?? "", []];
   $(".first", tile).replaceChildren(...(doubts ? [`${percent(truth)} · `, ...marked(caption, doubts)] : [caption]));
 }
 
-function setting() {
-  const n = captionCount($("#all-n"));
-  return { n, diversity: Math.min(1, Math.max(0, Number($("#all-diversity").value || $("#all-diversity").defaultValue))) };
-}
-
-$("#search").oninput = $("#filter").onchange = $("#order").onchange = () => list();
-$("#caption-all").onclick = async () => {
+async function direct(method, task) {
   show($("#job-trouble"), "");
   try {
-    await (running ? call("DELETE", "captioning") : call("POST", "captioning", setting()));
+    await call(method, "captioning", task);
     running = true; // so that the list is read again when it ends, however soon
   } catch (error) {
     show($("#job-trouble"), error.message);
   }
-};
+}
+
+const setting = () => ({ n: captionCount($("#all-n")), diversity: bounded($("#all-diversity")) });
+
+$("#search").oninput = $("#filter").onchange = $("#order").onchange = () => list();
+$("#all-n").onchange = $("#all-diversity").onchange = setting;
+$("#caption-all").onclick = ({ target }) => target.ariaDisabled === "false" && direct("POST", setting());
+$("#check-all").onclick = ({ target }) => target.ariaDisabled === "false" && direct("POST", { checking: true });
+$("#stop").onclick = () => direct("DELETE");
 $("#grid").onkeydown = (event) => {
   const columns = getComputedStyle($("#grid")).gridTemplateColumns.split(" ").length;
   const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
