@@ -117,7 +117,7 @@ def test_the_page_says_what_it_shows_and_no_more(study, scenes, references, tmp_
     page = (study / "report.html").read_text()
     assert "This compares 5 systems on 12 images of the test split of the folder “dataset”." in page
     rows = {k: v for k, v in table(study / "report.html").items() if k != "People"}
-    assert f"The most accurate is “{max(rows, key=lambda k: float(rows[k]['CIDEr']))}”" in page
+    assert f"t tell “{max(rows, key=lambda k: float(rows[k]['CIDEr']))}”, at" in page  # 12 are few
     assert "12 images: <code>tokenizer:ptb" in page
     assert (
         "beyond that curve" in page
@@ -126,6 +126,11 @@ def test_the_page_says_what_it_shows_and_no_more(study, scenes, references, tmp_
     (tmp_path / "a.json").write_text(json.dumps(dict.fromkeys(references, ("a box", "a disc"))))
     varicap.report(tmp_path / "a.json", dataset=scenes, out=tmp_path / "r.html")
     assert "beyond that curve" not in (tmp_path / "r.html").read_text()
+
+
+def test_a_study_is_not_passed_off_as_another_splits(study, tmp_path):
+    with pytest.raises(VaricapError, match="scored on the test split, and not on val"):
+        varicap.report(study, split="val", out=tmp_path / "val.html")
 
 
 def test_equally_many_other_images_are_flagged(references, tmp_path):

@@ -28,7 +28,7 @@ from varicap.studies.reporting.page import check_destination, write_report
 from varicap.studies.reporting.references import References
 from varicap.studies.reporting.results import Labels, Result, check_summary
 from varicap.studies.reporting.systems import Comparison, System
-from varicap.studies.reporting.unlike import unlike_scoring
+from varicap.studies.reporting.unlike import unlike_scoring, unlike_sizes
 from varicap.studies.stored import MANIFEST, StoredStudy
 
 _TITLE = "Captions compared"
@@ -86,6 +86,7 @@ def report(options: ReportOptions) -> ReportResult:
     check_destination(Path(out), overwrite=options.overwrite)
     with allowing(options.allow_class), reserved(Path(out), overwrite=options.overwrite):
         comparison = (_compare_by_a_judge if is_judged else _compare)(paths, options)
+        comparison.notes += unlike_sizes(comparison)
         files = write_report(
             comparison, Path(out), options.gallery, embed_photos=options.embed_photos
         )
@@ -109,6 +110,9 @@ def _compare(paths: list[Path], options: ReportOptions) -> Comparison:
     runs = {name: each for name, each in opened.items() if isinstance(each, Run)}
     data = _dataset(dataset, studies, list(runs.values()), options.device)
     chosen_split = split or (studies[0].split if studies else "test")
+    if references is None and split and (other := {each.split for each in studies} - {split}):
+        cause = f"The study was scored on the {min(other)} split, and not on {split}."
+        raise VaricapError(cause, "leave out {split}", "name its runs instead")
     people = None
     if references is not None:
         people = References.of_file(references, options.images, split)

@@ -1,5 +1,6 @@
 """How far one system leads another, or a curve, by a bootstrap over images and seeds."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from varicap.scoring.significance import interval
 from varicap.scoring.tradeoff import weighted_pearson
 from varicap.studies.reporting.systems import SAME_CAPTIONS, ScoringProtocol, System
 
+FEWEST_IMAGES = 30  # a bootstrap over fewer gives intervals that are too narrow
 PerImage = Mapping[str, Mapping[str, float]]
 
 
@@ -25,15 +27,28 @@ def leads(
     system: System, other: System, protocol: ScoringProtocol, people: PerImage | None = None
 ) -> list[Lead]:
     """Return the leads in accuracy, in diversity and, given people's scores, in the correlation."""
-    scores = _resample([system, other], protocol, people or {})
+    scores = _resample([system, other], protocol.axes, people or {})
     return [] if scores is None else [_lead(each) for each in (scores[0] - scores[1]).T]
+
+
+def surely_leads(system: System, other: System, key: str) -> bool:
+    """Whether a lead's 95% interval lies above 0. It is paired where images' scores are known."""
+    if system.seeds[0].summary.get("images", 0) < FEWEST_IMAGES:
+        return False
+    if (scores := _resample([system, other], [key], {})) is not None:
+        return _lead((scores[0] - scores[1])[:, 0]).low > 0
+    own, theirs, *margins = system.mean(key), other.mean(key), system.margin(key), other.margin(key)
+    if own is None or theirs is None or None in margins:
+        return False
+    spreads = (np.ptp(each.values(key)) / 2 for each in (system, other))  # between seeds
+    return own - theirs > math.hypot(*filter(None, margins), *spreads)
 
 
 def lead_over_curve(
     system: System, curve: Sequence[System], protocol: ScoringProtocol
 ) -> Lead | None:
     """Return the lead in accuracy where the curve is as diverse as the system, if anywhere."""
-    if (scores := _resample([system, *curve], protocol, {})) is None:
+    if (scores := _resample([system, *curve], protocol.axes, {})) is None:
         return None
     own, points = scores[0], scores[1:].transpose(1, 0, 2)
     if not points[0, :, 1].min() <= own[0, 1] <= points[0, :, 1].max():
@@ -47,15 +62,16 @@ def _lead(differences: Floats) -> Lead:
     return Lead(float(differences[0]), *interval(differences[1:]))
 
 
-def _resample(
-    systems: Sequence[System], protocol: ScoringProtocol, people: PerImage
-) -> Floats | None:
-    """Return scores as measured and on equally redrawn images, [systems, 1 + resamples, 2 or 3]."""
+def _resample(systems: Sequence[System], axes: Sequence[str], people: PerImage) -> Floats | None:
+    """Return scores as measured and on equally redrawn images, [systems, 1 + resamples, axes].
+
+    With people's scores, the correlation is one more axis.
+    """
     images = list(systems[0].seeds[0].per_image)
     for seed in (seed for system in systems for seed in system.seeds):
         if not images or seed.per_image.keys() != set(images):
             return None
-        if not all(key in scores for scores in seed.per_image.values() for key in protocol.axes):
+        if not all(key in scores for scores in seed.per_image.values() for key in axes):
             return None
     random = np.random.default_rng(0)
 
@@ -63,13 +79,13 @@ def _resample(
         drawn = random.multinomial(count, np.full(count, 1 / count), DEFAULT_RESAMPLES)
         return np.vstack([np.full(count, 1 / count), drawn / count])
 
-    def pairs(scores: PerImage, axes: tuple[str, str]) -> Floats:
+    def pairs(scores: PerImage, axes: Sequence[str]) -> Floats:
         return np.array([[scores[image][key] for key in axes] for image in images])
 
     of_images, resampled = weights(len(images)), []
     human = pairs(people, SAME_CAPTIONS.axes) if people.keys() == set(images) else None
     for system in systems:
-        seeds = np.stack([pairs(seed.per_image, protocol.axes) for seed in system.seeds])
+        seeds = np.stack([pairs(seed.per_image, axes) for seed in system.seeds])
         scores = of_images @ seeds
         if human is not None:
             correlations = np.stack([weighted_pearson(each, human, of_images) for each in seeds])

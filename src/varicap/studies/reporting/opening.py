@@ -1,8 +1,9 @@
 """A report's first lines: what was compared, on what, and what leads."""
 
 from varicap.core.errors import counted
-from varicap.scoring.tradeoff import tradeoff_profit_rate
+from varicap.studies.reporting.differences import surely_leads
 from varicap.studies.reporting.systems import Comparison, System
+from varicap.studies.reporting.unlike import of_the_usual_size
 
 
 def opening(comparison: Comparison) -> list[str]:
@@ -12,32 +13,24 @@ def opening(comparison: Comparison) -> list[str]:
     where = " of ".join(filter(None, (images, comparison.source)))
     verb = "compares" if systems[1:] else "scores"
     lines = [f"This {verb} {counted(len(systems), 'system')}{where and f' on {where}'}."]
-    if systems[1:] and not comparison.unlike:
-        lines += _leader(systems, "cider", "The most accurate", "CIDEr")
-        lines += _leader(systems, "true_content", "By the judge, the fullest", "true content")
-        lines += _leader(systems, "self_cider", "The most diverse", "self-CIDEr")
-        lines += _best_of_both(systems, comparison)
+    if not comparison.unlike:
+        ranked = of_the_usual_size(comparison)
+        lines += _leader(ranked, "cider", "The most accurate", "CIDEr")
+        lines += _leader(ranked, "true_content", "By the judge, the fullest", "true content")
+        lines += _leader(ranked, "self_cider", "The most diverse", "self-CIDEr")
     return lines
 
 
 def _leader(systems: list[System], key: str, what: str, metric: str) -> list[str]:
+    """Name a leader only if it surely leads every other system."""
     means = [(mean, each) for each in systems if (mean := each.mean(key)) is not None]
     if len(means) < 2:
         return []
-    (score, first), (second_score, second), *_ = sorted(means, key=lambda pair: -pair[0])
-    is_close = score - second_score <= (first.margin(key) or 0)
-    rest = f", with “{second.name}” within its margin of error" if is_close else ""
-    return [f"{what} is “{first.name}”, at a {metric} of {score:.1f}{rest}."]
-
-
-def _best_of_both(systems: list[System], comparison: Comparison) -> list[str]:
-    people = comparison.people and comparison.people.point()
-    points = [(point, each) for each in systems if (point := each.point())]
-    if not people or not all(people) or len(points) < 2:
-        return []
-    rates = [(tradeoff_profit_rate(point, people), each.name) for point, each in points]
-    rate, name = max(rates)
-    return [
-        f"Counting both, “{name}” leads: on average its two scores are {abs(rate):.1f}% "
-        f"{'above' if rate >= 0 else 'below'} those of the references."
-    ]
+    (score, first), *others = sorted(means, key=lambda pair: -pair[0])
+    level = (pair for pair in others if not surely_leads(first, pair[1], key))
+    if rival := next(level, None):
+        return [
+            f"In {metric}, these images can't tell “{first.name}”, at {score:.1f}, from "
+            f"“{rival[1].name}”, at {rival[0]:.1f}."
+        ]
+    return [f"{what} is “{first.name}”, at a {metric} of {score:.1f}."]

@@ -49,6 +49,12 @@ class Result:
         return part_of(self.summary.get("signature", ""), "references")
 
     @property
+    def set_size(self) -> int:
+        """How many captions an image has at most, or 0 if that isn't known."""
+        most = (part_of(self.summary.get("signature", ""), "n") or "").rpartition("-")[2]
+        return int(most) if most.isdecimal() else 0
+
+    @property
     def of_people(self) -> bool:
         return "protocol:leave-one-out" in self.summary.get("signature", "")
 

@@ -8,7 +8,7 @@ from statistics import stdev
 from varicap.core.errors import VaricapError
 from varicap.scoring import keys
 from varicap.scoring.tradeoff import Point, tradeoff_conversion_rate, tradeoff_profit_rate
-from varicap.studies.reporting.differences import Lead, lead_over_curve, leads
+from varicap.studies.reporting.differences import FEWEST_IMAGES, Lead, lead_over_curve, leads
 from varicap.studies.reporting.systems import (
     BEAM,
     BEAM_AND_SAMPLES,
@@ -58,10 +58,9 @@ _JUDGED_NOTE = (
     "Captions are per image, and words per caption. ± is half a 95% bootstrap interval over images."
 )
 _SEEDS_NOTE = "Each system's mean over its seeds, ± their standard deviation."
-_FEWEST_FOR_A_STAR = 30  # a bootstrap over fewer images gives intervals that are too narrow
 _LEADS_NOTE = (
     "The system's lead, ± half a 95% paired bootstrap interval over images and over any seeds. "
-    f"With {_FEWEST_FOR_A_STAR} images or more, a star marks a lead beyond its margin. Against a "
+    f"With {FEWEST_IMAGES} images or more, a star marks a lead beyond its margin. Against a "
     "curve, the lead is in CIDEr where the curve has the same self-CIDEr, if it has. With one "
     "seed, the luck of training is not in the interval."
 )
@@ -178,7 +177,7 @@ def _leads(comparison: Comparison) -> Table | None:
         if lead is None:
             return None
         margin, digits = (lead.high - lead.low) / 2, 3 if title == "Pearson" else 1
-        starred = abs(lead.value) > margin and len(system.seeds[0].per_image) >= _FEWEST_FOR_A_STAR
+        starred = abs(lead.value) > margin and len(system.seeds[0].per_image) >= FEWEST_IMAGES
         return Figure(lead.value, margin, digits, True, starred)
 
     columns = {

@@ -1,9 +1,10 @@
 """Notes on the rows of a report that were not scored as the others were."""
 
 from collections.abc import Iterator
+from statistics import multimode
 
 from varicap.studies.reporting.references import References
-from varicap.studies.reporting.systems import Comparison
+from varicap.studies.reporting.systems import Comparison, System
 
 
 def unlike_scoring(
@@ -34,3 +35,25 @@ def unlike_scoring(
     if len(unlike := max(counts, ids, sources, key=len)) > 1:
         examples = ", ".join(unlike.values())
         yield f"These were not all scored on the same images: {examples}."
+
+
+def of_the_usual_size(comparison: Comparison) -> list[System]:
+    """Return the systems that can be ranked, since every score depends on the size of a set."""
+    sizes = [system.seeds[0].set_size for system in comparison.systems.values()]
+    usual = max(multimode(sizes))
+    return [system for system in comparison.systems.values() if system.seeds[0].set_size == usual]
+
+
+def unlike_sizes(comparison: Comparison) -> Iterator[str]:
+    """Yield a note on the systems of each other size."""
+    usual = of_the_usual_size(comparison)[0].seeds[0].set_size
+    names: dict[int, list[str]] = {}
+    for system in comparison.systems.values():
+        names.setdefault(system.seeds[0].set_size, []).append(f"“{system.name}”")
+    for size in sorted(names.keys() - {usual}) if 0 not in names else ():
+        yield (
+            f"Scores depend on the number of captions an image has. It is {size}, and not {usual}, "
+            f"for {', '.join(names[size])}, which therefore can't lead."
+        )
+    if 1 in names and not comparison.verdicts:
+        yield f"One caption has no diversity, so the figures lack {', '.join(names[1])}."
