@@ -52,6 +52,14 @@ def test_mid_grey_at_any_depth(tmp_path, suffix, level):
     assert colour(load_photo(tmp_path / f"grey.{suffix}")) == (128, 128, 128)
 
 
+@pytest.mark.parametrize(("white", "highlight"), [(1, 7), (1, np.inf), (3, 3), (4095, 4095)])
+def test_a_float_picture_is_not_black_for_its_highlights_or_its_range(tmp_path, white, highlight):
+    levels = np.tile(np.linspace(0, white, 33, dtype=np.float32), (20, 1))
+    levels[0, 0] = highlight
+    Image.fromarray(levels).save(tmp_path / "grey.tiff")
+    assert load_photo(tmp_path / "grey.tiff").getpixel((16, 9))[0] == pytest.approx(128, abs=1)
+
+
 @pytest.mark.parametrize(
     ("mode", "options"), [("RGBA", {}), ("LA", {}), ("P", {"transparency": 0})]
 )

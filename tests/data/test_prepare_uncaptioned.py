@@ -1,11 +1,13 @@
 """Datasets of photos that have no captions, or only some."""
 
 import json
+import random
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 import sharding
+from PIL import Image
 from pyarrow import parquet
 
 import varicap
@@ -112,3 +114,30 @@ def test_a_shard_that_is_cut_short_is_named():
         summary = varicap.prepare("shards", out="dataset")
     assert 20 < summary["images"] < 40
     assert summary["captions"] == summary["images"]
+
+
+def test_images_that_the_lists_leave_out_are_no_failure(capsys):
+    table(["a box"] * 5)
+    for name, listed in (("train", "0.jpg\n1.jpg"), ("val", "2.jpg")):
+        Path(f"{name}.txt").write_text(listed)
+    made = varicap.prepare("captions.csv", images="photos", out="dataset", strict=True)
+    assert (made["images"], made["skipped"]) == (3, 0)
+    assert "Left out 2 images that no list has" in capsys.readouterr().err
+
+
+def test_resized_copies_share_a_split_and_a_fixed_cameras_photos_need_not():
+    Path("photos").mkdir()
+    for number in range(12):
+        coarse = Image.frombytes("RGB", (8, 6), random.Random(number).randbytes(144))
+        photo = coarse.resize((400, 300), Image.Resampling.BICUBIC)
+        photo.save(f"photos/{number}-large.png")
+        photo.resize((221, 166)).save(f"photos/{number}-small.jpg")
+    for number in range(30):
+        photo.putpixel((number, 0), (0, 0, 0))
+        photo.rotate(180).save(f"photos/camera-{number}.png")
+    varicap.prepare("photos", out="dataset")
+    data, splits = Dataset.open("dataset"), {}
+    for split in ("train", "val", "test"):
+        for image in data.images_of(split):
+            splits.setdefault(data.ids[image].partition("-")[0], set()).add(split)
+    assert len(splits.pop("camera")) > 1 and list(map(len, splits.values())) == [1] * 12

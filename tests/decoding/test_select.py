@@ -243,6 +243,11 @@ def test_repeats_headings_and_fragments_are_no_candidates():
     assert [each.text for each in usable([*captions, cut_off])] == ["on my computer", "a cat"]
 
 
+def test_a_last_full_stop_makes_no_other_caption():
+    drawn = ["a van on Elm Rd.", "a van on Elm Rd", "a flag of the U.S.", "a flag of the U.S"]
+    assert [e.text for e in usable([Caption(text, tokenize(text)) for text in drawn])] == drawn[::2]
+
+
 def test_stand_ins_ask_for_a_separate_draw(monkeypatch):
     model, sizes = tiny.model(), []
 

@@ -212,3 +212,18 @@ def test_the_default_judge_and_a_writer_share_a_model_and_its_view(real_data, mo
     model = varicap.load("HuggingFaceTB/SmolVLM-500M-Instruct")
     model.caption([photo], n=2, pool=2)
     assert len(towers) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*takes no temperature")
+@pytest.mark.parametrize(("thoughts", "context"), [(0, 200), (300, 600)])
+def test_a_servers_judge_asks_only_for_what_the_server_takes(thoughts, context, photos):
+    def answer(request):
+        if "temperature" in request:
+            return refusal(400, "temperature must be left at its default")
+        if request["max_tokens"] > context:
+            return refusal(400, "that is more than the context holds")
+        return [choice("yes") if request["max_tokens"] > thoughts else choice("<think>a", "length")]
+
+    with serving(Chat(answer)) as url:
+        (result,) = varicap.check({"a": ["a box"]}, images=photos, judge="server:m", server=url)
+    assert result["truth"] == [1]

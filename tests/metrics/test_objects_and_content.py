@@ -34,6 +34,12 @@ def test_a_toilet_seat_is_no_chair(synonyms):
     assert scores == {"chair_s": 50, "chair_i": 50}
 
 
+def test_a_pair_that_the_authors_join_is_neither_of_its_words(synonyms):
+    synonyms.write_text("train\nplate\ndog")
+    captions = {"a": "train tracks by the home plate", "b": "a dog, a train and a hot dog"}
+    assert chair(captions, synonyms, {"a": [], "b": ["dog"]}) == {"chair_s": 50, "chair_i": 50}
+
+
 def test_images_without_labels_are_left_out_and_named(synonyms, tmp_path):
     instances = {
         "images": [{"id": 1, "file_name": "a.jpg"}],

@@ -62,7 +62,9 @@ def has_bfloat16(request, monkeypatch):
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(int8, "user_cache_path", lambda name: tmp_path / "cache" / name)
+    monkeypatch.setattr(
+        "varicap.core.cache.user_cache_path", lambda name: tmp_path / "cache" / name
+    )
     return tmp_path / "cache"
 
 
@@ -128,7 +130,7 @@ def test_a_tower_with_narrowed_attention_sees_nearly_the_same(tmp_path, has_bflo
 
 
 @on_x86
-@pytest.mark.parametrize("state", ["whole", "cut off", "empty", "text", "unwritable"])
+@pytest.mark.parametrize("state", ["holed", "whole", "cut off", "empty", "text", "unwritable"])
 def test_a_commits_weights_are_rounded_once_if_they_can_be_kept(state, cache, monkeypatch):
     layers, rows = nn.Sequential(nn.Linear(8, 128), nn.Linear(128, 8)), torch.randn(3, 8)
     layers[1].weight[0, 5], rounded, round_layer = 50, [], int8.round_layer
@@ -144,13 +146,16 @@ def test_a_commits_weights_are_rounded_once_if_they_can_be_kept(state, cache, mo
     if state == "unwritable":
         cache.write_text("not a folder")
     first = quantised("a")
-    if state in ("cut off", "empty", "text"):
+    if state not in ("whole", "unwritable"):
         (path,) = cache.glob("*/*")
         left = {"cut off": path.read_bytes()[:-99], "empty": b"", "text": b"weights"}
+        levels = round_layer(layers[0])["levels"].numpy().tobytes()
+        left["holed"] = path.read_bytes().replace(levels, bytes(len(levels)))
         path.write_bytes(left[state])
+        path.with_name(".varicap-killed.partial").touch()
     assert quantised("a").equal(first) and bool(rounded) == (state != "whole")
     assert quantised("a").equal(first) and bool(rounded) == (state == "unwritable")
-    assert quantised("b").equal(first) and rounded
+    assert quantised("b").equal(first) and rounded and not list(cache.glob("*/.*"))
 
 
 @on_x86

@@ -2,6 +2,7 @@ import json
 import math
 import random
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -182,7 +183,8 @@ def test_without_meteors_data_the_other_scores_remain(monkeypatch):
 def test_other_languages_are_warned_of():
     german = {n: f"ein hund läuft über wiese nummer {n}" for n in range(20)}
     with pytest.warns(VaricapWarning, match="defined for English"):
-        assert scores(german, german)["bleu_4"] == pytest.approx(100)
+        found = scores(german, german)
+    assert found["bleu_4"] == pytest.approx(100) and "meteor" not in found
 
 
 def test_rewards_are_the_scores_of_single_captions():
@@ -224,6 +226,31 @@ def test_the_paired_test_tells_a_better_system_from_an_equal_one():
     mismatched = against({image: SETS[(image + 1) % 40] for image in SETS})
     assert max(mismatched["p_values"].values()) < 0.002
     assert 0 < mismatched["intervals"]["cider"][0] < mismatched["differences"]["cider"]
+
+
+@pytest.mark.parametrize("images", [2, 6])
+def test_few_images_seem_no_surer_than_they_are(images):
+    def p_value(seed):
+        one, other = (slot(wording.captions(seed + each, images, 1), 0) for each in (10, 1000))
+        test = varicap.score(one, baseline=other, metrics="mean_length", bootstrap=400)
+        return test["baseline"]["p_values"]["mean_length"]
+
+    with warnings.catch_warnings(action="ignore"):
+        assert sum(p_value(seed) < 0.05 for seed in range(200)) <= (13 if images > 2 else 0)
+
+
+def test_sets_of_unlike_size_are_compared_in_accuracy_alone():
+    with pytest.warns(VaricapWarning, match="have 3 and 2 captions"):
+        result = varicap.score(SETS, REFERENCES, baseline=wording.captions(2, 40, 2), tradeoff=True)
+    compared = result["baseline"]["differences"].keys()
+    assert "cider" in compared and not compared & {"self_cider", "oracle_cider", "div_1"}
+    assert "tcr" not in result["tradeoff"]
+
+
+def test_a_baseline_may_spell_its_images_in_another_way():
+    ours, theirs = ({f"{top}{i}.jpg": each for i, each in SETS.items()} for top in ("", "photos/"))
+    result = varicap.score(ours, baseline=theirs, metrics="self_cider")
+    assert result["baseline"]["differences"] == {"self_cider": 0}
 
 
 def test_the_trade_off_uses_the_scores_of_both_systems_and_of_people():

@@ -93,6 +93,14 @@ def test_a_report_needs_no_references():
     assert "nothing to check" in page and "doubts: red" in page and "<b>" not in page
 
 
+@pytest.mark.parametrize("out", ["sets.csv", "sets.parquet"])
+def test_a_score_knows_the_judge_that_chose_a_file_without_scores(out, trained):
+    varicap.load(trained, judge="judging:brevity").caption("loose", 2, pool=8, out=out)
+    for judge, chose in (("judging:brevity", True), ("judging:colours", False)):
+        result = varicap.score(out, images="loose", metrics="truth", judge=judge)
+        assert ("also chose these captions" in result["caveat"]) == chose
+
+
 def test_a_report_knows_the_judge_that_chose_a_parquet_folder(trained):
     def likes_all(photo, captions):
         return [0.9] * len(captions)

@@ -161,7 +161,16 @@ def test_copies_are_warned_of():
         scores(copied)
 
 
-@pytest.mark.parametrize("frame", ["<START> {} <END>", "startseq {} endseq", "<s>{}</s><pad>"])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "<START> {} <END>",
+        "startseq {} endseq",
+        "<s>{}</s><pad>",
+        "<__dj__image> {} <|__dj__eoc|>",
+        "<image>\n{}<end_of_turn>",
+    ],
+)
 def test_markers_are_no_words_unless_the_text_is_tokenised_already(frame):
     marked = {name: frame.format(text) for name, text in CANDIDATES.items()}
     assert scores(marked) == EXPECTED

@@ -58,6 +58,8 @@ def test_the_users_prefix_keeps_its_spelling():
         ("एक कुत्ता दौड़ता है। घास हरी है।", 2),
         ("A line that\nwraps\n\nand a paragraph", 2),
         ("## Scene\nIt has:\n1. **Walls**:\n- white ones\n- blue ones", 2),
+        ("A cow flies. The cow carries these things:\n\n- a ball\n- a hat", 4),
+        ("# A cow on the moon\nIt is brown.\n**Two cats ride on it**\nThey sleep.", 4),
         ("", 1),
     ],
 )

@@ -87,3 +87,17 @@ def test_targets_must_be_worded_and_of_training_images(scenes, targets, tmp_path
         train({training: ["a square", "..."]})
     with pytest.warns(UserWarning, match="lacks 95 training images"):
         train({training: ["a square"]})
+
+
+@pytest.mark.filterwarnings("ignore:.*lacks 89 training images")
+def test_images_without_targets_are_left_out_unless_a_run_began_with_them(
+    scenes, targets, tmp_path, capsys
+):
+    some = json.dumps(dict([*json.loads(targets.read_text()).items()][:7]))
+    targets.write_text(some)
+    varicap.train(scenes, out=(run := tmp_path / "run"), targets=targets, max_steps=1, **QUICK)
+    varicap.train(scenes, out=run, resume=True, max_steps=2)
+    assert capsys.readouterr().err.count("over 7 images") == 2
+    (run / "training-targets.json").write_text(some)  # as release 0.2 kept them
+    varicap.train(scenes, out=run, resume=True, targets=targets, max_steps=3)
+    assert "over 96 images" in capsys.readouterr().err

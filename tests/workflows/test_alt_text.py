@@ -2,6 +2,7 @@
 
 import csv
 import json
+from functools import partial
 
 import judging
 import pandas as pd
@@ -61,7 +62,7 @@ def test_names_dates_and_addresses_are_blanked(text, asked):
     ],
 )
 def test_what_a_picture_can_confirm_stays(text):
-    assert checkable(text) == [text]
+    assert checkable(text) == checkable(f"<image> {text} <end>") == [text]
 
 
 def test_a_name_is_not_asked_about_and_junk_has_no_chance(tmp_path, monkeypatch, capsys):
@@ -79,6 +80,12 @@ def test_a_name_is_not_asked_about_and_junk_has_no_chance(tmp_path, monkeypatch,
     assert main([*command, "--out=out.csv"]) == 0
     rows = csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
     assert [row["truth"] for row in rows] == ["0.9", "", "0.2"]
+
+
+def test_a_name_with_a_line_break_makes_no_row_of_its_own(tmp_path, capsys):
+    write_tar(tmp_path / "a.tar", [{"__key__": "a\n 99%", "jpg": picture(0), "txt": "a\nbox"}])
+    assert main(["check", str(tmp_path / "a.tar"), "--judge=judging:brevity"]) == 0
+    assert capsys.readouterr().out.splitlines()[1:] == [" 50%  a\\n 99%  a [box]"]
 
 
 def test_a_shards_junk_is_no_failure_and_a_small_chance_keeps_its_digits(tmp_path):
@@ -103,3 +110,19 @@ def test_an_image_text_model_reads_the_whole_text_with_its_names(tmp_path):
     (result,) = varicap.check({"a": [text, "Alt"]}, images=tmp_path, judge=model)
     (((whole, _),),) = ImageTextJudge(model, "cpu").check([judging.picture()], [[text]])
     assert result["truth"] == [pytest.approx(whole, rel=0.005), None]
+
+
+@pytest.mark.parametrize("trigger", ["ohwx,", "Sks,", "p3r5on_v2:"])
+def test_a_trigger_word_is_not_asked_about(trigger):
+    assert checkable(f"{trigger} a dog on a sofa") == ["a dog on a sofa"]
+    assert checkable("Outdoors, a dog runs") == ["Outdoors, a dog runs"]
+
+
+def test_no_judge_is_none_and_an_image_text_judge_counts_as_its_score_does(tmp_path):
+    photo, model = tmp_path / "a.png", tiny_image_text.save(tmp_path / "model", "Siglip")
+    judging.picture().save(photo)
+    pools = {"a.png": ["a red box", "a red ball", "a big box", "a dog on a box", "a green cat"]}
+    select = partial(varicap.select, pools, n=3, scores=True)
+    assert select(images=tmp_path, judge="none") == select()
+    judged = select(images=tmp_path, judge=model)
+    assert judged == select(images=tmp_path, judge="none", image_text_model=model) != select()

@@ -113,6 +113,20 @@ def test_a_pretrained_model_draws_fewer_descriptions_than_sentences(tmp_path):
 def test_scoring_warns_that_cider_is_for_sentences():
     with pytest.warns(VaricapWarning, match="CIDEr is made for single sentences"):
         varicap.score(["a box", "a dot"], [description(4), description(5)], metrics="cider")
+    with pytest.warns(VaricapWarning, match="single sentences.*left out"):
+        scores = varicap.score(["a box", "a dot"], [description(4), description(5)])["scores"]
+    assert "cider" not in scores and "rouge_l" in scores
+
+
+def test_a_description_that_begins_falsely_goes_if_others_remain():
+    false_start = f"A green wall fills the picture. {description(6)}"
+    assert served([false_start, description(3)], n=2)["captions"] == [description(3)]
+
+
+@pytest.mark.parametrize(("kind", "tokens"), [("llava", 128), ("blip", 32)])
+def test_a_chat_model_may_finish_its_answer_to_a_prompt(kind, tokens, tmp_path):
+    model = varicap.load(tiny_pretrained.save(tmp_path, kind), prompt="a").writer.model
+    assert (model.max_length, model.vocabulary.one_sentence) == (tokens, tokens == 32)
 
 
 def test_the_reward_and_validation_follow_the_length(dataset, tmp_path):

@@ -43,7 +43,11 @@ PHOTO = picture(size=32)
 
 
 @pytest.mark.parametrize(
-    "text", ["Pizza", "A cat.", "1girl, solo, long hair", 'A sign says "東京" above the door.', ""]
+    "text",
+    [
+        *("Pizza", "A cat.", "1girl, solo, long hair", 'A sign says "東京" above the door.', ""),
+        *("Two alpacas", "gondola on a canal", "A tuba in a studio.", "Pasta carbonara"),
+    ],
 )
 def test_what_passes_for_english(text):
     assert looks_english([text])
@@ -56,6 +60,7 @@ def test_what_passes_for_english(text):
         "A menina dá a mão a mãe.",
         "Un chien court sur la plage.",
         "Собака бежит",
+        "una casa roja",
         "ohwx, 一只小狗在奔跑",
     ],
 )

@@ -186,7 +186,8 @@ def test_scores_on_training_images_are_named(renamed, scenes, trained, tmp_path)
     run = shutil.copytree(trained, tmp_path / "run")
     options = {"dataset": tmp_path / "d", "metrics": "cider", "protocol": "same-captions"}
     with pytest.warns(VaricapWarning, match="trained on 5 of the 17 test images"):
-        assert "5 of the 17" in varicap.evaluate(run, **options)["warning"]
+        result = varicap.evaluate(run, **options)
+    assert "5 of the 17" in result["warning"] and result["images"] == 12
     (run / "trained-on.npy").unlink()  # as in format 1
     with pytest.warns(VaricapWarning, match="may hold training images"):
         varicap.evaluate(run, **options)

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import runs
@@ -14,6 +15,7 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
+from varicap.chat.replies import caption_in
 from varicap.chat.server import ChatServer
 from varicap.chat.wrappings import unwrapped
 from varicap.cli.main import main
@@ -106,6 +108,9 @@ def test_only_captions_become_captions(photos):
         'Sure!\n```json\n[{{"description": "{}"}}]\n```',
         "Here are two options:\n\n1. {}\n2. A cat.",
         "{} Would you like a longer one?",
+        "Sure! Here's a short, factual caption for the image: {}",
+        "Certainly: {}",
+        "Here is what I came up with:\n{}",
     ],
 )
 def test_a_caption_is_taken_out_of_its_wrappings(wrapping):
@@ -118,11 +123,28 @@ def test_a_caption_is_taken_out_of_its_wrappings(wrapping):
         '"Open" says a sign that was "Shut"',
         'A mug says "Hi. Let me know"',
         "3 cows - 1 calf",
+        "Here is a scoreboard that reads: 3 to 1.",
+        "Absolutely still water at 6:15.",
+        "Sure-footed goats on a wall: two white, one brown.",
         "{x}",
     ],
 )
 def test_what_only_looks_wrapped_stays(text):
     assert unwrapped(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "is_refusal"),
+    [
+        ("Sorry, I can't see it.", True),
+        ("Unable to process the image.", True),
+        ("Unable to sleep, a man reads.", False),
+        ("Sorry board game pieces on a table.", False),
+    ],
+)
+def test_only_a_refusal_is_dropped(text, is_refusal):
+    reply = SimpleNamespace(message=SimpleNamespace(content=text))
+    assert (caption_in(reply) is None) == is_refusal
 
 
 def test_nothing_that_shapes_the_samples_is_left_to_the_server(photos):

@@ -242,6 +242,10 @@ def test_the_default_judge_does_not_guess_at_other_languages(vqa, by_default):
         varicap.check({"red": GERMAN}, images="photos")
     with pytest.raises(VaricapError, match="reads English"):
         varicap.score({"red": GERMAN}, images="photos", metrics="truth")
+    with pytest.warns(VaricapWarning, match="reads English"):
+        (mixed,) = varicap.check({"red": ["a red box", *GERMAN]}, images="photos")
+    assert [each is None for each in mixed["truth"]] == [False] + [True] * len(GERMAN)
+    assert "English" in mixed["doubts"][1][0]
     assert len(varicap.check({"red": GERMAN}, images="photos", judge=vqa)[0]["truth"]) == 8
     with serving(Chat(lambda _: list(map(choice, GERMAN)))) as url:
         with pytest.warns(VaricapWarning, match="chosen unchecked"):

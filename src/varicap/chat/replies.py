@@ -13,7 +13,9 @@ _THINKING = r"(?:think|thinking|reasoning|thought)"
 _THOUGHTS = re.compile(rf".*(?:</{_THINKING}>|\[/THINK\]|\u25c1/think\u25b7)", re.DOTALL | re.I)
 _UNFINISHED_THOUGHT = re.compile(rf"<{_THINKING}>|\[THINK\]|\u25c1think\u25b7", re.I)
 _REFUSAL = re.compile(
-    r"(?:i['\u2019]?m |i am )?(?:sorry|unable)\b|as an ai\b|i apologi[sz]e\b"
+    r"(?:i['\u2019]?m|i am) (?:sorry|unable)\b|sorry(?:\W*$|\W+(?:but|i|as)\b)|as an ai\b"
+    r"|unable to (?:\w+ ){1,3}(?:image|photo|picture|caption|description|request)\b[^,]*$"
+    r"|i apologi[sz]e\b"
     r"|(?:unfortunately, )?i(?: am|['\u2019]m)? (?:can['\u2019]t|cannot|won['\u2019]t|not able"
     r"|(?:do not|don['\u2019]t) see (?:an|any) (?:image|photo|picture))\b",
     re.IGNORECASE,

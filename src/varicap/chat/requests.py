@@ -70,14 +70,16 @@ class ServerAbilities(NamedTuple):
             more["n"] = n
         if request.do_sample and sampled:
             more["generation_config"] = '{"do_sample": true}'
-        refused = self.refused - ({"top_p"} & request.sampling.keys())  # the user's own stays
+        own = {"top_p", "temperature"} if sampled else {"top_p"}  # the user's, which stay
+        refused = self.refused - (own & request.sampling.keys())
         return {name: each for name, each in (fields | more).items() if name not in refused}
 
     def without(self, names: Set[str], sent: Mapping[str, Any]) -> "ServerAbilities | None":
         """Return what to try once these fields are refused. With none, the likeliest go."""
         droppable = sent.keys() - self.refused
         if names:
-            dropped = droppable & names & {"max_tokens", *chain(*OPTIONAL_FIELDS)}
+            greedy = {"temperature"} if sent.get("temperature") == 0 else set()
+            dropped = droppable & names & {"max_tokens", *greedy, *chain(*OPTIONAL_FIELDS)}
         else:
             dropped = next(filter(None, (droppable & {*each} for each in OPTIONAL_FIELDS)), set())
         if "n" in dropped:

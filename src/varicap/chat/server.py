@@ -26,6 +26,7 @@ _FIELD_NAMES = {name: name for name in chain(*OPTIONAL_FIELDS)} | {
     "max_tokens": "max_completion_tokens",
     "logprobs": "logprobs|log prob",
     "reasoning_effort": "reasoning",
+    "temperature": "temperature",
     "n": r"\bn\b|n_cmpl|choice|candidate",
 }
 
@@ -127,6 +128,8 @@ class ChatServer:
             detail = f" ({self.redacted_message(told)})" if told else ""
             raise ServerItemError(f"{self.url} doesn't answer as a chat server does{detail}.")
         self._usage.add(reply)
+        if "temperature" not in ours.keys() | self.fields.keys():
+            warn(f"{self.model} takes no temperature of 0, so its answers may vary between runs.")
         n, known = fields.get("n", 1), self.abilities  # which other threads may have lowered
         limits = [abilities.most_choices, known.most_choices]
         limits += [len(choices)] if 0 < len(choices) < n else []

@@ -15,9 +15,16 @@ _OFFER = re.compile(
     r"|if you(?: would|['\u2019]d)? (?:like|want|need))\b[^\"\u201d]*\Z",
     re.IGNORECASE,
 )
+_HERE_IS = r"here(?: is| are|['\u2019]s)\b"
+_AN_ANSWER = (
+    r"(?: [\w,-]+){0,5} (?:captions?|descriptions?|sentences?|options|alternatives|text|answer"
+    r"|summary|one|see)(?: (?:[\w'-]+ ){1,4}(?:image|photo|picture|scene|words|requested|you))?"
+)
 _LABEL = re.compile(
-    r"(?:(?:sure|okay|certainly|of course|absolutely|here)\b[^\n:]{0,100}"
-    r"|(?:[\w-]+ ){0,2}(?:caption|description|alt[ -]text)|answer):",
+    r"(?:(?:sure(?: thing)?|okay|certainly|of course|absolutely)(?:[!,.] *|(?=:)))?"
+    rf"(?:{_HERE_IS}{_AN_ANSWER}|here (?:you go|you are|it is)"
+    rf"|(?:{_HERE_IS}|(?<=.))[^\n:]*(?=:\s*\n)"  # on a line of its own
+    r"|(?:[\w-]+ ){0,2}(?:caption|description|alt[ -]text)|answer|(?<=.)):(?!\d)",
     re.IGNORECASE,
 )
 _ALTERNATIVES = re.compile("captions|options|alternatives", re.IGNORECASE)

@@ -8,6 +8,7 @@ from varicap.cli.output import marked, print_json, print_text, refuse_json_of_pa
 from varicap.commands.options import CheckOptions
 from varicap.core.errors import VaricapError, counted
 from varicap.core.files import is_url
+from varicap.core.progress import one_line
 
 CheckFlags: Any = flags(CheckOptions, without=("captions",))
 
@@ -34,7 +35,7 @@ def check(*captions: str, options: CheckFlags = None, json: Json = False) -> int
         print_text(f"The verdicts on {counted(report.finished, 'photo')} are in {chosen.out}.")
     else:
         rows = [
-            (truth, each["image"], _shown(" ".join(caption.split()), truth, doubts))
+            (truth, one_line(each["image"]), _shown(" ".join(caption.split()), truth, doubts))
             for each in report.results
             for caption, truth, doubts in zip(
                 each["captions"], each["truth"], each["doubts"], strict=True

@@ -25,7 +25,7 @@ def demo(*, options: DemoFlags = None, json: Json = False) -> None:
     if json:
         print_json(result)
         return
-    print_text(f"\nCaptions of {result['image']}\n")
+    print_text("", f"Captions of {result['image']}", "")
     for system, captions in result["captions"].items():
         print_captions(system, captions)
     print_text()
@@ -34,6 +34,6 @@ def demo(*, options: DemoFlags = None, json: Json = False) -> None:
         for system, scores in result["scores"].items()
     ]
     print_table(["Five captions per scene", *_COLUMNS.values()], rows)
-    print_text("\nCIDEr is accuracy and self-CIDEr is diversity.")
-    print_text(_NEXT_STEPS)
-    print_text(f"\nOpen the report in a browser: {result['report']}")
+    print_text("", "CIDEr is accuracy and self-CIDEr is diversity.")
+    print_text(*_NEXT_STEPS.splitlines())
+    print_text("", f"Open the report in a browser: {result['report']}")

@@ -45,5 +45,5 @@ def evaluate(
     milliseconds = 1000 * result["seconds_per_image"]
     print_text(f"Decoder: {result['decoder']['name']}, {milliseconds:.1f} ms per image.")
     if separate:
-        print_text("\nAccuracy of one beam-search caption, and diversity of a separate set:")
+        print_text("", "Accuracy of one beam-search caption, and diversity of a separate set:")
         print_table(("Metric", "Score"), [(key, f"{scores[key]:.2f}") for key in separate])

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from varicap.core.errors import VaricapError, counted
-from varicap.core.progress import printable
+from varicap.core.progress import one_line
 
 if TYPE_CHECKING:
     from varicap.captions.stores.caption_file import CaptionResult
@@ -37,13 +37,13 @@ def print_json(value: object) -> None:
 
 
 @writing_results()
-def print_text(text: str = "") -> None:
-    print(printable(text))
+def print_text(*lines: str) -> None:
+    print(*map(one_line, lines), sep="\n")
 
 
 def print_captions(title: str, captions: list[str], scores: Sequence[float] = ()) -> None:
     print_text(title)
-    for place, caption in enumerate(captions):
+    for place, caption in enumerate(re.sub(r"\s*\n\s*", " ", each) for each in captions):
         print_text(f"  {scores[place]:6.1f}  {caption}" if scores else f"  {caption}")
 
 
@@ -89,8 +89,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for position, title in enumerate(header):
         justify_right = position > 0
         table.add_column(
-            Text(printable(title)), justify="right" if justify_right else "left", overflow="fold"
+            Text(one_line(title)), justify="right" if justify_right else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(one_line(cell)) for cell in row))
     Console().print(table)

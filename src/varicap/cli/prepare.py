@@ -24,18 +24,19 @@ def prepare(captions: str, /, *, options: PrepareFlags, json: Json = False) -> i
     if json:
         print_json(summary)
     else:
-        print_text(_describe(summary))
+        print_text(*_describe(summary))
     return 1 if summary["skipped"] else 0
 
 
-def _describe(summary: PrepareResult) -> str:
+def _describe(summary: PrepareResult) -> list[str]:
     splits = ", ".join(f"{size:,} {name}" for name, size in summary["splits"].items())
     skipped = f"; {summary['skipped']:,} skipped" if summary["skipped"] else ""
     encoder = summary["encoder"]["name"] if summary["encoder"] else "an unnamed encoder"
-    return (
-        f"Prepared {summary['dataset']}\n"
-        f"  images      {summary['images']:,} ({splits}{skipped})\n"
-        f"  captions    {summary['captions']:,}\n"
-        f"  vocabulary  {counted(summary['vocabulary'], 'word')} (min count "
-        f"{summary['min_count']})\n  features    width {summary['width']:,}, from {encoder}"
-    )
+    words = f"{counted(summary['vocabulary'], 'word')} (min count {summary['min_count']})"
+    return [
+        f"Prepared {summary['dataset']}",
+        f"  images      {summary['images']:,} ({splits}{skipped})",
+        f"  captions    {summary['captions']:,}",
+        *[f"  vocabulary  {words}"] * bool(summary["captions"]),
+        f"  features    width {summary['width']:,}, from {encoder}",
+    ]

@@ -95,7 +95,7 @@ def print_scores(result: Mapping[str, Any]) -> None:
         print_text()
         print_table(["Trade-off", "Value"], rows)
     print_text(
-        f"\nImages: {result['images']}. Captions per image: {result['captions_per_image']:.4g}."
+        "", f"Images: {result['images']}. Captions per image: {result['captions_per_image']:.4g}."
     )
     print_text(result["signature"])
     if caveat := result.get("caveat"):

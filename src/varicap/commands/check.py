@@ -43,7 +43,7 @@ def _work(options: CheckOptions, examples: Sequence[str]) -> Work:
     """Load the judge. `examples` are captions that are known beforehand, as a shard's are not."""
     judge = required_judge(options.judge, options.device, options.server)
     judge.must_read(examples)
-    recipe = Recipe(judge=judge, language_is_checked=bool(examples))
+    recipe = Recipe(judge=judge)
     columns = {"image_column": options.image_column, "caption_column": options.caption_column}
     settings = columns | recipe.settings() | {"checking": CHECKING_VERSION}
     job = JobFingerprint(judge.signature, "", settings)

@@ -119,7 +119,7 @@ class EvaluateResult(ScoreResult):
     step: int
     decoder: dict[str, object]  # its name, its options and the seed
     seconds_per_image: float
-    warning: NotRequired[str]  # that the model may have been trained on these images
+    warning: NotRequired[str]  # that the model was, or may have been, trained on some of the split
 
 
 class Evaluation(NamedTuple):
@@ -175,6 +175,10 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
     if metrics is None and not has_references and data.is_mostly_uncaptioned:
         metrics = [*keys.JUDGED, *(keys.DIVERSITY if chosen.n > 1 else ())]
     if doubt := source.training_overlap_warning(data, options.split, indices):
+        if not (unseen := source.unseen(data, options.split, indices)):
+            raise VaricapError(doubt, "choose another {dataset} or {split}")
+        doubt += " They are left out." * (len(unseen) < len(indices))
+        indices = unseen
         warn(doubt)
 
     if options.as_caption:
@@ -210,7 +214,7 @@ def _evaluate(options: EvaluateOptions, decoder_options: Mapping[str, object]) -
         if seeing.intersection(keys.IMAGE_TEXT):
             with_photos(scorer, Photos(ImageText(options.image_text_model, model.device), find))
         if seeing.intersection(keys.JUDGED):
-            with_truth(scorer, truth_by(required_judge(None, str(model.device)), find, {}))
+            with_truth(scorer, truth_by(required_judge(None, str(model.device)), find))
     decode: Callable[[Decoding], CaptionTable]
     if options.as_caption:
         recipe = models.recipe(

@@ -102,7 +102,9 @@ def _missing(data: Dataset, images: Sequence[int], path: Path) -> list[Sample]:
 def _work(writer: PoolWriter, device: str) -> Work:
     loading = LoadOptions(writer.model, prompt=writer.prompt, device=device)
     options = {"diversity": presets.PSEUDO_REFERENCES_RECIPE["diversity"]}
-    recipe = Models(loading).recipe(max_tokens=writer.max_tokens, options=options)
+    # Under a prompt it would write at length, and the model that learns writes one sentence.
+    longest = writer.max_tokens or (presets.ONE_SENTENCE if writer.prompt else None)
+    recipe = Models(loading).recipe(max_tokens=longest, options=options)
     recipe = replace(recipe, sets=presets.PSEUDO_REFERENCES_RECIPE["sets"])
     return work_of(recipe, {"sets": recipe.sets, "precision": loading.precision}, scores=True)
 

@@ -115,9 +115,8 @@ def _show_photos(scorer: "Scorer", options: ScoreOptions) -> None:
 
         with_photos(scorer, Photos(ImageText(options.image_text_model, options.device), find))
     if wanted.intersection(keys.JUDGED):
-        from varicap.captions.stores.entries import truth_when_chosen
         from varicap.judges.scoring import truth_by
         from varicap.judges.table import required_judge
 
         judge = required_judge(options.judge, options.device, options.server)
-        with_truth(scorer, truth_by(judge, find, truth_when_chosen(options.candidates)))
+        with_truth(scorer, truth_by(judge, find, options.candidates))

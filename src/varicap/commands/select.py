@@ -110,7 +110,7 @@ def _with_judges(recipe: Recipe, captions: list[str], options: SelectOptions) ->
     if judge and not judge.reads(captions):
         warn(f"{NOT_ENGLISH} The image-text score counts in its place.")
         judge = None
-    if judge and options.image_text_model is None:
+    elif options.image_text_model is None:
         return replace(recipe, judge=judge)
     from varicap.judges.image_text import ImageTextJudge
 

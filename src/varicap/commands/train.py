@@ -130,7 +130,7 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
                 choice = _in_quickest_precision(choice, target)
             held_out = data.split("val").tolist()
             if start and (doubt := start.training_overlap_warning(data, "val", held_out)):
-                warn(doubt)
+                warn(f"{doubt} So validation may flatter it.")
             learned = _to_learn(job, data, choice, targets, None)
             run = plan_run(folder, learned.data, choice, start)
             run = replace(run, pseudo_references=learned.name)
@@ -184,7 +184,8 @@ def _to_learn(
         *data.uncaptioned("train"),
     ]
     if not images or targets:
-        return _Learned(data.with_captions(targets).with_pseudo_references({}) if images else data)
+        data = data.with_captions(targets).with_pseudo_references({}) if images else data
+        return _Learned(data.not_training_on({i for i, own in targets.items() if not own}))
     writer = PoolWriter.teaching(choice.model, choice.model_options)
     name = name or writer.name
     captions = join_group().on_main(

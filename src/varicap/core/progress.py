@@ -13,6 +13,7 @@ from typing import Protocol
 _LOG_SECONDS = 30
 # Control characters, and the marks that reorder text, could make a caption drive the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_BREAKS = re.compile("[\n\u2028\u2029]")
 _listener: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
 
 
@@ -24,6 +25,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    """Return the text with escapes for its line breaks too, so that it can forge no other line."""
+    return _BREAKS.sub(lambda match: ascii(match.group())[1:-1], printable(text))
+
+
 def is_rank_zero() -> bool:
     """Say whether this process reports. Of those that torchrun starts, only the first does."""
     return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
@@ -33,7 +39,8 @@ def say(message: str, *, always: bool = False) -> None:
     if listener := _listener.get():
         listener(message)
     elif always or is_rank_zero():
-        print(printable(message), file=sys.stderr, flush=True)
+        # Later lines are indented, so that a name with a line break makes no message of its own.
+        print(re.sub("\n(?!  )", "\n  ", printable(message)), file=sys.stderr, flush=True)
 
 
 @contextmanager

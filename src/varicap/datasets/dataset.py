@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, Self
@@ -207,6 +207,12 @@ class Dataset:
                 words = [" ".join(tokenize(text, self.tokenizer)) for text in texts]
                 view._captions[number] = json.dumps(texts).encode()
                 view._words[number] = json.dumps(words).encode()
+        return view
+
+    def not_training_on(self, ids: Container[str]) -> Self:
+        view = copy.copy(self)
+        view._splits = self._splits.copy()
+        view._splits[[image for image, name in enumerate(self.ids) if name in ids]] = ""
         return view
 
     def with_pseudo_references(self, captions: Mapping[str, Sequence[str]]) -> Self:

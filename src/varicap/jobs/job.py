@@ -13,7 +13,6 @@ from varicap.core.progress import say
 from varicap.jobs.photos import draft_of
 from varicap.photos.shard import UNREACHED, Sample
 from varicap.pipeline.draft import Draft, Key
-from varicap.text.caption import NOTHING_TO_CHECK
 
 Results = Callable[[Iterable[Draft]], Generator[Draft, None, None]]
 
@@ -54,7 +53,7 @@ class Record(NamedTuple):
     digest: str = UNREACHED  # the sample's, or its beginning
     captions: Sequence[str] = ()
     scores: Sequence[float] | None = None
-    truth: Sequence[float | None] | None = None  # with None for a text that claims nothing
+    truth: Sequence[float | None] | None = None  # with None for a text that wasn't judged
     doubts: Sequence[Sequence[str]] | None = None
     error: ItemError | None = None
     shard: str | None = None
@@ -63,7 +62,7 @@ class Record(NamedTuple):
     def of(cls, draft: Draft, digest: str) -> Self:
         if draft.error:
             return cls(draft.key, digest, error=draft.error)
-        truth = [None if each is NOTHING_TO_CHECK else each.truth for each in draft.verdicts]
+        truth = [each.chance for each in draft.verdicts]
         doubts = [each.doubts for each in draft.verdicts] or None
         return cls(draft.key, digest, draft.captions, draft.scores or None, truth or None, doubts)
 

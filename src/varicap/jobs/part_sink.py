@@ -17,6 +17,7 @@ from varicap.photos.tar import TarShard
 from varicap.pipeline.draft import Key
 
 _SECONDS_BETWEEN_SAVES = 60
+_SECONDS_BETWEEN_COMMITS = 3600  # the hub keeps every save for good, and limits their rate
 
 
 class Task(NamedTuple):
@@ -50,6 +51,8 @@ class PartSink(Sink):
             if stored and stored.settings == task.settings and stored.source in self._sources:
                 self._known |= {(each.key, each.digest): each for each in task.folder.records(file)}
         self._saved_at, self._unsaved = time.monotonic(), False
+        is_hub = task.folder.name.startswith("hf://")
+        self._seconds_between_saves = _SECONDS_BETWEEN_COMMITS if is_hub else _SECONDS_BETWEEN_SAVES
 
     def samples(self, *, with_files: bool = False) -> Iterator[Sample]:
         """Yield what can be read of the shard. The summary tells of any fault."""
@@ -79,7 +82,7 @@ class PartSink(Sink):
             error=record.error and kind(storable(record.error)),  # a traceback holds the photo
         )
         self._known[row.key, row.digest], self._unsaved = row, True
-        if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
+        if time.monotonic() - self._saved_at >= self._seconds_between_saves:
             self._save()
         return row
 

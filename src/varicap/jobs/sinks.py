@@ -12,9 +12,16 @@ from typing_extensions import TypedDict
 from varicap.captions.stores.caption_file import CaptionResult, check_captions_file, is_image_folder
 from varicap.captions.stores.file_store import FileStore, save_results
 from varicap.captions.stores.text_store import TextStore
-from varicap.captions.stores.written import Leftovers
+from varicap.captions.stores.written import Leftovers, WrittenFiles
 from varicap.core.errors import ItemError, VaricapError, counted, worded
-from varicap.core.files import DamagedError, digest_if_readable, path_below, read_stored, writing_to
+from varicap.core.files import (
+    DamagedError,
+    digest_if_readable,
+    path_below,
+    read_stored,
+    real_path,
+    writing_to,
+)
 from varicap.core.ownership import reserved
 from varicap.core.progress import say
 from varicap.jobs.job import Record, Sink, Work, changed_settings
@@ -76,6 +83,7 @@ class Journal(Sink):
         job = work.fingerprint()
         self._path, self._model, self._scores, self._stale = path, job.model_digest, work.scores, 0
         self._offsets: dict[Key, int] = {}
+        self._judge = job.settings.get("judge")  # that chooses, and not one that only checks
         header = json.dumps({"model": job.model, **job.settings, "shard": options.shard})
         with ExitStack() as held, writing_to(path):
             may_replace = options.overwrite or _is_a_pilots(output)
@@ -184,6 +192,8 @@ class CaptionsFile(Journal):
         all_failed = bool(self._keys) and not (keys or self._spared)
         if whole := whole and not all_failed:
             save_results(self._output, lambda: map(self._result, self._lines(keys)), self._spared)
+            if self._judge:
+                WrittenFiles().note_judge(real_path(self._output), str(self._judge))
             self._leftovers.remove()
             if self._is_pilot:
                 with writing_to(self._path), self._path.open("ab") as file:

@@ -14,8 +14,6 @@ from varicap.text.caption import Verdict
 
 
 class ImageTextJudge(ImageTextModel):
-    least_truth = 0.0  # its chances are tiny, also for true sentences
-
     def __init__(self, name: StrPath | None, device: str) -> None:
         self._embedder = ImageText(name, device)
         self.signature = self._embedder.signature

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from varicap.chat.replies import answer_in, tokens_in
+from varicap.chat.replies import answer_in, is_cut_off, tokens_in
 from varicap.chat.requests import ChatRequest, photo_part, shrunk_for_a_server, text_part
 from varicap.core.errors import ItemError, excerpt
 from varicap.judges.claims import claimed_words
@@ -23,7 +23,7 @@ _QUESTION = (
     'reply "yes". Otherwise reply "no:" and then only the words of the caption that are wrong.'
 )
 _SAMPLING = {"temperature": 0.0, "top_logprobs": 5}
-_MOST_TOKENS = 16 * SERVER_MAX_TOKENS  # the answer is short, but a model may reason first
+_MOST_TOKENS = 16 * SERVER_MAX_TOKENS  # for a model that turns out to reason first
 
 
 class ServerJudge(Judge):
@@ -34,6 +34,7 @@ class ServerJudge(Judge):
 
         self.server = ChatServer(url, model, "judge", concurrency)
         self.signature = f"server:{model}"
+        self._tokens = SERVER_MAX_TOKENS
 
     def shrink(self, photo: Image.Image) -> Image.Image:
         return shrunk_for_a_server(photo)
@@ -46,18 +47,27 @@ class ServerJudge(Judge):
     def _check(self, photo: Image.Image, captions: Sequence[str]) -> list[Verdict]:
         picture = photo_part(photo)
         contents = ([picture, text_part(_QUESTION.format(each))] for each in captions)
-        requests = [
-            ChatRequest(c, 1, 0, _MOST_TOKENS, _SAMPLING, do_sample=False) for c in contents
-        ]
-        answers = zip(captions, self.server.ask_all(requests), strict=True)
-        return [_verdict(caption, next(iter(choices), None)) for caption, choices in answers]
+        tokens = self._tokens
+        requests = [ChatRequest(c, 1, 0, tokens, _SAMPLING, do_sample=False) for c in contents]
+        answers = [next(iter(choices), None) for choices in self.server.ask_all(requests)]
+        if tokens < _MOST_TOKENS and any(is_cut_off(a) and not _words_of(a) for a in answers):
+            self._tokens = min(2 * tokens, _MOST_TOKENS)  # a small context has room for no more
+            return self._check(photo, captions)
+        return list(map(_verdict, captions, answers))
+
+
+def _words_of(choice: Any) -> list[str]:
+    """Return an answer's words, if it begins with yes or no."""
+    words = tokenize(answer_in(choice))
+    return words if words[:1] in (["yes"], ["no"]) else []
 
 
 def _verdict(caption: str, choice: Any) -> Verdict:
-    answer = answer_in(choice)
-    first, *named = tokenize(answer) or [""]
-    if first not in ("yes", "no"):
-        raise ItemError(f"the server answered {excerpt(answer)}, and neither yes nor no.")
+    if not (words := _words_of(choice)):
+        raise ItemError(
+            f"the server answered {excerpt(answer_in(choice))}, and neither yes nor no."
+        )
+    first, *named = words
     doubts = [word for word in claimed_words(caption) if first == "no" and word.lower() in named]
     chances = _chances(tokens_in(choice), first) or {first: 1.0}
     return Verdict(chances.get("yes", 0) / sum(chances.values()), doubts)

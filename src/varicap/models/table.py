@@ -121,7 +121,7 @@ def pretrained_name(source: StrPath) -> str | None:
 
 def untuned_blueprint(name: str, prompt: str | None, tokenizer: str) -> Blueprint:
     """Describe the untuned model that `pretrained_name` gave."""
-    return Pretrained.blueprint(name, PRETRAINED_OPTIONS(prompt=prompt), tokenizer)
+    return Pretrained.untuned_blueprint(name, prompt, tokenizer)
 
 
 def load_untuned(blueprint: Blueprint) -> Captioner:

@@ -18,7 +18,7 @@ from varicap.captions.readers.folders import Patterns, files_under
 from varicap.captions.readers.photo_files import photos_to_caption
 from varicap.core.errors import ItemError, VaricapError
 from varicap.core.files import StrPath
-from varicap.photos.pictures import JPEG_FORMATS, as_shown, decode, is_sideways
+from varicap.photos.pictures import JPEG_FORMATS, as_shown, decode, is_sideways, upright
 from varicap.photos.spool import SetAside
 
 Photo = StrPath | Image.Image | IO[bytes] | ArrayLike | SetAside
@@ -82,24 +82,30 @@ def thumbnail(source: Photo, side: int, name: object = None) -> bytes:
     return jpeg.getvalue()
 
 
+_MINIATURE = 12, 12
+
+
 class Checked(NamedTuple):
     size: tuple[int, int]  # the upright width and height
     picture: bytes  # a digest that metadata and a lossless format leave alone
+    miniature: bytes  # in RGB, which resizing and compression hardly change
 
 
 def check_photo(path: StrPath) -> Checked:
     """Decode a photo as cheaply as still finds damage."""
     with _opened(path, path) as photo:
-        size = photo.size
-        if photo.format in (*JPEG_FORMATS, "PNG", "WEBP"):
-            photo.draft(None, (1, 1))
+        size, box = photo.size, None
+        if is_plain := photo.format in (*JPEG_FORMATS, "PNG", "WEBP"):
+            _, box = photo.draft(None, (1, 1)) or (None, None)
             decode(photo)
             size = (size[1], size[0]) if is_sideways(photo) else size
         else:  # these turn as they load
             photo = as_shown(photo)
             size = photo.size
         pixels = photo.convert("RGBA") if photo.mode == "P" else photo
-        return Checked(size, hashlib.sha256(repr(size).encode() + pixels.tobytes()).digest()[:16])
+        digest = hashlib.sha256(repr(size).encode() + pixels.tobytes()).digest()[:16]
+        small = pixels.convert("RGB").resize(_MINIATURE, Image.Resampling.BICUBIC, box, 3)
+        return Checked(size, digest, (upright(small, photo) if is_plain else small).tobytes())
 
 
 @contextmanager

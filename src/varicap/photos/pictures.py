@@ -18,13 +18,18 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _NEARLY_WHITE = 245
+_DIMMEST = 4  # a picture that fills less of a range than one in so many is of another
 _UNDECODED = ((0, 0), (128, 128))  # what Pillow and libjpeg leave where a JPEG's data runs out
 
 
 def as_shown(photo: Image.Image) -> Image.Image:
     decode(photo)  # a TIFF turns as it loads
+    return upright(_on_a_ground(_in_srgb(_in_eight_bits(photo))).convert("RGB"), photo)
+
+
+def upright(picture: Image.Image, photo: Image.Image) -> Image.Image:
+    """Turn a picture that was made from a photo, as the photo's EXIF says."""
     turn = _TURNS.get(_orientation(photo))
-    picture = _on_a_ground(_in_srgb(_in_eight_bits(photo))).convert("RGB")
     return picture if turn is None else picture.transpose(turn)
 
 
@@ -60,9 +65,12 @@ def _in_eight_bits(photo: Image.Image) -> Image.Image:
     if not photo.mode.startswith(("I", "F")):
         return photo
     levels = np.nan_to_num(np.asarray(photo, np.float32))
-    ranges = (1, 255, 65535) if photo.mode in ("I", "F") else (65535,)
-    white = next((top for top in ranges if levels.max() <= top), levels.max())
-    return Image.fromarray((levels.clip(0) * (255 / white)).round().astype(np.uint8))
+    white = 65535.0
+    if photo.mode in ("I", "F"):  # which don't say their range. A few highlights may exceed it
+        bright = float(np.percentile(levels, 99)) or float(levels.max())
+        white = next((top for top in (1, 255, 65535) if bright <= top), bright)
+        white = bright if white > 1 and _DIMMEST * bright < white else white
+    return Image.fromarray((levels.clip(0, white) * (255 / white)).round().astype(np.uint8))
 
 
 def _in_srgb(photo: Image.Image) -> Image.Image:

@@ -6,7 +6,7 @@ from varicap.captions.names import PHOTO_SUFFIXES
 from varicap.scoring.metrics.content import informative_words
 from varicap.text.language import looks_english, zipf
 from varicap.text.sentences import QUOTED, sentences
-from varicap.text.tokenizer import tokenize
+from varicap.text.tokenizer import tokenize, without_markers
 
 CHECKING_VERSION = 1  # rises when a judge is asked about other words of the same text
 _OUTSIDE_QUOTES = f"(?:{QUOTED})(*SKIP)(*FAIL)|"  # a sign can be read
@@ -22,6 +22,7 @@ _CAPITALISED = r"\p{Lu}(?!-)\p{L}*(?:[-&'\u2019]\p{L}+)*"  # but not T-shirt
 _RUN_OF_CAPITALS = regex.compile(
     _OUTSIDE_QUOTES + rf"\b(?:An?|The) (*SKIP)(*FAIL)|(?<![\w/-]){_CAPITALISED}(?: {_CAPITALISED})*"
 )
+_OPENING_TAG = regex.compile(r"\s*([A-Za-z\d_-]+)[,:;] +(?=\S)")
 BLANK = "something"  # keeps the sentence whole, and claims nothing
 _PLACEHOLDERS = informative_words(
     """
@@ -32,6 +33,7 @@ _PLACEHOLDERS = informative_words(
 )
 # On the Zipf scale. A name is rare, or else about as frequent in other languages as in English.
 _RAREST_COMMON_WORD, _LEAD_OF_AN_ENGLISH_WORD = 2.0, 1.0
+_RAREST_TAG = 2.5  # "sks" is rarer
 
 
 def checkable_text(text: str) -> str:
@@ -40,8 +42,15 @@ def checkable_text(text: str) -> str:
 
 
 def checkable(text: str) -> list[str]:
-    whole = [_CODE.sub(BLANK, each) for each in sentences(text)]
+    said = sentences(_without_trigger_word(without_markers(text)))
+    whole = [_CODE.sub(BLANK, each) for each in said]
     return list(filter(_claims_something, _nameless(whole) or whole))
+
+
+def _without_trigger_word(text: str) -> str:
+    """Take off an opening such as "ohwx,", as `caption` keeps its prefix from the judge."""
+    opening = _OPENING_TAG.match(text)
+    return text[opening.end() :] if opening and zipf(opening[1]) < _RAREST_TAG else text
 
 
 def names_in(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from varicap.pipeline.context import Context
 from varicap.pipeline.selection.function_words import function_word_frequencies, usual_self_cider
 from varicap.scoring.metrics.ngrams import Floats
 from varicap.text.caption import Samples, Verdict
-from varicap.text.language import looks_english
+from varicap.text.language import looks_english, spread_sample
 from varicap.text.sentences import sentences
 from varicap.text.style import Style
 from varicap.text.tokenizer import AUTO
@@ -163,7 +163,8 @@ class Judge(PhotoModel, ABC):
         return not self.english_only or looks_english(captions)
 
     def must_read(self, captions: Sequence[str]) -> None:
-        if not self.reads(captions):
+        """Refuse a job none of whose captions would get a verdict."""
+        if captions and not any(self.reads([each]) for each in spread_sample(captions)):
             raise VaricapError(NOT_ENGLISH, "name a {judge} that reads them")
 
 

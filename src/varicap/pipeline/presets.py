@@ -29,6 +29,7 @@ COVERAGE: float = FITTED["presets"]["pretrained"]["coverage"]
 IMAGE_TEXT_WEIGHT = 3.0  # on a score from 0 to 1, beside estimates from 0 to 10
 SHORTLIST = 50  # the candidates that a judge sees, unless a set needs more
 ONE_SENTENCE = 32  # tokens
+ANSWER_TOKENS = 128  # of a local chat model, under the user's own prompt
 DESCRIPTION_TOKENS = 64  # above this limit, a pretrained model's pool is of descriptions
 CONCURRENCY = 8
 SERVER_PROMPT = (

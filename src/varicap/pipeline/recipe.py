@@ -61,7 +61,6 @@ class Recipe:
     describing: Describing | None = None
     judge: Judge | None = None
     shortlist: int | None = SHORTLIST  # None to judge the whole pool
-    language_is_checked: bool = False  # whether the judge is known to read the given captions
     image_text: ImageTextModel | None = None
     meaning: ByMeaning | None = None  # None to compare words alone
     frequencies: DocumentFrequencies | None = None  # None for the built-in ones
@@ -108,7 +107,10 @@ def build_pipeline(recipe: Recipe) -> Pipeline:
     """Return the pipeline of `caption`, `select`, `check`, `evaluate`, the page or the API."""
     writer, drawing, judge = recipe.writer, recipe.drawing, recipe.judge
     if judge and not (writer or recipe.selection):
-        return Pipeline([checking(judge, language_is_checked=recipe.language_is_checked)])
+        return Pipeline([checking(judge)])
+
+    if isinstance(judge, ImageTextModel):  # whose chances are all too small to choose by
+        recipe = replace(recipe, judge=None, parts=None, image_text=recipe.image_text or judge)
 
     stages: list[Stage] = []
     if recipe.has_context:

@@ -10,6 +10,12 @@ from varicap.scoring.measures import Measures
 from varicap.scoring.settings import Settings
 from varicap.text.language import are_long, looks_english
 
+_FOR_ENGLISH = "METEOR and SPICE are defined for English, and these captions do not look English."
+_FOR_SENTENCES = (
+    "CIDEr is made for single sentences. It gives next to nothing to a description whose length is "
+    "15 words from its reference's."
+)
+
 
 def check_tokens(captions: CaptionSets, ids: Sequence[str], role: str) -> None:
     if empty := [image for image, texts in zip(ids, captions.sets, strict=True) if not all(texts)]:
@@ -33,12 +39,40 @@ def check_copies(candidates: CaptionSets, references: CaptionSets, source: str) 
         )
 
 
-def _check_english(captions: CaptionSets) -> None:
-    if not looks_english(captions.texts):
-        warn(
-            "METEOR and SPICE are defined for English, and these captions do not look English. "
-            "Rely on the other scores."
-        )
+def _unsuited(chosen: Sequence[str], measures: Measures) -> dict[str, str]:
+    """Return the keys that mean little for such references, with the reasons."""
+    if not (references := measures.references):
+        return {}
+    found: dict[str, str] = {}
+    if (english := [k for k in chosen if keys.METRICS[k].english]) and not looks_english(
+        references.texts
+    ):
+        found |= dict.fromkeys(english, _FOR_ENGLISH)
+    if are_long(references.words[:1000]):
+        found |= dict.fromkeys({"cider", f"{keys.ORACLE}cider"} & {*chosen}, _FOR_SENTENCES)
+    return found
+
+
+def suited(defaults: Sequence[str], measures: Measures) -> list[str]:
+    """Return the default keys that suit the references. A warning says why others are left out."""
+    unsuited = _unsuited(defaults, measures)
+    for reason in dict.fromkeys(unsuited.values()):
+        warn(f"{reason} So that is left out.", "to have it all the same, name it in {metrics}")
+    return [key for key in defaults if key not in unsuited]
+
+
+def are_alike(one: Measures, other: Measures) -> bool:
+    """Whether as many captions were asked of two systems."""
+    return bool(one.captions.sizes.max() == other.captions.sizes.max())
+
+
+def comparable(chosen: Sequence[str], system: Measures, baseline: Measures) -> list[str]:
+    """Return the keys in which a system can be compared with its baseline."""
+    kept = [key for key in chosen if are_alike(system, baseline) or key not in keys.BY_SET_SIZE]
+    if len(kept) < len(chosen):
+        sizes = " and ".join(str(each.captions.sizes.max()) for each in (system, baseline))
+        warn(f"The sets have {sizes} captions, so scores that depend on that are not compared.")
+    return kept
 
 
 def one_image() -> VaricapError:
@@ -61,13 +95,8 @@ def computable(chosen: Sequence[str], measures: Measures, settings: Settings) ->
     for reason in reasons:
         warn(f"{reason} The other scores are unaffected.")
 
-    if measures.references and any(keys.METRICS[key].english for key in kept):
-        _check_english(measures.references)
-    if measures.references and "cider" in kept and are_long(measures.references.words[:1000]):
-        warn(
-            "CIDEr is made for single sentences. It gives next to nothing to a description whose "
-            "length is 15 words from its reference's. Rely on the other scores."
-        )
+    for reason in dict.fromkeys(_unsuited(kept, measures).values()):
+        warn(f"{reason} Rely on the other scores.")
     single = int((captions.sizes == 1).sum())
     if single and "self_cider" in kept:
         warn(f"Self-CIDEr is 0 for {counted(single, 'image')} with one caption, and no diversity.")

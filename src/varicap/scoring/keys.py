@@ -74,6 +74,9 @@ def _table() -> dict[str, Metric]:
 
 
 METRICS = _table()
+BY_SET_SIZE = {key for key, metric in METRICS.items() if "sets" in metric.needs} | {
+    *("true_content", "content_recall", "vocabulary_size", *_with_parts(ALL_SPICE))
+}
 
 
 def parse(metrics: str | Iterable[str]) -> list[str]:

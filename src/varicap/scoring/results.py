@@ -9,7 +9,7 @@ from varicap.core.errors import VaricapError, warn
 from varicap.scoring import keys
 from varicap.scoring.measures import Measures
 from varicap.scoring.metrics.ngrams import Floats
-from varicap.scoring.significance import interval, p_value, resample
+from varicap.scoring.significance import interval, p_value, resample, widened
 from varicap.scoring.statistic import Statistic
 from varicap.scoring.tradeoff import (
     Point,
@@ -91,19 +91,20 @@ def intervals(resampled: dict[str, Floats]) -> dict[str, list[float]]:
 
 
 def paired_test(
-    system: Scores, resampled: dict[str, Floats], baseline: Scores, seed: int
+    system: Scores, resampled: dict[str, Floats], baseline: Scores, images: int, seed: int
 ) -> PairedTest:
     """The baseline's scores and the system's lead, tested on the draws behind `resampled`."""
     differences = {key: system.totals[key] - value for key, value in baseline.totals.items()}
     resamples = max(map(len, resampled.values()), default=0)
     leads = {
-        key: resampled[key] - theirs for key, theirs in baseline.resample(resamples, seed).items()
+        key: widened(differences[key], resampled[key] - theirs, images, seed)
+        for key, theirs in baseline.resample(resamples, seed).items()
     }
     return {
         "scores": baseline.totals,
         "differences": differences,
         "intervals": intervals(leads),
-        "p_values": {key: p_value(differences[key], lead) for key, lead in leads.items()},
+        "p_values": {key: p_value(differences[key], lead, images) for key, lead in leads.items()},
     }
 
 

@@ -1,7 +1,7 @@
 """The scorer: references in once, then any number of results out."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from varicap.captions import inputs
@@ -105,16 +105,17 @@ class Scorer(ScorerOptions):
 
         other = None
         if baseline is not None:
-            _, other = self._measure(inputs.load(baseline, "baseline"), same_as=ids)
+            theirs = inputs.load(baseline, "baseline")
+            if not self._references:
+                theirs = replace(theirs, captions=table.match(theirs), file_names=table.file_names)
+            _, other = self._measure(theirs, same_as=ids)
             bootstrap = bootstrap or DEFAULT_RESAMPLES
         if bootstrap:
             resampled = scores.resample(bootstrap, seed)
             result["intervals"] = intervals(resampled)
             if other:
-                shared = [k for k in chosen if k not in keys.MBLEU or other.captions.several]
-                result["baseline"] = paired_test(
-                    scores, resampled, Scores(other, shared, ids), seed
-                )
+                shared = Scores(other, checks.comparable(chosen, measures, other), ids)
+                result["baseline"] = paired_test(scores, resampled, shared, len(ids), seed)
         if tradeoff:
             result["tradeoff"] = self._tradeoff(ids, measures, other)
         return result
@@ -244,6 +245,7 @@ class Scorer(ScorerOptions):
             if any(not given[need] for need in keys.METRICS[key].needs if need in _SIGHT):
                 raise VaricapError(f"{key} needs the photos.", "pass {images} to `score`")
         chosen = self._keys or keys.defaults({need for need in given if given[need]}, people=people)
+        chosen = chosen if self._keys else checks.suited(chosen, measures)
         return checks.computable(chosen, measures, self._settings)
 
     def _tradeoff(self, ids: list[str], system: Measures, other: Measures | None) -> Tradeoff:
@@ -255,7 +257,9 @@ class Scorer(ScorerOptions):
         return tradeoff_rates(
             Scores(system, TRADEOFF_KEYS, ids),
             Scores(human, TRADEOFF_KEYS, human_ids),
-            Scores(other, TRADEOFF_KEYS, ids) if other else None,
+            Scores(other, TRADEOFF_KEYS, ids)
+            if other and checks.are_alike(system, other)
+            else None,
         )
 
     def _describe(

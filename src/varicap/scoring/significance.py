@@ -31,7 +31,16 @@ def interval(resampled: Floats) -> list[float]:
     return [float(bound) for bound in np.percentile(resampled, _PERCENTILES)]
 
 
-def p_value(difference: float, resampled_differences: Floats) -> float:
-    """Return how often resampling alone moves the difference by its own size, either way."""
+def widened(value: float, resampled: Floats, images: int, seed: int) -> Floats:
+    """Stretch resampled scores as Student's t stretches the normal, or few images seem sure."""
+    spreads = np.random.default_rng(seed).chisquare(max(images - 1, 1), len(resampled)) / images
+    return value + (resampled - value) / np.sqrt(spreads)
+
+
+def p_value(difference: float, resampled_differences: Floats, images: int) -> float:
+    """Return how often resampling alone moves the difference by its own size, either way.
+
+    It is never below the chance that all the images agree by luck.
+    """
     as_far = np.abs(resampled_differences - difference) >= abs(difference) - 1e-12
-    return float((as_far.sum() + 1) / (len(as_far) + 1))
+    return max(float((as_far.sum() + 1) / (len(as_far) + 1)), 2.0 ** (1 - images))

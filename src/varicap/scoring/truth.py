@@ -1,7 +1,7 @@
 """A judge's verdicts as a score. The judge needs torch, so it is handed in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class Truth:
     claims: Callable[[str], str]  # what is judged of a caption, which may be nothing
     check_language: Callable[[Sequence[str]], None]
     stated: Mapping[str, Sequence[float]]  # by caption, what the judge that chose it made of it
-    chose: bool = field(default=False, init=False)  # whether this judge was that one
+    chose: bool = False  # whether this judge was that one
 
     def of_images(self, images: Sequence[ImageName], sets: Sets) -> Floats:
         """Return each caption's truth, or NaN if it claims nothing or the judge failed."""

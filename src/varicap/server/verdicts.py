@@ -1,6 +1,5 @@
 """The judge's verdicts, as the page shows them and the notes keep them."""
 
-import math
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,14 +11,9 @@ from varicap.text.caption import Verdict
 if TYPE_CHECKING:
     from varicap.commands.caption import LoadedModel
 
-_UNREAD = "The judge can't read this language."
-
 
 def plain(verdicts: Mapping[str, Verdict]) -> Verdicts:
-    return {
-        caption: (None if math.isnan(truth) else truth, list(doubts))
-        for caption, (truth, doubts) in verdicts.items()
-    }
+    return {caption: (each.chance, list(each.doubts)) for caption, each in verdicts.items()}
 
 
 def check(name: str, photo: Photo, captions: list[str], model: "LoadedModel") -> Verdicts:
@@ -28,9 +22,7 @@ def check(name: str, photo: Photo, captions: list[str], model: "LoadedModel") ->
 
     if not (model.judge and captions):
         return {}
-    if not model.judge.reads(captions):
-        return {each: (None, [_UNREAD]) for each in captions}
-    pipeline = build_pipeline(Recipe(judge=model.judge, language_is_checked=True))
+    pipeline = build_pipeline(Recipe(judge=model.judge))
     (draft,) = pipeline([Draft(name, partial(load_photo, photo, name), captions)])
     if draft.error:
         raise draft.error

@@ -18,12 +18,18 @@ class Verdict(NamedTuple):
     truth: float  # the chance that it says nothing false
     doubts: Sequence[str] = ()  # its words that can't be found in the photo
 
+    @property
+    def chance(self) -> float | None:
+        """Its truth, or None for a text that wasn't judged. `doubts` then has the reason."""
+        return None if math.isnan(self.truth) else self.truth
+
     def per_sentence(self, caption: str) -> float:
         """The chance of its typical sentence, which doesn't fall with length as `truth` does."""
         return float(self.truth ** (1 / len(sentences(caption))))
 
 
 NOTHING_TO_CHECK = Verdict(math.nan, ("It says nothing that a picture could confirm.",))
+UNREADABLE = Verdict(math.nan, ("The judge reads English, and this doesn't look like it.",))
 
 
 class Caption(NamedTuple):

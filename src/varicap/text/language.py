@@ -5,13 +5,17 @@ from functools import cache, lru_cache
 from statistics import fmean
 from typing import Any
 
+import regex
+
 _SAMPLE = 200
 _LONG = 25  # words on average, which one sentence seldom has
 _COMMON = frozenset(["a", "an", "and", "are", "at", "in", "is", "of", "on", "the", "to", "with"])
 _CHARACTERS_READ = 2000
 _REMEMBERED_WORDS = 100_000
-# In log-odds against English. Single captions are below 9 in English, and about 70 in German.
-_SURELY_ANOTHER_LANGUAGE = 10.0
+_LETTERS = regex.compile(r"[\p{L}\p{M}]+")
+_NEED_A_TOKENIZER = {"ja", "ko", "zh"}  # in wordfreq
+# On the Zipf scale: English words' least mean, and how far their sum may lag behind a rival's.
+_RARE, _USUAL, _TOLERATED_LAG = 2.0, 3.0, 1.0
 
 
 def spread_sample(captions: Sequence[str]) -> Sequence[str]:
@@ -26,8 +30,20 @@ def looks_english(captions: Sequence[str]) -> bool:
     if 5 * sum(word in _COMMON for word in words) > len(words) and {"the", "with"} & {*words}:
         return True
     step = 1 + len(text) // _CHARACTERS_READ
-    likelihoods = dict(_identifier().rank(" ".join(words[::step])))
-    return bool(max(likelihoods.values()) - likelihoods["en"] < _SURELY_ANOTHER_LANGUAGE)
+    text = " ".join(words[::step])
+    guess, _ = _identifier().classify(text)
+    return bool(guess == "en") or _are_english(_LETTERS.findall(text), guess)
+
+
+def _are_english(words: Sequence[str], guess: str) -> bool:
+    """Test a guess from letters, which "A zebra in a zoo." misleads, by the words' frequencies."""
+    from wordfreq import available_languages  # slow to import
+
+    english = sum(map(zipf, words))
+    if guess not in available_languages().keys() - _NEED_A_TOKENIZER:
+        return english >= _USUAL * len(words)
+    rival = sum(zipf(word, guess) for word in words)
+    return english >= max(_RARE * len(words), rival - _TOLERATED_LAG)
 
 
 def are_long(captions: Sequence[Sequence[str]]) -> bool:

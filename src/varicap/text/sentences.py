@@ -3,7 +3,13 @@
 import regex
 
 _MARKDOWN = regex.compile(r"\*\*|^[ \t]*(?:#+|[-*•]|\d{1,2}[.)]) +", regex.MULTILINE)
-_HEADING = regex.compile(r"^[ \t]*(?:#+ .*|(?:\d{1,2}\. )?\*\*[^*.]*\*\*:?|.*:\**)[ \t]*$", regex.M)
+_FEW_WORDS = r"(?:[^\s*.!?]+ ){0,2}[^\s*.!?]+"  # a longer heading may well claim something
+_HEADING = regex.compile(
+    rf"^[ \t]*(?:#+ |[-*•] |\d{{1,2}}\. )*"
+    rf"(?:(?<=# ){_FEW_WORDS}|\*\*{_FEW_WORDS}\*\*:?|{_FEW_WORDS}:\**)[ \t]*$",
+    regex.MULTILINE,
+)
+_OWN_LINE = regex.compile(r"^[ \t]*(?:#+ .*|(?:\d{1,2}\. )?\*\*[^*]*\*\*|.*:\**)[ \t]*$", regex.M)
 _ABBREVIATION = r"\b(?:\p{L}|(?i:st|mr|mrs|ms|dr|mt|no|vs|approx))\."
 QUOTED = '"[^"]*"|\u201c[^\u201d]*\u201d'
 CLOSERS = r"""["'\p{Pf}\p{Pe}]*"""
@@ -16,8 +22,9 @@ _BETWEEN_BLOCKS = regex.compile(r"\n\s*\n|\n(?=[ \t]*(?:[-*•]|\d{1,2}[.)]) )")
 
 
 def sentences(text: str) -> list[str]:
-    """Return at least one sentence, without Markdown, and without headings, which claim nothing."""
-    blocks = map(without_markdown, _BETWEEN_BLOCKS.split(_HEADING.sub("\n", text)))
+    """Return at least one sentence, without Markdown, and without headings of a few words."""
+    spaced = _OWN_LINE.sub(r"\n\g<0>\n", _HEADING.sub("\n", text))
+    blocks = map(without_markdown, _BETWEEN_BLOCKS.split(spaced))
     parts = [part.strip() for block in blocks for part in _BETWEEN_SENTENCES.split(block)]
     return [part for part in parts if any(map(str.isalpha, part))] or [text]
 

@@ -22,7 +22,8 @@ _UNSPACED_PHRASE = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
 )
 _MARKER = regex.compile(
-    r"</?(?:start|end|bos|eos|sos|pad|s)>|<\|\w+\|>|\[(?:cls|sep|pad)\]|\b(?:start|end)seq\b",
+    r"</?(?:start|end|bos|eos|sos|pad|s|image|__dj__\w+|(?:start|end)_of_\w+)>|<\|\w+\|>"
+    r"|\[(?:cls|sep|pad)\]|\b(?:start|end)seq\b",
     regex.IGNORECASE,
 )
 

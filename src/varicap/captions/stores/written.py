@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
+from urllib.parse import quote
 
 from varicap.core.errors import VaricapError
 from varicap.core.files import (
@@ -48,15 +49,22 @@ class WrittenFiles:
         if was_ours:
             self._note(path)
 
+    def note_judge(self, path: Path, judge: str) -> None:
+        """Note that the judge of this signature chose what the file holds now."""
+        self._note(path, _mark_of(judge))
+
+    def was_chosen_by(self, path: Path, judge: str) -> bool:
+        return f"{digest_if_readable(path)}{_mark_of(judge)}" in self._digests_in(path.parent)
+
     def _is_ours(self, path: Path) -> bool:
         size = path.stat().st_size if path.exists() else 0
         is_empty = not size or (size < 100 and path.read_bytes().isspace())
         return is_empty or digest_if_readable(path) in self._digests_in(path.parent)
 
-    def _note(self, path: Path) -> None:
+    def _note(self, path: Path, mark: str = "") -> None:
         if not (listing := path.with_name(_DIGESTS)).is_symlink():
             with suppress(OSError), listing.open("a") as file:  # a lost note only costs a copy
-                file.write(f"{(digest := digest_of_file(path))}\n")
+                file.write(f"{(digest := digest_of_file(path) + mark)}\n")
                 self._digests_in(path.parent).add(digest)
 
 
@@ -76,6 +84,10 @@ class Leftovers:
             if stamp_of(path) == stamp:
                 with suppress(OSError):
                     path.unlink()
+
+
+def _mark_of(judge: str) -> str:
+    return "@" + quote(judge.removesuffix(", approximate"), errors="replace")
 
 
 def _read_digests(folder: Path) -> set[str]:

@@ -14,11 +14,12 @@ from varicap.captions.readers.folders import Patterns, files_under, is_excluded
 from varicap.captions.readers.path_splits import assign_path_splits
 from varicap.captions.readers.photo_files import photos_among
 from varicap.captions.readers.records import SPLITS
-from varicap.core.errors import VaricapError, counted, excerpt, warn
+from varicap.core.errors import VaricapError, counted, excerpt, list_ids, warn
 from varicap.core.files import digest_of_file
 from varicap.core.progress import progress, say
 from varicap.core.threads import read_ahead
 from varicap.datasets.encoders.encoder import EncoderSpec
+from varicap.datasets.prepare.copies import join_copies
 from varicap.datasets.prepare.entries import Entry, Problems
 from varicap.datasets.prepare.feature_files import FeatureFiles
 from varicap.datasets.prepare.regions import read_regions
@@ -50,9 +51,13 @@ def taking_part(source: CaptionFile, exclude: Patterns, problems: Problems) -> l
         say(f"Took a split from {path}.{note}")
     is_listing = not (source.path.is_dir() or any(each.captions for each in images))
     if any(each.split for each in images) and not is_listing:
-        for image in images:
-            if not (image.split or image.id in source.split_faults):
-                problems.skip(image.id, "no split", "Other images have a split. Give it one too.")
+        unlisted = [e.id for e in images if not (e.split or e.id in source.split_faults)]
+        if source.split_lists and unlisted:
+            some = counted(len(unlisted), "image")
+            say(f"Left out {some} that no list has: {list_ids(unlisted)}.")
+            return [each for each in images if each.split or each.id in source.split_faults]
+        for name in unlisted:
+            problems.skip(name, "no split", "Other images have a split. Give it one too.")
     return [image for image in images if image.id not in problems.skipped]
 
 
@@ -124,7 +129,8 @@ def check_photos(entries: Sequence[Entry], folder: Path, problems: Problems) -> 
         return checked
 
     for entry, checked in _each(found, measure, "photo", problems):
-        entry.size, entry.picture = checked
+        entry.size, entry.picture, entry.miniature = checked
+    join_copies(found, folder)
 
 
 def check_copies(entries: Sequence[Entry], problems: Problems) -> None:

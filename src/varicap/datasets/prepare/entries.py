@@ -17,7 +17,8 @@ class Entry(ImageName):
     photo: str | None = None  # within the image folder
     size: tuple[int, int] | None = None  # the photo's width and height
     digest: str | None = None  # of the photo's bytes, or else of the features
-    picture: bytes | None = None  # a digest of the photo's pixels
+    picture: bytes | None = None  # a digest of the photo's pixels, or of those of a copy
+    miniature: bytes = b""
     feature_key: str | None = None
     box_key: str | None = None
     categories: list[str] = field(default_factory=list)

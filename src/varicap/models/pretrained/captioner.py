@@ -26,7 +26,7 @@ from varicap.models.captioner import Captioner, Loss
 from varicap.models.photo_reader import PhotoReader
 from varicap.models.places import PLACES_HELP
 from varicap.models.pretrained.places import Places
-from varicap.pipeline.presets import ONE_SENTENCE
+from varicap.pipeline.presets import ANSWER_TOKENS, ONE_SENTENCE
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
 from varicap.text.subwords import Subwords
 
@@ -128,6 +128,17 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         preprocessing = OWN_SHAPE_VECTORS if family.keeps_shape else PROCESSOR_VECTORS
         encoder = EncoderSpec(name, 1, preprocessing, revision)
         return Blueprint(name, options, tokenizer, None, encoder)
+
+    @classmethod
+    def untuned_blueprint(cls, name: str, prompt: str | None, tokenizer: str) -> Blueprint:
+        """Leave a chat model room to answer the user's prompt, which may ask for sentences."""
+        from varicap.models.pretrained.loading import find_family
+
+        plain = cls.blueprint(name, PretrainedOptions(prompt=prompt), tokenizer)
+        assert plain.encoder
+        if prompt is None or find_family(name, plain.encoder.revision).prompt_form != "chat":
+            return plain
+        return replace(plain, options=PretrainedOptions(prompt=prompt, max_tokens=ANSWER_TOKENS))
 
     @classmethod
     def plan(cls, name: str, options: Options, dataset: Dataset) -> Blueprint:

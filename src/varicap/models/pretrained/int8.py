@@ -11,17 +11,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from itertools import chain
-from pathlib import Path
 from pickle import UnpicklingError
 from weakref import ref
 
 import torch
-from platformdirs import user_cache_path
 from torch import Tensor, nn
 
+from varicap.core.cache import cached, caching
 from varicap.core.devices import cpu_has_avx512
 from varicap.core.errors import VaricapError
-from varicap.core.files import atomic
 
 _INPUT_LEVELS = 127
 _WEIGHT_LEVELS = 64  # without VNNI, the sum of two products must fit in 16 bits
@@ -55,16 +53,15 @@ def quantise(network: nn.Module, commit: str | None = None, *, rotated: bool = F
     if not has_kernel():
         return
     layers = {name: each for name, each in network.named_modules() if isinstance(each, nn.Linear)}
-    file = f"int8-{_ROUNDING_VERSION}-{type(network).__name__}-{commit}.pt"
-    path = user_cache_path("varicap") / file if commit else None
-    if not path or (rounded := _stored(path)).keys() != layers.keys():
+    file = commit and f"int8-{_ROUNDING_VERSION}-{type(network).__name__}-{commit}.pt"
+    if not file or (rounded := _stored(file)).keys() != layers.keys():
         rounded = {name: round_layer(layer, rotated=rotated) for name, layer in layers.items()}
         # The weights' file stays in memory for as long as any tensor is mapped from it.
         for part in (each for each in network.modules() if not isinstance(each, nn.Linear)):
             for tensor in chain(part.parameters(recurse=False), part.buffers(recurse=False)):
                 tensor.data = tensor.data.clone()
-        if path:
-            _store(rounded, path)
+        if file:
+            _store(rounded, file)
     del layers  # so that each one's floats go as it is replaced
     # Packing for FBGEMM takes three times as long, which only a chat model's many steps repay.
     few_rows = rotated and has_kernel(few_rows=True)
@@ -198,15 +195,14 @@ def _round_rows(rows: Tensor, levels: int, outliers: Tensor | None) -> tuple[Ten
     return without_outliers(torch.div(rows, scales, out=whole).round_()), scales
 
 
-def _stored(path: Path) -> dict[str, Rounded]:
+def _stored(file: str) -> dict[str, Rounded]:
     with suppress(OSError, RuntimeError, UnpicklingError):
-        return dict(torch.load(path, mmap=True, weights_only=True))
+        if path := cached(file):
+            return dict(torch.load(path, mmap=True, weights_only=True))
     return {}
 
 
-def _store(rounded: dict[str, Rounded], path: Path) -> None:
+def _store(rounded: dict[str, Rounded], file: str) -> None:
     # Where it can't be kept, each start takes a second longer, which is worth no warning.
-    with suppress(OSError, RuntimeError, VaricapError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic(path) as partial:
-            torch.save(rounded, partial)
+    with suppress(RuntimeError, VaricapError), caching(file) as path:
+        torch.save(rounded, path)

@@ -1,5 +1,6 @@
 """A pretrained model as it comes, from the hub or a folder."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +76,9 @@ class HubModel:
 
     def training_overlap_warning(self, *_: object) -> str | None:
         return None
+
+    def unseen(self, dataset: Dataset, split: str, images: Sequence[int]) -> list[int]:
+        return list(images)
 
     def keep(self, *_: object) -> None:
         """Do nothing, as it has no folder to keep a calibration in."""

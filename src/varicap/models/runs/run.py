@@ -241,20 +241,25 @@ class Run:
     ) -> str | None:
         if split == "train":
             return None
-        if (hashes := self.trained_on()) is None:
+        if self.trained_on() is None:
             if dataset.fingerprint == self.dataset_fingerprint:
                 return None
             return (
                 f"{dataset.path} is not the dataset that {self.path} was trained on, so its "
                 f"{split} split may hold training images, which would inflate the scores."
             )
-        if seen := int(np.isin(dataset.image_hashes(images), hashes).any(1).sum()):
+        if seen := len(images) - len(self.unseen(dataset, split, images)):
             return (
                 f"{self.path} was trained on {seen:,} of the "
-                f"{counted(len(images), split + ' image')} of {dataset.path}, which inflates the "
-                "scores. Keep copies of its training photos out of that split."
+                f"{counted(len(images), split + ' image')} of {dataset.path}."
             )
         return None
+
+    def unseen(self, dataset: Dataset, split: str, images: Sequence[int]) -> list[int]:
+        """Return the images of a held-out split that the run isn't known to have trained on."""
+        if split == "train" or (hashes := self.trained_on()) is None:
+            return list(images)
+        return [*map(int, np.array(images)[~np.isin(dataset.image_hashes(images), hashes).any(1)])]
 
     def check_features(self, dataset: Dataset) -> None:
         model = self.blueprint

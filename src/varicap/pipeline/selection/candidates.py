@@ -67,4 +67,5 @@ def distinct(captions: Iterable[Caption]) -> list[Caption]:
 
 
 def _words(caption: Caption) -> tuple[str, ...]:
-    return tuple(word for word in caption.words if word.isalnum() or any(map(str.isalnum, word)))
+    words = (word.rstrip(".") for word in caption.words)  # an abbreviation keeps its full stop
+    return tuple(word for word in words if word.isalnum() or any(map(str.isalnum, word)))

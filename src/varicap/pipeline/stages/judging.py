@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from varicap.core.errors import ItemError, warn
+from varicap.core.errors import warn
 from varicap.pipeline.checkable import checkable_text
 from varicap.pipeline.cuts import cut_before
 from varicap.pipeline.descriptions import without_false_sentences
@@ -20,7 +20,7 @@ from varicap.pipeline.selection.candidates import distinct
 from varicap.pipeline.selection.flaws import is_stub
 from varicap.pipeline.selection.pool import Pool
 from varicap.pipeline.stages.stage import ModelStage, Stage
-from varicap.text.caption import NOTHING_TO_CHECK, Caption, Verdict
+from varicap.text.caption import NOTHING_TO_CHECK, UNREADABLE, Caption, Verdict
 from varicap.text.language import are_long
 from varicap.text.sentences import sentences
 from varicap.text.style import Wording, after_prefix
@@ -55,20 +55,19 @@ class JudgeStage(ModelStage[Judge]):
 class CheckGiven(JudgeStage):
     """Give a verdict on what a picture can confirm of each given caption, and keep them all."""
 
-    language_is_checked: bool  # for the whole file, which is surer than for one photo
-
     def __call__(self, drafts: list[Draft]) -> None:
         for draft in drafts:
             claims = list(map(checkable_text, draft.given))
-            known: dict[str, Verdict] = {}
-            if asked := list(filter(None, claims)):
-                if not (self.language_is_checked or self.model.reads(asked)):
-                    raise ItemError(f"Cannot judge {draft.key}: {NOT_ENGLISH}")
+            found = {"": NOTHING_TO_CHECK}
+            if unread := [each for each in claims if each and not self.model.reads([each])]:
+                warn(f"{NOT_ENGLISH} They get no chance.", "name a {judge} that reads them")
+                found |= dict.fromkeys(unread, UNREADABLE)
+            if asked := [each for each in claims if each not in found]:
                 (known,) = self.check([draft], [asked])
-            verdicts = (verdict_on(each, known) if each else NOTHING_TO_CHECK for each in claims)
+                found |= {each: verdict_on(each, known) for each in asked}
             draft.chosen = [
-                Caption(text, (), verdict=verdict)
-                for text, verdict in zip(draft.given, verdicts, strict=True)
+                Caption(text, (), verdict=found[claim])
+                for text, claim in zip(draft.given, claims, strict=True)
             ]
 
 
@@ -87,11 +86,11 @@ class MatchGiven(ModelStage[ImageTextModel]):
             ]
 
 
-def checking(judge: Judge, *, language_is_checked: bool) -> Stage:
+def checking(judge: Judge) -> Stage:
     """Return the stage in which this judge gives its verdict on someone's captions."""
     if isinstance(judge, ImageTextModel):
         return MatchGiven(judge)
-    return CheckGiven(judge, language_is_checked)
+    return CheckGiven(judge)
 
 
 @dataclass(frozen=True)
@@ -107,9 +106,12 @@ class DropFalseSentences(JudgeStage):
         ]
         texts = [[each.text for each in draft.samples.captions] for draft in drafts]
         for draft, known in zip(drafts, self.check(drafts, texts), strict=True):
+            drawn = draft.samples.captions
+            firsts = ((each, sentences(each.text)[0]) for each in drawn)
+            well_begun = [c for c, first in firsts if self.model.is_likely(first, known[first])]
             kept = distinct(
                 without_false_sentences(each, known, self.model, self.wording)
-                for each in draft.samples.captions
+                for each in well_begun or drawn
             )
             # What is left of some is a stub, which is true and says nothing.
             kept.sort(key=lambda each: -len(each.words))

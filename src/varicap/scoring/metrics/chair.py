@@ -11,6 +11,13 @@ _QUALIFIED = {
     ("baby", "adult"): "bird cat dog horse sheep cow elephant bear zebra giraffe animal cub",
     ("passenger",): "jet train",
 }
+# The authors' code joins these, so neither word counts by itself: a train track is no train.
+_JOINED = (
+    "air plane, baseball bat, baseball glove, cell phone, fire hydrant, hair drier, home plate, "
+    "hot dog, laptop computer, mobile phone, motor bike, motor cycle, parking meter, potted plant, "
+    "sports ball, stop light, stop sign, street light, suit case, teddy bear, tennis racket, "
+    "traffic light, traffic signal, train track, wine glass"
+)
 
 
 class ObjectNames:
@@ -24,7 +31,8 @@ class ObjectNames:
             for qualifier in qualifiers
             for noun in nouns.split()
         }
-        singular = qualified | phrases
+        joined = dict.fromkeys(tuple(each.split()) for each in _JOINED.split(", "))
+        singular = joined | qualified | phrases
         plural = {
             (*words[:-1], form): category
             for words, category in singular.items()

@@ -15,7 +15,7 @@ from varicap.photos.decoding import check_photo, thumbnail
 from varicap.photos.spool import PhotoFile
 from varicap.studies.reporting.results import OWN_TEXT
 from varicap.studies.reporting.systems import Comparison, curves
-from varicap.text.caption import NOTHING_TO_CHECK, Verdict
+from varicap.text.caption import Verdict
 from varicap.text.tokenizer import AUTO, tokenize
 
 _THUMBNAIL_SIDE = 448
@@ -77,7 +77,7 @@ def _least_truth(comparison: Comparison, image: str) -> float:
     systems = (each for name, each in comparison.systems.items() if name != OWN_TEXT)
     texts = {text for each in systems for text in each.seeds[0].captions.get(image, ())}
     verdicts = comparison.verdicts[image].items()
-    judged = (v.per_sentence(t) for t, v in verdicts if t in texts and v is not NOTHING_TO_CHECK)
+    judged = (v.per_sentence(t) for t, v in verdicts if t in texts and v.chance is not None)
     return min(judged, default=1)
 
 
@@ -91,7 +91,7 @@ def _marked(system: str, captions: Sequence[str], verdicts: Mapping[str, Verdict
 
 
 def _in_words(verdict: Verdict | None) -> str:
-    if verdict is None or verdict is NOTHING_TO_CHECK:
+    if verdict is None or verdict.chance is None:
         return "nothing to check" if verdict else ""
     doubts = f", doubts: {', '.join(verdict.doubts)}" if verdict.doubts else ""
     return f"{verdict.truth:.0%} true{doubts}"

@@ -6,7 +6,6 @@ from itertools import chain
 from pathlib import Path
 
 from varicap.captions import inputs
-from varicap.captions.stores.entries import truth_when_chosen
 from varicap.captions.stores.text_store import TextStore
 from varicap.commands.contexts import OWN_COLUMNS, with_own_text
 from varicap.core.errors import VaricapError, counted, list_ids, warn
@@ -69,7 +68,7 @@ class Judged:
                 comparison.notes.append(f"“{name}” says nothing that a picture could confirm.")
                 continue
             truth = replace(
-                truth_by(judge, lambda names: [each.id for each in names], self._stated(name)),
+                truth_by(judge, lambda names: [each.id for each in names], self._files.get(name)),
                 chances=lambda image, texts: [comparison.verdicts[image][t].truth for t in texts],
             )
             variety = ",self_cider" * all(each[1:] for each in sets.values())
@@ -86,9 +85,6 @@ class Judged:
             else "If varicap chose any of these captions with this judge, then it flatters them."
         )
 
-    def _stated(self, name: str) -> dict[str, list[float]]:
-        return truth_when_chosen(self._files[name]) if name in self._files else {}
-
     def _verdicts(self, judge: Judge) -> Iterator[tuple[str, dict[str, Verdict]]]:
         """Judge all the systems' captions of a photo at once."""
         texts = {
@@ -98,7 +94,7 @@ class Judged:
         judge.must_read([*chain(*texts.values())])
         drafts = (draft_of(each._replace(captions=texts[i])) for i, each in self._samples.items())
         with progress("Checking", len(texts)) as advance:
-            for draft in build_pipeline(Recipe(judge=judge, language_is_checked=True))(drafts):
+            for draft in build_pipeline(Recipe(judge=judge))(drafts):
                 if draft.error:
                     warn(f"{draft.error} It is left out.")
                 else:

@@ -1,7 +1,6 @@
 """METEOR's five million paraphrases, indexed once into the user's cache folder."""
 
 import gzip
-import zipfile
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
+from varicap.core.cache import cache_folder, cached, caching
 from varicap.core.errors import VaricapError, warn
-from varicap.core.files import atomic
 from varicap.core.progress import say
 from varicap.scoring.metrics.jit import jit
 from varicap.scoring.metrics.ngrams import ORDER_SHIFT, Ints, extend_hash
@@ -48,27 +46,24 @@ def load_index(table: Path) -> Index:
     with table.open("rb") as file:
         file.seek(max(0, table.stat().st_size - 8))
         checksum = file.read().hex()  # a gzip file ends with the CRC and the size of its content
-    path = user_cache_path("varicap") / f"meteor-paraphrases-{_INDEX_VERSION}-{checksum}.npz"
-    with (
-        suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
-        path.open("rb") as file,
-        np.lib.npyio.NpzFile(file) as stored,
-    ):
-        return Index(*(stored[name] for name in Index._fields))
-    say(f"Indexing METEOR's paraphrases into {path.parent}. This is done once.")
+    name = f"meteor-paraphrases-{_INDEX_VERSION}-{checksum}.npz"
+    if path := cached(name):
+        with suppress(OSError, ValueError, KeyError), np.load(path) as stored:
+            return Index(*(stored[each] for each in Index._fields))
+    say(f"Indexing METEOR's paraphrases into {cache_folder()}. This is done once.")
     index = _build(table)
-    _store(index, path)
+    _store(index, name)
     return index
 
 
-def _store(index: Index, path: Path) -> None:
+def _store(index: Index, name: str) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic(path) as partial, partial.open("wb") as file:
+        with caching(name) as path, path.open("wb") as file:
             np.savez(file, **index._asdict())
-    except (OSError, VaricapError) as error:
+    except VaricapError as error:
+        cause = error.__cause__ or error
         warn(
-            f"Cannot keep METEOR's index in {path.parent} ({error.__cause__ or error}), so every "
+            f"Cannot keep METEOR's index in {cache_folder()} ({cause}), so every "
             "run builds it again. Set XDG_CACHE_HOME to a folder that can be written."
         )
 
