@@ -10,6 +10,7 @@ asked for. true_content.py tells how often they are false.
 
 import json
 import random
+import re
 from collections import Counter
 from itertools import cycle, islice
 from pathlib import Path
@@ -44,8 +45,12 @@ def names(sets: Path, texts: Path):
         if named := names_in(text := own[Path(row["image"]).name]):
             context = Context.of([text])
             words = {word for word in context.names if any(word in each for each in named)}
-            used.append(any(map(context._replace(names=words).is_named_in, row["captions"])))
-    print(f"{percent(used)} % of {len(used)} sets whose text has a name use one")
+            is_named = context._replace(names=words).is_named_in
+            bare = (re.sub(r" \([^()]*\)\.$", "", each) for each in row["captions"])
+            used.append([any(map(is_named, each)) for each in (row["captions"], bare)])
+    anywhere, within = map(percent, zip(*used, strict=True))
+    print(f"{anywhere} % of {len(used)} sets whose text has a name use one")
+    print(f"{within} % do so without the brackets at a caption's end")
 
 
 @app.command

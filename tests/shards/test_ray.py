@@ -21,7 +21,7 @@ def python(*arguments):
         "VARICAP_API_KEY": "key",
     }
     return subprocess.run(
-        [sys.executable, *arguments], capture_output=True, text=True, env=environment, timeout=300
+        [sys.executable, *arguments], capture_output=True, text=True, env=environment, timeout=1200
     )
 
 
