@@ -61,12 +61,14 @@ def truth_reward(
 ) -> list[float | None]:
     """Return the judge's chance that a sentence is true of the column `image` or `images`.
 
-    A completion that the judge can't read, or whose photo it fails on, gets None.
+    A completion that the judge can't read, or whose photo is missing or fails, gets None.
     """
     loaded, texts = _judge(judge), list(map(_text, completions))
-    photos = [each[0] if isinstance(each, list) else each for each in _column(columns, _PHOTOS)]
+    photos: list[Any] = [
+        next(iter(e), None) if isinstance(e, list) else e for e in _column(columns, _PHOTOS)
+    ]
     rewards: dict[int, float] = {}
-    for group in _groups(photos):
+    for group in (each for each in _groups(photos) if photos[each[0]] is not None):
         if not (rows := [row for row in group if loaded.reads([texts[row]])]):
             warn(f"{NOT_ENGLISH} They get no reward.", "name a {judge} that reads them")
             continue

@@ -157,8 +157,7 @@ def test_a_white_shape_is_not_put_on_white():
 def test_a_colour_profile_is_applied(tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = profile.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
-    renamed = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
-    Image.new("RGB", (8, 8), ORANGE).save(tmp_path / "a.png", icc_profile=renamed)
+    Image.new("RGB", (8, 8), ORANGE).save(tmp_path / "a.png", icc_profile=swapped)  # named sRGB
     assert colour(load_photo(tmp_path / "a.png")) == ORANGE[::-1]
 
 

@@ -15,6 +15,7 @@ from PIL import Image
 import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.judges.claims import claimed_words
+from varicap.judges.function import FunctionJudge
 from varicap.judges.questions import BLIP_VQA, CHAT, QuestionJudge
 from varicap.judges.table import load_judge
 from varicap.models.pretrained.tower import Tower
@@ -149,6 +150,17 @@ def asked_about(request):
     return request["messages"][0]["content"][1]["text"]
 
 
+LIMIT = 0.9
+
+
+def limit():
+    return LIMIT
+
+
+def limited(photo, captions):
+    return [limit()] * len(captions)
+
+
 def with_chances(text, **chances):
     rivals = [{"token": t, "logprob": math.log(p)} for t, p in chances.items()]
     first = {"token": text.split()[0], "logprob": 0, "top_logprobs": rivals}
@@ -181,7 +193,14 @@ def test_a_server_without_logprobs_is_taken_at_its_word(photos):
     assert on_server(answer, photos)[0]["truth"] == [1, 0]
 
 
-@pytest.mark.parametrize("trouble", [[choice("Perhaps.")], refusal(400, "unsafe photo")])
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        [choice("Perhaps.")],
+        [choice("No image was sent. Perhaps later.")],
+        refusal(400, "unsafe photo"),
+    ],
+)
 def test_a_server_fails_one_photo_alone(trouble, photos):
     with pytest.warns(VaricapWarning, match="Cannot judge b: .*(Perhaps|unsafe)"):
         results = on_server(
@@ -227,3 +246,10 @@ def test_a_servers_judge_asks_only_for_what_the_server_takes(thoughts, context, 
     with serving(Chat(answer)) as url:
         (result,) = varicap.check({"a": ["a box"]}, images=photos, judge="server:m", server=url)
     assert result["truth"] == [1]
+
+
+def test_a_function_is_another_judge_once_a_constant_of_its_helpers_changes(monkeypatch):
+    before = FunctionJudge("a", limited).code
+    assert FunctionJudge("a", limited).code == before
+    monkeypatch.setitem(globals(), "LIMIT", 0.5)
+    assert FunctionJudge("a", limited).code != before

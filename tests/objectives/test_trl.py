@@ -52,6 +52,7 @@ def test_what_the_judge_cannot_read_or_fails_on_gets_none_and_training_goes_on(m
     with pytest.warns(UserWarning, match="no reward"):
         rewards = truth_reward(texts, image=[RED, RED, Image.new("RGB", (8, 8), "green")])
     assert rewards == [0.9, None, None]
+    assert truth_reward(texts[::2], images=[[RED], []]) == [0.9, None]
 
 
 def test_diversity_compares_only_the_captions_of_one_photo(tiny_meaning):

@@ -270,6 +270,10 @@ def test_going_through_a_folder(browser, trained, folder):
         page.says("#sheet-name", "c <img")
         held = "{key: 'Enter', ctrlKey: true, repeat: true, bubbles: true}"
         page.each("textarea", f"e.dispatchEvent(new KeyboardEvent('keydown', {held}))")
+        polish = "{key: 'ż', code: 'KeyZ', altKey: true, bubbles: true, cancelable: true}"
+        assert page.each(
+            "textarea", f"e.dispatchEvent(new KeyboardEvent('keydown', {polish}))"
+        ) == [True]
         page.find("#next").click()
         until(lambda: page.captions == ["box d"])
         page.type("my ")

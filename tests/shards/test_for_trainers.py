@@ -50,7 +50,7 @@ def test_a_sample_keeps_its_members_and_gains_its_captions(command):
         assert after[key] | {"json": b""} == before[key] | {"json": b""}
         first, second = sets[key]
         new = {"captions": sets[key], "truth": None, "caption_1": first, "caption_2": second}
-        assert fields(after[key]) == fields(before[key]) | new | {"captions_error": None}
+        assert fields(after[key]) == fields(before[key]) | new | {"captions_error": ""}
     loaded = datasets.load_dataset("webdataset", data_files="out.tar/*.tar", cache_dir="cache")
     assert [row["json"]["captions"] for row in loaded["train"]] == [sets[key] for key in keys]
     assert read_captions("out.tar").images[0].captions == sets[keys[0]]
@@ -75,7 +75,7 @@ def test_nothing_of_an_odd_sample_is_lost(command):
     assert (a["depth.png"], a["cls"], fields(a)["caption"]) == (picture(1), b"3", "é")
     assert (fields(b)["original_captions"], fields(b)["original_truth"]) == (["a person's"], 1)
     assert c["original.json"] == b"[1, 2" and len(fields(c)["captions"]) == 2
-    assert d["txt"] == b"kept" and fields(d)["captions"] == [] and fields(d)["caption_1"] is None
+    assert d["txt"] == b"kept" and fields(d)["captions"] == [] and fields(d)["caption_1"] == ""
     assert "damaged" in fields(d)["captions_error"]
     assert gzip.decompress(e["npy.gz"]) == gzip.decompress(samples(DATA)["../e"]["npy.gz"])
     assert (one["jpg"], one["txt"], two["jpg"], two["txt"]) == (jpg, b"one", picture(2), b"two")
@@ -91,7 +91,7 @@ def test_parquet_rows_and_loose_photos_become_samples(command):
     found = samples()
     assert {key: sorted(each) for key, each in found.items()} == {
         "data/0": ["jpg", "json"],
-        "data/v1_2": ["json", "png", "txt"],
+        "data/v1_2": ["jpg", "json"],
         "a_b": ["jpg", "json"],
     }
     assert fields(found["data/v1_2"])["caption"] == "its own"
@@ -111,11 +111,53 @@ def test_photos_that_a_later_command_does_not_name_stay(command):
 
 def test_a_changed_text_beside_a_photo_reaches_its_tar_without_captioning(command, written):
     photos(2)
-    for text in (b"first", b"another"):
-        Path("photos/0.txt").write_bytes(text)
+    for text in ("first", "another"):
+        Path("photos/0.txt").write_text(text)
         command("photos", *OUT)
-        assert samples()["photos/0"]["txt"] == text
+        assert fields(samples()["photos/0"])["caption"] == text
     assert len(written) == 2
+
+
+def test_datasets_loads_samples_that_are_unlike_the_first_five(command):
+    Path("photos").mkdir()
+    for number in range(40):
+        Image.new("RGB", (9, 9), number).save(f"photos/{number}.{'png' if number > 35 else 'jpg'}")
+    Path("photos/38.txt").write_text("its own")
+    Path("photos/9.jpg").write_bytes(b"no photo")
+    Path("photos/metadata.csv").write_text("file_name,licence\n0.jpg,CC0")
+    assert "no column of 'photos/metadata.csv'" in command("photos", *OUT)[1]
+    loaded = datasets.load_dataset("webdataset", data_files="out.tar/*.tar", cache_dir="cache")
+    rows = loaded["train"].cast_column("jpg", datasets.Image(decode=False))
+    assert sum(bool(row["jpg"]) for row in rows) == 40
+    assert {row["json"]["caption"] for row in rows} == {"", "its own"}
+
+
+def test_a_zipped_text_is_a_samples_caption(command):
+    write_tar(DATA / "0.tar", [{"__key__": "a", "jpg": picture(0), "txt.gz": "alt"}])
+    command("data", *OUT)
+    assert fields(samples()["a"])["caption"] == "alt"
+
+
+def test_a_photo_that_a_table_gives_by_path_is_done_again_once_it_changes(command, written):
+    photos(2, DATA)
+    cells = [{"bytes": None, "path": f"{number}.jpg"} for number in range(2)]
+    kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    parquet.write_table(pa.table({"image": pa.array(cells, kind)}), DATA / "rows.parquet")
+    for content in (picture(7), picture(7), picture("another")):
+        (DATA / "1.jpg").write_bytes(content)
+        command("data/rows.parquet", *OUT)
+    assert samples()["1"]["jpg"] == content and len(written) == 3
+
+
+def test_shards_that_are_renumbered_give_no_photo_two_rows(command, written):
+    keys = download(DATA, 3, 2)
+    command("data", *OUT)
+    for number in (1, 2):
+        (DATA / f"{number:05}.tar").replace(DATA / f"{number - 1:05}.tar")
+    (DATA / "00002.parquet").unlink(missing_ok=True)
+    command("data", *OUT)
+    assert list(samples()) == [each.id for each in read_captions("out.tar").images] == keys[2:]
+    assert len(written) == 8
 
 
 def test_a_lost_or_cut_tar_is_made_again_without_captioning(command, written):

@@ -1,6 +1,8 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import tarfile
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from sharding import download, picture, write_tar
 from varicap import VaricapError
 from varicap.captions.readers.columns import ColumnNames
 from varicap.commands.captioned import captioned_sources
+from varicap.photos.decoding import load_photo
 from varicap.photos.shard import DamagedShardError
 from varicap.photos.sources import Finder, find_sources, usable
 from varicap.photos.storage import StorageError
@@ -152,9 +155,35 @@ def test_a_tar_as_people_pack_it_gives_the_same_samples():
     Path("a.tar.gz").write_bytes(gzip.compress(Path("a.tar").read_bytes()))
     halves = (Path(pack([each], "half.tar")).read_bytes() for each in [("a.jpg", a), ("b.jpg", b)])
     Path("joined.tar").write_bytes(b"".join(halves))
-    for path in ("a.tar", "a.tar.gz", "joined.tar"):
+    joined = Path("joined.tar").read_bytes()
+    for packing in (gzip, bz2, lzma):
+        parts = joined[: len(joined) // 2], joined[len(joined) // 2 :]
+        Path(f"{packing.__name__}.tgz").write_bytes(b"".join(map(packing.compress, parts)))
+    for path in ("a.tar", "a.tar.gz", "joined.tar", "gzip.tgz", "bz2.tgz", "lzma.tgz"):
         samples, fault = read(path)
         assert ([each[:2] for each in samples], fault) == ([("a", a), ("b", b)], None)
+
+
+def test_a_table_of_photos_is_read_though_a_tar_has_its_name():
+    pack([("a.jpg", picture(0))], "train.tar")
+    table("train.parquet", image=[picture(1)])
+    assert len(find_sources(".")) == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"\x28\xb5\x2f\xfd", "Zstandard"),
+        (b"\n<!DOCTYPE html><title>Sign in</title>", "failed download"),
+    ],
+)
+def test_a_file_of_another_kind_is_named_for_what_it_is(content, cause):
+    for name in ("a.tar", "a.parquet", "a.jpg"):
+        Path(name).write_bytes(content)
+    assert cause in read("a.tar")[1] and cause in read("a.parquet")[1]
+    with pytest.raises(VaricapError, match=cause):
+        load_photo("a.jpg")
 
 
 def test_no_photo_of_a_tar_is_dropped_in_silence():

@@ -261,3 +261,18 @@ def test_overwriting_copies_a_captions_file_that_a_person_changed(verb, out, pho
     job(out=out, overwrite=True)
     assert copies() == {f"{out}.1.bak": changed} and Path(out).read_bytes() == written
     assert f".varicap-replaced/{out}.1.bak" in capsys.readouterr().err
+
+
+def test_undoing_a_deletion_gives_a_row_its_own_cells_back(photos):
+    text = "image,caption,by\nphotos/a.png,one,first\nphotos/a.png,two,second\n"
+    Path("all.csv").write_text(text)
+    person = Person("photos", "all.csv")
+    person.saves("a.png", "one")
+    person.saves("a.png", "one", "two")
+    assert Path("all.csv").read_text("utf-8-sig") == text
+
+
+def test_an_entrys_description_keeps_its_paragraphs(photos):
+    write_lines("all.jsonl", {"image": "photos/a.png", "captions": ["A dog.\n\n- brown"]})
+    Person("photos", "all.jsonl").saves("a.png", "A big dog.\n\n- brown")
+    assert entries_in("all.jsonl")[0]["captions"] == ["A big dog.\n\n- brown"]

@@ -126,3 +126,20 @@ def test_no_judge_is_none_and_an_image_text_judge_counts_as_its_score_does(tmp_p
     assert select(images=tmp_path, judge="none") == select()
     judged = select(images=tmp_path, judge=model)
     assert judged == select(images=tmp_path, judge="none", image_text_model=model) != select()
+
+
+@pytest.mark.parametrize(
+    ("text", "asked"),
+    [
+        (
+            "A cow stands on a beach, cut from b.jpg",
+            ["A cow stands on a beach, cut from something"],
+        ),
+        ("A clock shows 10:30 in the 1950s", ["A clock shows 10:30 in the something"]),
+        ("A runner with bib 4721 on 3/4/2019", ["A runner with bib 4721 on something"]),
+        ("Photo credit: Reuters", []),
+        ("\u00a9 2019 Getty Images. All rights reserved.", []),
+    ],
+)
+def test_only_what_no_picture_shows_is_blanked(text, asked):
+    assert checkable(text) == asked

@@ -193,6 +193,13 @@ def test_scores_on_training_images_are_named(renamed, scenes, trained, tmp_path)
         varicap.evaluate(run, **options)
 
 
+def test_features_with_a_hole_are_not_trained_on(scenes, tmp_path):
+    (stored,) = shutil.copytree(scenes, tmp_path / "d").glob("*/*/features.f16")
+    stored.write_bytes(bytes(4096) + stored.read_bytes()[4096:])
+    with pytest.raises(VaricapError, match=r"features in .* are damaged"):
+        varicap.train(tmp_path / "d", out=tmp_path / "run", max_steps=1, width=16)
+
+
 def test_images_without_captions_go_to_cocos_results_format(trained, photos, tmp_path):
     from pycocotools.coco import COCO
 

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import runs
+import sharding
 from chat import JSON, Chat, choice, picture, refusal
 from local_server import serving
 from PIL import Image
@@ -123,6 +124,7 @@ def test_a_caption_is_taken_out_of_its_wrappings(wrapping):
         '"Open" says a sign that was "Shut"',
         'A mug says "Hi. Let me know"',
         "3 cows - 1 calf",
+        'A form shows the PIN "****".',
         "Here is a scoreboard that reads: 3 to 1.",
         "Absolutely still water at 6:15.",
         "Sure-footed goats on a wall: two white, one brown.",
@@ -259,7 +261,7 @@ def test_what_fails_for_any_photo_stops_the_job(trouble, photos):
     chat = Chat(lambda request: sent.add(picture(request).height) or TROUBLES[trouble])
     with pytest.raises(VaricapError, match=r"unsafe image.*for any photo"):
         caption(chat, photos, concurrency=1)
-    assert sent == {10, 64}  # the first photo, and the grey one
+    assert sent == {10, 768}  # the first photo, and the grey one
 
 
 @pytest.mark.parametrize(
@@ -417,3 +419,32 @@ def test_ctrl_c_ends_the_command_while_requests_are_open(photos):
         finally:
             ended.set()
     assert "Interrupted." in job.communicate()[1]
+
+
+def test_a_fence_that_only_quotes_keeps_its_surroundings():
+    text = "A terminal with green letters shows the command ```ls -la``` and its output."
+    assert unwrapped(text) == text.replace("`", "")
+
+
+def test_a_model_that_refuses_every_photo_stops_the_job_and_spoils_no_row(tmp_path):
+    sharding.download(tmp_path / "data", 1, 40)
+    options = {"out": tmp_path / "out.parquet", "n": 1, "pool": 1, "concurrency": 1}
+    with pytest.raises(VaricapError, match="For 24 photos, every reply"):
+        caption(Chat(lambda _: [choice("I'm sorry, I can't.")]), tmp_path / "data", **options)
+    caption(Chat(), tmp_path / "data", **options)
+    assert sum(map(bool, sharding.captions(options["out"]).values())) == 40
+
+
+@pytest.mark.filterwarnings("ignore:.*quota")
+def test_a_limit_inside_an_answer_is_waited_out_and_too_large_a_request_is_not(photos, monkeypatch):
+    monkeypatch.setattr("varicap.chat.server._SECONDS_FOR_A_QUOTA", (0.01,))
+    monkeypatch.setattr("varicap.chat.server._RETRIES", 0)
+    limits = [(200, JSON, b'{"error": {"code": 429}}')]
+
+    def answer(request):
+        if request.get("n", 1) > 6:
+            return refusal(429, "Request too large for m on tokens per min")
+        return limits.pop() if limits else None
+
+    (result,) = caption(chat := Chat(answer), photos / "10.png", concurrency=1)
+    assert len(result["captions"]) == 5 and len(chat.answered) == 4 and not limits

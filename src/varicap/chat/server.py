@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any
@@ -106,14 +106,14 @@ class ChatServer:
                     extra_body=fields,
                     extra_headers=self._headers,
                 )
-                break
+                # OpenRouter tells of a limit in the body, once it has sent its headers.
+                told = getattr(reply, "error", None)
+                if not (isinstance(told, dict) and told.get("code") == 429 and self._waited(waits)):
+                    break
             except openai.APIStatusError as error:
                 # OpenAI answers so to an account without credit, which no wait mends.
                 is_quota = error.status_code == 429 and error.code != "insufficient_quota"
-                if is_quota and (seconds := next(waits, 0)):
-                    warn(f"{self.url} says that its quota is used up, so the job waits for it.")
-                    time.sleep(seconds)
-                else:
+                if not (is_quota and not _is_too_large(error) and self._waited(waits)):
                     abilities = self._simpler(abilities, ours, error)
             except openai.APIError as error:
                 raise ServerError(
@@ -136,6 +136,12 @@ class ChatServer:
         self.abilities = ServerAbilities(min(limits), abilities.refused | known.refused)
         self._has_answered = True
         return choices[:n]
+
+    def _waited(self, waits: Iterator[int]) -> bool:
+        if seconds := next(waits, 0):
+            warn(f"{self.url} says that its quota is used up, so the job waits for it.")
+            time.sleep(seconds)
+        return bool(seconds)
 
     def redacted_message(self, error: object) -> str:
         """Return the error on one short line, with no trace of the key or the photo."""
@@ -171,6 +177,10 @@ class ChatServer:
         if status in (404, 405):
             remedy = "and that {server} ends as the server asks, often in /v1"
             raise ServerError(cause, f"check {{{self._option}}}, {remedy}") from None
+        if _is_too_large(error):
+            if simpler := abilities.without({"n"}, sent):
+                return simpler
+            raise ServerError(cause, "lower {max_tokens}") from None
         if status < 500 and status not in _BAD_REQUEST:
             raise ServerError(f"{cause} The same job continues once it is well.") from None
         # Another name for max_tokens helps only where the server asks for one.
@@ -184,3 +194,8 @@ class ChatServer:
         if (blamed or may_guess) and (simpler := abilities.without(blamed, sent)):
             return simpler
         raise (ItemError if status < 500 else ServerItemError)(cause) from None
+
+
+def _is_too_large(error: openai.APIStatusError) -> bool:
+    """Whether one request asks for more than a whole minute's quota, as OpenAI words it."""
+    return error.status_code == 429 and "request too large" in error.message.lower()

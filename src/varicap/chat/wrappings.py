@@ -6,9 +6,10 @@ from contextlib import suppress
 from varicap.captions.readers.columns import ColumnNames
 from varicap.captions.readers.values import captions_in
 from varicap.core.errors import VaricapError
+from varicap.text.sentences import BOLD
 
 _FENCED = re.compile(r"```(?:\w*\n)?(.*?)```", re.DOTALL)
-_MARKUP = re.compile(r"\*\*|</?(?:answer|caption)>|<\|\w+\|>|^\s*#+ .*$|^\s*> ", re.MULTILINE)
+_MARKUP = re.compile(rf"{BOLD}|</?(?:answer|caption)>|<\|\w+\|>|^\s*#+ .*$|^\s*> ", re.MULTILINE)
 _OFFER = re.compile(
     r"(?:\n|(?<=[.!\"\u201d]) )\s*\(?(?:let me know|would you like|do you want|feel free"
     r"|(?:i )?hope (?:this|that)|is there anything"
@@ -34,13 +35,15 @@ _ENCLOSED = re.compile(
     r"|['\u2018]((?:[^'\u2018\u2019]|\b['\u2019]\b)*)['\u2019]|«([^«»]*)»"
     r"|\*([^*]*)\*|_([^_]*)_|`([^`]*)`)([.!]?)"
 )
-_MOST_LAYERS = 4
+_MOST_LAYERS, _WORDS_AROUND_A_FENCE = 4, 6
 
 
 def unwrapped(reply: str) -> str:
     """The answer alone. Its lines stay, since they tell its sentences and headings apart."""
-    text = fenced[1] if (fenced := _FENCED.search(reply)) else reply
-    text = _OFFER.sub("", _MARKUP.sub("", text)).strip()
+    if fenced := _FENCED.search(reply):  # which may also be a quotation, as of a screenshot
+        is_quoted = len(unwrapped(_FENCED.sub("\n.\n", reply)).split()) > _WORDS_AROUND_A_FENCE
+        reply = _FENCED.sub(r"\1", reply) if is_quoted else fenced[1]
+    text = _OFFER.sub("", _MARKUP.sub("", reply)).strip()
     for _ in range(_MOST_LAYERS):
         text = _peeled(text).strip()
     return text

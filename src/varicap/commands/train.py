@@ -138,6 +138,7 @@ def _train(job: TrainOptions, given: Mapping[str, object]) -> TrainResult:
         objective_options, training = stored_options(run)
         validated = max(training.validation_images, training.calibration_images)
         data = model.with_features(data, {"train": None, "val": validated}, group)
+        group.on_main(data.verify_features)
         learned.data.regions = data.regions
         with seeded(training.seed):
             kind = find_objective(run.objective)

@@ -31,4 +31,5 @@ def with_encoded_photos(
             places |= {image: (store, place) for place, image in enumerate(images)}
     view = copy.copy(dataset)
     view.regions = lambda image: places[image][0][places[image][1]]
+    view.stores = lambda: {store for store, _ in places.values()}
     return view

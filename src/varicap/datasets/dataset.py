@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import json
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, Self
@@ -81,6 +81,7 @@ class Dataset:
         self._encoder, self._device = pending and EncoderSpec.from_json(pending), device
         # What models read.
         self.regions: Callable[[int], Regions] = lambda image: self.features[image]
+        self.stores: Callable[[], Iterable[FeatureStore]] = lambda: [self.features]  # of those
         images = read_stored(path / IMAGES, _Images, PREPARE_AGAIN)
         self.ids: list[str] = images["id"]
         self._splits = np.array(images["split"])
@@ -208,6 +209,10 @@ class Dataset:
                 view._captions[number] = json.dumps(texts).encode()
                 view._words[number] = json.dumps(words).encode()
         return view
+
+    def verify_features(self) -> None:
+        for each in self.stores():
+            each.verify()
 
     def not_training_on(self, ids: Container[str]) -> Self:
         view = copy.copy(self)

@@ -91,6 +91,11 @@ class FeatureStore:
         rows = slice(self._offsets[image], self._offsets[image + 1])
         return self._features[rows], None if self._boxes is None else self._boxes[rows]
 
+    def verify(self) -> None:
+        """Read it all, and refuse it unless it is as it was written."""
+        if _digest_of(self.path) != self.digest:
+            raise VaricapError(f"The features in {self.path} are damaged. {PREPARE_AGAIN}")
+
     def detected_categories(self) -> list[list[str]]:
         """Return, for each image of a detector's store, the categories of regions from 1 on."""
         return [json.loads(line) for line in (self.path / _CATEGORIES).read_bytes().splitlines()]
@@ -103,6 +108,14 @@ class FeatureStore:
             raise VaricapError(
                 f"{self.path / name} is missing or not of its recorded size. {PREPARE_AGAIN}"
             ) from error
+
+
+def _digest_of(store: Path) -> str:
+    digest = hashlib.sha256()
+    for name in _TYPES:
+        with (store / name).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 class StoreWriter(ExitStack):
@@ -154,17 +167,13 @@ class StoreWriter(ExitStack):
 
     def finish(self) -> FeatureStore:
         self._checkpoint()
-        digest = hashlib.sha256()
-        for name in _TYPES:
-            with (self._path / name).open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
         manifest = {
             "format_version": FORMAT_VERSION,
             "encoder": self._encoder.to_json() if self._encoder else None,
             "images": self.images,
             "width": self._width,
             "has_boxes": self._sizes[_BOXES] > 0,
-            "digest": digest.hexdigest(),
+            "digest": _digest_of(self._path),
         }
         write_json(self._path / MANIFEST, manifest)
         return FeatureStore(self._path)

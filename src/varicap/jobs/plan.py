@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from varicap.captions.readers.detect import METADATA_FILES
 from varicap.core.errors import VaricapError, counted, list_ids, warn
 from varicap.core.progress import say
 from varicap.core.threads import read_ahead
@@ -70,6 +71,8 @@ def plan_parts(
     if sum(_upgrade(folder, file, summary) for file, summary in files.items()):
         files = _survey(folder, manifest, options.overwrite)
     shards = _usual_names([each for each in sources if isinstance(each, Shard)])
+    if folder.has_tars:
+        _say_uncopied_tables(photos)
     loose = cut(_as_named_before(photos, folder, files), manifest.photo_shards)
     shards |= {f"{PHOTOS}-{at:05}": PhotoShard(each, folder.has_tars) for at, each in loose.items()}
     share = _own_parts(shards, list(shards)[options.share()], folder, files)
@@ -101,6 +104,13 @@ def plan_parts(
     others = [file for file in files if file not in own and not file.startswith(".")]
     damaged = _check_others(folder, others) if options.share().step == 1 and not pilot else 0
     return Plan(list(filter(None, found.values())), tasks, damaged)
+
+
+def _say_uncopied_tables(photos: Sequence[Sample]) -> None:
+    homes = {Path(str(each.photo)).parent for each in photos}
+    tables = (top / name for top in homes | {h.parent for h in homes} for name in METADATA_FILES)
+    if found := sorted(str(each) for each in tables if os.path.isfile(each)):  # noqa: PTH113
+        warn(f"The tars get the files beside each photo, but no column of {list_ids(found)}.")
 
 
 def _survey(folder: PartFolder, manifest: Manifest, overwrite: bool) -> dict[str, Summary | None]:
@@ -168,7 +178,7 @@ def _own_parts(
     shards: Mapping[str, Shard],
     names: Sequence[str],
     folder: PartFolder,
-    files: Mapping[str, Summary | None],
+    files: dict[str, Summary | None],
 ) -> dict[str, Shard]:
     """Give the shards of these `names` the parts that they had, or else parts of no other shard."""
     stored = {file: each for file, each in files.items() if each and each.source != PHOTOS}
@@ -181,8 +191,12 @@ def _own_parts(
 
     def before_moving(name: str) -> list[str]:
         shard = shards[name]
-        is_new = orphans and shard.source != PHOTOS and shard.source not in earlier
-        if not (is_new and signs & _signs(shard.source, shard.stamp())):
+        if not orphans or shard.source == PHOTOS:
+            return []
+        own = shard.source in earlier and files.get(PART.format(earlier[shard.source]))
+        if (own and own.stamp == shard.stamp()) or not (
+            signs & _signs(shard.source, shard.stamp())
+        ):
             return []
         with suppress(DamagedShardError, StorageError):
             opening = {each.digest()[:DIGEST_LENGTH] for each in islice(shard.samples(), _OPENING)}
@@ -195,8 +209,21 @@ def _own_parts(
         shard, other = shards[name], other_name(name, shards[name])
         new = other if name in taken or PART.format(other) in files else name
         moved = next((each for each in found if each not in share), None)
+        own = earlier.get(shard.source)  # which it has, if it has taken the place of another
+        if own and moved and moved in map(part_of.get, files):
+            _move_part(folder, files, moved, own)
         share[earlier.get(shard.source) or moved or new] = shard
     return share
+
+
+def _move_part(folder: PartFolder, files: dict[str, Summary | None], old: str, new: str) -> None:
+    for form in (PART, UNFINISHED):
+        files.pop(form.format(new), None)
+        folder.remove(form.format(new))
+        if form.format(old) in files:
+            folder.rename(form.format(old), form.format(new))
+            files[form.format(new)] = files.pop(form.format(old))
+    folder.remove_tar(old)
 
 
 def _signs(source: str, stamp: str) -> set[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from varicap.captions.names import is_photo_name
 from varicap.captions.stores.caption_file import CaptionResult, check_captions_file, is_image_folder
 from varicap.captions.stores.file_store import FileStore, save_results
 from varicap.captions.stores.text_store import TextStore
@@ -223,8 +224,7 @@ class Sidecars(Sink):
         self._store.target(photo)  # refused before captions are written, and perhaps paid for
         if self._overwrite and not self._journal:
             # Old and new files look alike, so a journal beside the first photo tells them apart.
-            path = photo.with_name(f".{photo.name[-50:]}.unfinished")
-            self._journal = Journal(path, path, self._work, self._options)
+            self._journal = self._journal_beside(photo)
         if self._journal and self._journal.done(sample) and (captions := self._store.read(photo)):
             return Record(key, captions=captions)
         return None
@@ -253,6 +253,15 @@ class Sidecars(Sink):
         elif self._kept:
             kept = f"Kept {counted(self._kept, 'existing .txt file')}, whoever wrote them."
             say(worded(kept, "to replace them, pass {overwrite:True}"))
+
+    def _journal_beside(self, photo: Path) -> Journal:
+        """Open the photo's journal, or else the only idle one, as another photo was first then."""
+        own = photo.with_name(f".{photo.name[-50:]}.unfinished")
+        left = [each for each in photo.parent.glob(".*.unfinished") if is_photo_name(each.stem)]
+        if len(left) == 1 and left != [own] and not self._options.shard:
+            with suppress(VaricapError):  # another job is at work with it
+                return Journal(left[0], left[0], self._work, self._options)
+        return Journal(own, own, self._work, self._options)
 
     def _staying(self, photo: Path, key: str) -> Record | None:
         """Return the photo's captions, unless it has none or they are to be replaced."""

@@ -1,5 +1,6 @@
 """A WebDataset shard with all the files of another shard's samples, and their new captions."""
 
+import gzip
 import io
 import json
 import re
@@ -11,7 +12,7 @@ from typing import IO, Any
 
 from varicap.captions.names import is_photo_name
 from varicap.jobs.job import Record, Work
-from varicap.photos.shard import Sample
+from varicap.photos.shard import Files, Sample
 
 
 def write_tar(
@@ -38,7 +39,7 @@ def write_tar(
 
         for sample, record in done:
             if sample.files:
-                add(_name(sample.files.name), _with_captions(sample.files.members, record, work))
+                add(_name(sample.files.name), _with_captions(sample.files, record, work))
         kept = {_name(str(each.key)) for each in unseen}
         for files in filter(None, (each.files for each in (earlier if unseen else ()))):
             now = written.get(name := _name(files.name), [])
@@ -58,22 +59,27 @@ def _name(key: str) -> str:
     return "/".join([*folders, last.replace(".", "_")])
 
 
-def _with_captions(members: Mapping[str, bytes], record: Record, work: Work) -> dict[str, bytes]:
-    members = dict(members)
+def _with_captions(files: Files, record: Record, work: Work) -> dict[str, bytes]:
+    """Add the captions to the .json. No text is null, of which `datasets` would make a type."""
+    members = dict(files.members)
     ending = next((each for each in members if each.lower() == "json"), "json")
     if (fields := _object_in(content := members.pop(ending, b"{}"))) is None:
         members["original.json"], fields = content, {}
-    if "txt" in members:
-        fields.setdefault("caption", members["txt"].decode("utf-8-sig", "replace").strip())
+    own = [members["txt"]] if "txt" in members else files.texts
+    own = [gzip.decompress(members["txt.gz"])] if "txt.gz" in members else own
+    text = "\n".join(each.decode("utf-8-sig", "replace").strip() for each in own)
+    fields["caption"] = fields.get("caption") or text
     new: dict[str, object] = {"captions": record.captions, "truth": record.truth}
+    if files.texts and fields["caption"] != text:
+        new["caption"] = text
     if work.scores:
-        new |= {"scores": record.scores, "doubts": record.doubts}
+        new |= {"scores": record.scores, "doubts": list(map(", ".join, record.doubts or ()))}
     # open_clip draws among fields that hold a text each, and not from a list.
     texts = dict(enumerate(record.captions))
-    new |= {f"caption_{place + 1}": texts.get(place) for place in range(work.wanted)}
-    new["captions_error"] = record.error and str(record.error)
+    new |= {f"caption_{place + 1}": texts.get(place, "") for place in range(work.wanted)}
+    new["captions_error"] = str(record.error or "")
     for name, value in new.items():
-        if name in fields and fields[name] not in (None, value):
+        if name in fields and fields[name] not in (None, "", value):
             _keep_as_original(fields, name)
         fields[name] = value
     return members | {"json": json.dumps(fields).encode()}

@@ -2,7 +2,8 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from PIL import Image
@@ -50,7 +51,21 @@ class FunctionJudge(Judge):
 def _digest_of_code(function: Callable[..., Any]) -> str | None:
     """Return a digest of a function's source, or of an object's class, if that can be found."""
     try:
-        source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+        parts = _code_of(function if inspect.isroutine(function) else type(function), set())
+        return hashlib.sha256(ascii(list(parts)).encode()).hexdigest()[:16]
     except (OSError, TypeError):
         return None
-    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+def _code_of(code: Any, seen: set[object]) -> Iterator[object]:
+    """Yield its source, the constants that it names, and the same for its module's helpers."""
+    seen.add(code)
+    yield inspect.getsource(code)
+    if not inspect.isfunction(code):
+        return
+    for name in sorted({*re.findall(r"\w+", inspect.getsource(code))} & code.__globals__.keys()):
+        value = code.__globals__[name]
+        if inspect.isfunction(value) and value.__module__ == code.__module__ and value not in seen:
+            yield from _code_of(value, seen)
+        elif isinstance(value, int | float | str) and not name.startswith("__"):
+            yield name, value

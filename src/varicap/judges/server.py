@@ -1,6 +1,7 @@
 """A model on an OpenAI-compatible server as a judge. Each caption takes one request."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ _QUESTION = (
     'Someone wrote this caption for the photo: "{}"\nIs all that it says true of the photo? If so, '
     'reply "yes". Otherwise reply "no:" and then only the words of the caption that are wrong.'
 )
+_SAW_NOTHING = re.compile(r"no (?:image|photo|picture|attachment|caption)s? \w", re.IGNORECASE)
 _SAMPLING = {"temperature": 0.0, "top_logprobs": 5}
 _MOST_TOKENS = 16 * SERVER_MAX_TOKENS  # for a model that turns out to reason first
 
@@ -58,8 +60,8 @@ class ServerJudge(Judge):
 
 def _words_of(choice: Any) -> list[str]:
     """Return an answer's words, if it begins with yes or no."""
-    words = tokenize(answer_in(choice))
-    return words if words[:1] in (["yes"], ["no"]) else []
+    words = tokenize(answer := answer_in(choice))
+    return words if words[:1] in (["yes"], ["no"]) and not _SAW_NOTHING.match(answer) else []
 
 
 def _verdict(caption: str, choice: Any) -> Verdict:

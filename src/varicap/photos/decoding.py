@@ -18,6 +18,7 @@ from varicap.captions.readers.folders import Patterns, files_under
 from varicap.captions.readers.photo_files import photos_to_caption
 from varicap.core.errors import ItemError, VaricapError
 from varicap.core.files import StrPath
+from varicap.core.stand_ins import LONGEST_START, stand_in
 from varicap.photos.pictures import JPEG_FORMATS, as_shown, decode, is_sideways, upright
 from varicap.photos.spool import SetAside
 
@@ -125,13 +126,21 @@ def _opened(source: Photo, name: object) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         cause = too_large
     except UnidentifiedImageError:
-        cause = f"it is empty, damaged or not a {_FORMAT_NAMES} file. Replace it"
+        usual = f"empty, damaged or not a {_FORMAT_NAMES} file. Replace it"
+        cause = f"it is {stand_in(_start_of(source)) or usual}"
     except Exception as error:  # Pillow's decoders raise a dozen kinds on damaged bytes
         if isinstance(error, OSError) and error.errno:
             cause = f"{error.strerror}. Check the path"
         else:
             cause = f"it is damaged ({str(error).strip()}). Replace it"
     raise ItemError(f"Cannot read the photo {name}: {cause}.")
+
+
+def _start_of(source: Photo) -> bytes:
+    if isinstance(source, str | os.PathLike):
+        with suppress(OSError), Path(source).open("rb") as file:
+            return file.read(LONGEST_START)
+    return source[:LONGEST_START] if isinstance(source, bytes) else b""
 
 
 def _open(source: Photo) -> AbstractContextManager[Image.Image]:
@@ -163,11 +172,3 @@ def _from_array(pixels: NDArray[np.generic]) -> Image.Image:
         raise VaricapError("its values are not from 0 to 1, or from 0 to 255. Undo their scaling")
     channels = levels.round().astype(np.uint8)
     return Image.fromarray(channels[..., 0] if channels.shape[2:] == (1,) else channels)
-
-
-def format_of(content: bytes) -> str | None:
-    """Return Pillow's name for a photo's format, or None if it can't tell."""
-    with suppress(Exception), _raised_limits:  # each decoder has errors of its own
-        name = Image.open(io.BytesIO(content), formats=_FORMATS).format
-        return "JPEG" if name in JPEG_FORMATS else name
-    return None

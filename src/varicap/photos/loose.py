@@ -12,7 +12,7 @@ from pathlib import Path
 
 from varicap.captions.readers.sidecars import TEXT_SUFFIXES, text_stems
 from varicap.core.files import real_path, stamp_of
-from varicap.photos.shard import Files, Sample, Shard, ending_of
+from varicap.photos.shard import PHOTO_ENDING, Files, Sample, Shard
 from varicap.photos.storage import storage_errors
 
 PHOTOS = "photos"  # the source of every such shard
@@ -34,7 +34,7 @@ class PhotoShard(Shard):
         for each in self.photos:
             path = Path(str(each.photo))
             files = [path, *(_beside(path).values() if self.is_copied else ())]
-            states = [None] if each.error else map(_state, files)
+            states = [None] if each.error else map(file_state, files)
             digest.update(json.dumps([each.key, each.captions, *states]).encode())
         return digest.hexdigest()[:16]
 
@@ -47,7 +47,7 @@ class PhotoShard(Shard):
         return None if sample.error else folder_of(str(sample.photo))
 
 
-def _state(path: Path) -> object:
+def file_state(path: Path) -> object:
     stamp = stamp_of(path) if os.access(path, os.R_OK) else None
     return stamp and (stamp.size, stamp.changed)
 
@@ -60,15 +60,18 @@ def _beside(photo: Path) -> dict[str, Path]:
 
 
 def _with_files(sample: Sample) -> Sample:
-    """Add the photo's bytes, and those of the files beside it."""
+    """Add the photo's bytes, and the files beside it.
+
+    Its text goes into the .json, since `datasets` wants the same files of every sample.
+    """
     if sample.content is None:
         return sample
-    photo = Path(str(sample.photo))
-    members = {photo.suffix[1:].lower() or ending_of(sample.content): sample.content}
-    for ending, path in _beside(photo).items():
+    beside = {}
+    for ending, path in _beside(Path(str(sample.photo))).items():
         with storage_errors(path):
-            members[ending] = path.read_bytes()
-    return sample._replace(files=Files(storable(sample.key), members))
+            beside[ending] = path.read_bytes()
+    members = {PHOTO_ENDING: sample.content, "json": beside.pop("json", b"{}")}
+    return sample._replace(files=Files(storable(sample.key), members, [*beside.values()]))
 
 
 def folder_of(photo: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,13 +20,14 @@ from varicap.captions.readers.columns import (
 )
 from varicap.core.errors import NotInstalledError, VaricapError, list_ids, unknown, warn
 from varicap.core.files import real_path
+from varicap.photos.loose import file_state
 from varicap.photos.shard import (
     MAX_PHOTO_BYTES,
+    PHOTO_ENDING,
     DamagedShardError,
     Files,
     FileShard,
     Sample,
-    ending_of,
     too_large,
 )
 from varicap.photos.shard_captions import caption_fields, captions_of, id_of, unless_lenient
@@ -71,6 +73,28 @@ class ParquetShard(FileShard):
         """Say whether the file is known to hold no photos."""
         return (schema := self._schema()) is not None and not self._photo_columns(schema)
 
+    def has_photos(self) -> bool:
+        return (schema := self._schema()) is not None and bool(self._photo_columns(schema))
+
+    def stamp(self) -> str:
+        """Let the photos that it gives by path count too."""
+        if not (paths := self._bare_paths() if self.file.is_local else ()):
+            return super().stamp()
+        home = Path(self.file.path).parent
+        states = [file_state(each) for path in paths for each in (home / path, Path(path))]
+        return f"{super().stamp()} {zlib.crc32(json.dumps(states).encode())}"
+
+    def _bare_paths(self) -> list[str]:
+        """Return the photos' paths, if the footer shows that some photos have no bytes."""
+        with suppress(VaricapError, *damage()), open_parquet(self.file) as file:
+            column, footer = self._layout(file.schema_arrow).photo, file.metadata
+            groups = map(footer.row_group, range(footer.num_row_groups))
+            chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+            own = (c for c in chunks if _is_leaf(c.path_in_schema, column, "bytes"))
+            if any(chunk.statistics and chunk.statistics.null_count for chunk in own):
+                return [each for each in _paths(file, column) if each and "\0" not in each]
+        return []
+
     def mistake(self) -> VaricapError | None:
         """Return what is wrong with its columns, as far as that is known."""
         try:
@@ -91,8 +115,7 @@ class ParquetShard(FileShard):
             with open_parquet(self.file) as file:
                 yield from self._samples(file, with_files)
         except damage() as error:
-            how = f"is cut short or damaged ({str(error).strip()[:100]}). Fetch it again"
-            raise self.damaged(how) from None
+            raise self.unreadable(f"is cut short or damaged ({str(error).strip()[:100]})") from None
 
     def _samples(self, file: Any, with_files: bool) -> Iterator[Sample]:
         try:
@@ -206,7 +229,7 @@ def _with_files(sample: Sample, row: dict[str, Any]) -> Sample:
     """Add the photo, each other column of bytes as a file, and the rest as a .json."""
     if not isinstance(photo := sample.content or sample.photo, bytes) or not photo:
         return sample
-    fields, members = {}, {ending_of(photo): photo}
+    fields, members = {}, {PHOTO_ENDING: photo}
     for name, value in row.items():
         content = value.get("bytes") if isinstance(value, dict) else value
         ending = re.sub(r"\W", "_", name.lower())
@@ -226,15 +249,20 @@ def _cells(value: Any) -> list[dict[str, Any]]:
 
 def _repeated_paths(file: Any, column: str) -> set[str]:
     """Return the paths that can't be keys: `datasets` stores cats/0.jpg and dogs/0.jpg as 0.jpg."""
+    return {path for path, count in Counter(_paths(file, column)).items() if count > 1}
+
+
+def _paths(file: Any, column: str) -> Iterator[str]:
     leaves = (file.schema.column(place).path for place in range(len(file.schema)))
-    if not (paths := [p for p in leaves if p.startswith(f"{column}.") and p.endswith(".path")]):
-        return set()
-    counts = Counter[str]()
-    for group in range(file.num_row_groups):
+    paths = [each for each in leaves if _is_leaf(each, column, "path")]
+    for group in range(file.num_row_groups if paths else 0):
         with suppress(*damage()):  # which reading the rows will report
             values = file.read_row_group(group, paths, use_threads=False).column(0).to_pylist()
-            counts.update(cell.get("path", "") for value in values for cell in _cells(value))
-    return {path for path, count in counts.items() if count > 1}
+            yield from (cell.get("path", "") for value in values for cell in _cells(value))
+
+
+def _is_leaf(leaf: str, column: str, field: str) -> bool:
+    return leaf.startswith(f"{column}.") and leaf.endswith(f".{field}")
 
 
 def _holds_bytes(kind: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
@@ -17,6 +18,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_TRIAL_COLOURS = [(55, 55, 55), (200, 60, 30), (40, 180, 70), (30, 70, 210)]
 _NEARLY_WHITE = 245
 _DIMMEST = 4  # a picture that fills less of a range than one in so many is of another
 _UNDECODED = ((0, 0), (128, 128))  # what Pillow and libjpeg leave where a JPEG's data runs out
@@ -76,11 +78,20 @@ def _in_eight_bits(photo: Image.Image) -> Image.Image:
 def _in_srgb(photo: Image.Image) -> Image.Image:
     if (stored := photo.info.get("icc_profile")) and photo.mode in ("RGB", "RGBA", "CMYK"):
         with suppress(OSError, ImageCms.PyCMSError):  # viewers pass over a bad profile too
-            profile = ImageCms.ImageCmsProfile(io.BytesIO(stored))
-            if "srgb" not in ImageCms.getProfileDescription(profile).lower():
+            if photo.mode == "CMYK" or not _is_srgb(stored):
+                profile = ImageCms.ImageCmsProfile(io.BytesIO(stored))
                 mode, srgb = photo.mode.replace("CMYK", "RGB"), ImageCms.createProfile("sRGB")
                 return ImageCms.profileToProfile(photo, profile, srgb, outputMode=mode) or photo
     return photo
+
+
+@lru_cache(16)
+def _is_srgb(profile: bytes) -> bool:
+    """Try some colours, since linear profiles have sRGB in their names too."""
+    trial = Image.fromarray(colours := np.array([_TRIAL_COLOURS], np.uint8))
+    own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+    shown = ImageCms.profileToProfile(trial, own, ImageCms.createProfile("sRGB"))
+    return bool(abs(np.asarray(shown, int) - colours).max() <= 1)
 
 
 def _on_a_ground(photo: Image.Image) -> Image.Image:

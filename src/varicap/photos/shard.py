@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from varicap.captions.readers.columns import ColumnNames
 from varicap.core.errors import VaricapError, counted, list_ids, warn
 from varicap.core.files import digest_if_readable
+from varicap.core.stand_ins import LONGEST_START, stand_in
 from varicap.photos.spool import SetAside
 from varicap.photos.storage import StorageError, StoredFile
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:  # the lite install has no Pillow
     from varicap.photos.decoding import Photo
 
 MAX_PHOTO_BYTES = 64 << 20  # dozens are in memory at once
+# In a tar, of photos from elsewhere. Loaders want one ending for all, and go by the bytes.
+PHOTO_ENDING = "jpg"
 UNREACHED = "-" * 16  # in place of the digest of a file that can't be opened
 
 
@@ -33,6 +36,7 @@ class Files(NamedTuple):
 
     name: str
     members: Mapping[str, bytes]  # by their endings, such as jpg and txt
+    texts: Sequence[bytes] = ()  # of its text files that are no members
 
 
 class Sample(NamedTuple):
@@ -104,6 +108,13 @@ class FileShard(Shard):
     def damaged(self, how: str) -> DamagedShardError:
         return DamagedShardError(f"{self.source} {how}.")
 
+    def unreadable(self, how: str) -> DamagedShardError:
+        """Return the error for damage, unless the file is of another kind altogether."""
+        with suppress(StorageError), self.file.open(cache_type="none") as file:
+            if kind := stand_in(file.read(LONGEST_START)):
+                return self.damaged(f"is {kind}")
+        return self.damaged(f"{how}. Fetch it again")
+
     def failed(self, key: str, why: str, position: float) -> Sample:
         error = f"Cannot read {key} in {self.source}: {why.rstrip('.')}."
         return Sample(key, error=error, position=position)
@@ -142,13 +153,6 @@ def with_unique_keys(samples: Iterable[Sample]) -> Iterator[Sample]:
     if repeated := [str(key) for key, count in seen.items() if count > 1]:
         some = counted(len(repeated), "id", "names", "name")
         warn(f"{some} several samples: {list_ids(repeated)}. The later ones end in #2 and so on.")
-
-
-def ending_of(photo: bytes) -> str:
-    """Return the usual ending for a photo's format, or bin."""
-    from varicap.photos.decoding import format_of  # the lite install has no Pillow
-
-    return (format_of(photo) or "bin").lower().replace("jpeg", "jpg")
 
 
 def too_large(size: int) -> str:

@@ -185,14 +185,20 @@ def usable(
         is_of_photos = is_metadata or os.path.isdir(stem)  # noqa: PTH112
         return stem in tars or (is_of_photos and len(tables) < len(sources))
 
-    others = [each for each in tables if not accompanies(each)]
+    companions = list(filter(accompanies, tables))
+    # There may be thousands, far away, so the first speaks for all.
+    left_out = (
+        {e.source for e in companions} if companions and not companions[0].has_photos() else set()
+    )
+    others = [each for each in tables if each.source not in left_out]
     answers = zip(others, read_ahead(ParquetShard.is_table, others), strict=True)
     bare = [each.source for each, is_table in answers if is_table]
-    left_out = {*bare, *(each.source for each in tables if accompanies(each))}
+    left_out.update(bare)
     kept = [each for each in sources if isinstance(each, Sample) or each.source not in left_out]
     if bare and is_whole and not kept:
-        cause = f"{bare[0]} holds no photos: it has no column of bytes for them."
-        raise VaricapError(cause, "name their folder with {images}")
+        cause = f"{bare[0]} holds no photos: it has no column of bytes, and text is not decoded."
+        remedies = "store base64 as bytes", "download URLs with img2dataset"
+        raise VaricapError(cause, "name their folder with {images}", *remedies)
     if bare:
         some = counted(len(bare), "Parquet file")
         warn(f"Passed over {some}, such as {bare[0]}, for holding no photos.")

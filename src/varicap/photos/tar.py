@@ -1,12 +1,14 @@
 """WebDataset's tar files. Neighbours that share a name up to its first dot are one sample."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
 import re
 import tarfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -20,6 +22,11 @@ from varicap.photos.shard_captions import caption_fields, captions_of, id_of, un
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
+_PACKINGS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b\x08": gzip.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+    b"\xfd7zXZ\x00": lzma.open,
+}
 _BYTES_A_REQUEST = 8 << 20
 _MOST_PADDING = 4096  # blocks of zeros. More are a hole, as an unfinished download leaves
 _MOST_FILES = 32  # in memory. All of IMG.0001.jpg to IMG.9999.jpg have one key
@@ -155,7 +162,7 @@ class TarShard(FileShard):
             group = None
             try:
                 archive = _Archive.open(
-                    fileobj=file, mode="r|*", encoding="utf-8", errors="backslashreplace"
+                    fileobj=_unpacked(file), mode="r|", encoding="utf-8", errors="backslashreplace"
                 )
                 for member in archive.files():
                     if _NO_SAMPLE.match(path := member.name.removeprefix("./")):
@@ -174,12 +181,12 @@ class TarShard(FileShard):
                 whole = archive.zeros and not archive.has_holes
                 how = "is damaged" if archive.has_holes else "is cut short"
                 fault = None if whole else f"{how}, so samples may be missing"
-            except tarfile.TarError as error:
+            except (tarfile.TarError, OSError, EOFError, zlib.error, lzma.LZMAError) as error:
                 fault = f"is cut short or damaged ({error})"
         if group:
             yield group, 1
         if fault:
-            raise self.damaged(f"{fault}. Fetch it again")
+            raise self.unreadable(fault)
 
     def _is_named(self, ending: str) -> bool:
         return bool(
@@ -204,6 +211,13 @@ class TarShard(FileShard):
             return Sample(key, photo, captions, position=position)
         except VaricapError as error:
             return self.failed(key, str(error), position)
+
+
+def _unpacked(file: Any) -> Any:
+    """Decompress files that were joined too, of which tarfile would read the first."""
+    start = file.read(max(map(len, _PACKINGS)))
+    file.seek(0)
+    return next((way(file) for mark, way in _PACKINGS.items() if start.startswith(mark)), file)
 
 
 def _following(group: _Group | None, key: str, ending: str) -> _Group:

@@ -12,9 +12,12 @@ CHECKING_VERSION = 1  # rises when a judge is asked about other words of the sam
 _OUTSIDE_QUOTES = f"(?:{QUOTED})(*SKIP)(*FAIL)|"  # a sign can be read
 _CODE = regex.compile(
     _OUTSIDE_QUOTES
-    + rf"(?i:^.*(?:{'|'.join(map(regex.escape, (*PHOTO_SUFFIXES, '.svg')))})\b)"
+    + r"(?i:(?:^File:.*|^(?:\S+ ){0,4}|(?<!\S))\S*"  # a few words before it are of a file's name
+    + rf"(?:{'|'.join(map(regex.escape, (*PHOTO_SUFFIXES, '.svg')))})\b)"
     + r"|(?<!\S)\S*(?:://|www\.|\w_\w|\.(?:com|org|net)\b)\S*"
-    + r"|\b(?:[A-Za-z]+\d[A-Za-z\d]*|\d[\d/:-]{2,}\d[A-Za-z]*)\b"  # DSC42 and 1852, not 3D or 15
+    + r"|\b(?:[A-Za-z]+\d[A-Za-z\d]*|(?:0\d\d|\d{5})\d*[A-Za-z]*)\b"  # DSC42, but not 3D or 10:30
+    + r"|(?i:©|\b(?:credits?|source|copyright):|\bcourtesy of ).*"
+    + r"|\b(?:\d\d?[-/.]\d\d?[-/.]\d{2,4}|(?:1\d|20)\d\d(?:[-/]\d{1,4})*[a-z]?)\b"
     + r"|\b(?:\d\d? )?(?:January|February|March|April|May|June|July|August|September|October"
     + r"|November|December)\b(?: \d\d?\b)?"
 )
@@ -28,7 +31,7 @@ _PLACEHOLDERS = informative_words(
     """
     alt alternative img pic file upload untitled unknown null none nan n/a undefined default
     placeholder thumbnail preview caption description title refer adjacent figure fig click enlarge
-    loading available
+    loading available copyright rights reserved
     """.split()  # noqa: SIM905
 )
 # On the Zipf scale. A name is rare, or else about as frequent in other languages as in English.

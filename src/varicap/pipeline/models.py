@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_PROBE_SIDE = 768
 NOT_ENGLISH = "The default judge reads English sentences, and these captions don't look like them."
 
 
@@ -43,7 +44,8 @@ class PhotoModel:
             from PIL import Image  # the lite install has none
 
             try:
-                probe(Image.new("RGB", (64, 64), "grey"))
+                # A server's context may have room for a small picture alone.
+                probe(self.shrink(Image.new("RGB", (_PROBE_SIDE, _PROBE_SIDE), "grey")))
             except ItemError:
                 cause = f"{failure.cause} It does so for any photo."
                 if self.server:

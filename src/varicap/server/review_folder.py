@@ -184,10 +184,12 @@ def _edited(old: list[str], sent: list[str]) -> list[str]:
     if shown == before:
         return old
     spelled = dict(reversed([*zip(before, filter(str.strip, old), strict=True)]))
-    texts = (
-        spelled.get(lines) or _NOT_TEXT.sub("", " ".join(filter(None, lines))).strip()
-        for lines in shown
-    )
+    has_paragraphs = any(lines[1:] for lines in before)  # so the file can hold line breaks
+
+    def joined(lines: tuple[str, ...]) -> str:
+        return "\n".join(lines) if has_paragraphs else " ".join(filter(None, lines))
+
+    texts = (spelled.get(lines) or _NOT_TEXT.sub("", joined(lines)).strip() for lines in shown)
     return list(filter(None, texts))
 
 

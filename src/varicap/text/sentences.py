@@ -2,7 +2,8 @@
 
 import regex
 
-_MARKDOWN = regex.compile(r"\*\*|^[ \t]*(?:#+|[-*•]|\d{1,2}[.)]) +", regex.MULTILINE)
+BOLD = r"(?<!\*)\*\*(?!\*\*)"  # but not the stars that hide a password
+_MARKDOWN = regex.compile(BOLD + r"|^[ \t]*(?:#+|[-*•]|\d{1,2}[.)]) +", regex.MULTILINE)
 _FEW_WORDS = r"(?:[^\s*.!?]+ ){0,2}[^\s*.!?]+"  # a longer heading may well claim something
 _HEADING = regex.compile(
     rf"^[ \t]*(?:#+ |[-*•] |\d{{1,2}}\. )*"

@@ -11,7 +11,7 @@ from PIL import Image
 
 from varicap.chat.replies import caption_in, is_cut_off
 from varicap.chat.requests import ChatRequest, photo_part, shrunk_for_a_server, text_part
-from varicap.core.errors import ItemError, ServerError, VaricapError, warn
+from varicap.core.errors import ItemError, ServerError, ServerItemError, VaricapError, warn
 from varicap.models.decoding.decoder import decoder_of
 from varicap.models.decoding.openings import Openings
 from varicap.pipeline.models import Drawing, Writer, WriteRequest
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _REPLIES_PER_CAPTION = 3  # at most, before a pool is left short
 _CUT_OFF_BEFORE_GIVING_UP = 24  # replies, while no reply at all has been whole
+_PHOTOS_BEFORE_GIVING_UP = 24
 
 
 class ServerWriter(Writer):
@@ -44,6 +45,7 @@ class ServerWriter(Writer):
             str(options.server), self.name, "model", options.concurrency, _fields(options)
         )
         self._seemed_greedy = False  # then the server is asked to sample, in the way it may need
+        self._has_written, self._unwritten = False, 0
         self._replies: Counter[tuple[int, bool]] = Counter()  # by limit, and whether cut off
         self._counting = threading.Lock()
 
@@ -75,11 +77,21 @@ class ServerWriter(Writer):
             return Samples(self.blame(partial(self._open, request, decoder.openings), probe))
         samples = decoder.samples(self.blame(partial(self._draw, request), probe))
         if not samples.captions:
-            cause = "every reply was empty, refused or cut off."
-            raise ItemError(cause, "for cut-off ones, raise {max_tokens}")
+            raise self._nothing_written()
+        self._has_written = True
         if len(samples.captions) < n:
             warn(f"The server wrote fewer than {n} different, complete captions for some photos.")
         return samples
+
+    def _nothing_written(self) -> VaricapError:
+        """Blame a photo only once the model has captioned another. It may refuse a grey one too."""
+        cause = "every reply was empty, refused or cut off."
+        with self._counting:
+            self._unwritten += 1
+        if not self._has_written and self._unwritten >= _PHOTOS_BEFORE_GIVING_UP:
+            return ServerError(f"For {self._unwritten} photos, {cause}", self.server.remedy)
+        kind = ItemError if self._has_written else ServerItemError
+        return kind(cause, "for cut-off ones, raise {max_tokens}")
 
     def _open(self, request: WriteRequest, openings: Sequence[str]) -> list[Caption]:
         """Ask for one reply with each opening."""

@@ -136,6 +136,7 @@ class _Rows(Entries):
         self._image, self._caption = image, columns.captions[0]
         needed = max(image, self._caption) + 1
         self._rows: dict[str, list[list[str]]] = {}
+        self._earlier: dict[str, dict[str, list[str]]] = {}  # by image and caption, for Undo
         for line, cells, _ in split_rows(text, self._delimiter):
             if line > header.line and cells != header.cells:
                 if any(map(str.strip, cells[len(header.cells) :])) or len(cells) < needed:
@@ -148,10 +149,11 @@ class _Rows(Entries):
     def put(self, result: CaptionResult) -> None:
         """Replace an image's captions.
 
-        A corrected one keeps its row, and a new one copies the first.
+        A corrected or restored one keeps its row, and a new one copies the first.
         """
         old = self._rows.get(image := result["image"]) or [[""] * len(self._header)]
-        same = {self._text(row): row for row in old}
+        same = self._earlier.setdefault(image, {})
+        same |= {self._text(row): row for row in old}
         freed = [row for row in old if self._text(row) not in result["captions"]]
         for name in (COLUMNS[field] for field in COLUMNS if field in result):
             if self._column(name) is None:

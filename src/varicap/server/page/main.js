@@ -66,7 +66,8 @@ addEventListener("drop", (event) => {
 addEventListener("keydown", (event) => {
   const editor = review.sheet.dialog.open ? review.sheet.editor : !$("#try").hidden && trial.editor;
   const withControl = (event.ctrlKey || event.metaKey) && !event.target.matches("textarea");
-  if (!editor || event.code !== "KeyZ" || !(event.altKey || withControl)) return;
+  const typesALetter = event.getModifierState("AltGraph") || /^(?!z)\p{sc=Latin}$/iu.test(event.key); // as Polish ż
+  if (!editor || typesALetter || !(event.code === "KeyZ" || event.key === "z") || !(event.altKey || withControl)) return;
   event.preventDefault();
   editor.undo();
 });

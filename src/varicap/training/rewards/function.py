@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from varicap.core.errors import VaricapError, counted, excerpt
+from varicap.core.errors import ItemError, VaricapError, counted, excerpt
 from varicap.datasets.dataset import Example
 from varicap.photos.decoding import load_photo
 from varicap.text.caption import Caption
@@ -36,6 +36,8 @@ class FunctionReward:
         try:
             given = self._function(texts, _Photos(owners), references, **context)
             values = np.asarray(given.tolist() if hasattr(given, "tolist") else given, float)
+        except ItemError as error:  # from loading a photo, which is no fault of the function's
+            raise VaricapError(error.cause, "then continue with {resume:True}") from error
         except Exception as error:  # whatever the user's function raises
             raise self._failure(f"raised {type(error).__name__}: {error}") from error
         if values.shape != (len(owners),):
