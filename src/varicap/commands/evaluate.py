@@ -12,6 +12,7 @@ from varicap.captions.inputs import CaptionTable
 from varicap.captions.names import ImageName, coco_id
 from varicap.captions.stores.caption_file import CaptionResult
 from varicap.captions.stores.file_store import replacing_file, save_results
+from varicap.commands.truth_score import truth_by
 from varicap.core.devices import DEVICE_HELP, PRECISION_HELP, choose_device
 from varicap.core.errors import VaricapError, counted, warn
 from varicap.core.files import StrPath, rewriting, write_json
@@ -21,7 +22,6 @@ from varicap.core.plugins import ALLOW_CLASS_HELP, allowing
 from varicap.core.processes import join_group
 from varicap.core.progress import say
 from varicap.judges.embedder import ImageText
-from varicap.judges.scoring import truth_by
 from varicap.judges.table import required_judge
 from varicap.models.captioner import Captioner
 from varicap.models.decoding.beam import Beam, DiverseBeam

@@ -115,7 +115,7 @@ def _show_photos(scorer: "Scorer", options: ScoreOptions) -> None:
 
         with_photos(scorer, Photos(ImageText(options.image_text_model, options.device), find))
     if wanted.intersection(keys.JUDGED):
-        from varicap.judges.scoring import truth_by
+        from varicap.commands.truth_score import truth_by
         from varicap.judges.table import required_judge
 
         judge = required_judge(options.judge, options.device, options.server)

@@ -8,11 +8,11 @@ from pathlib import Path
 from varicap.captions import inputs
 from varicap.captions.stores.text_store import TextStore
 from varicap.commands.contexts import OWN_COLUMNS, with_own_text
+from varicap.commands.truth_score import truth_by
 from varicap.core.errors import VaricapError, counted, list_ids, warn
 from varicap.core.files import StrPath
 from varicap.core.progress import progress
 from varicap.jobs.photos import draft_of
-from varicap.judges.scoring import truth_by
 from varicap.photos.named import NamedPhotos, photo_file
 from varicap.pipeline.checkable import checkable_text
 from varicap.pipeline.models import Judge
