@@ -16,6 +16,7 @@ import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.cli.main import main
 from varicap.core.ownership import reserved
+from varicap.datasets.dataset import Dataset
 from varicap.models.runs.checkpoints import load_checkpoint, save_checkpoint
 
 STORED = Path(__file__).parents[1] / "stored/v1"
@@ -194,7 +195,7 @@ def test_scores_on_training_images_are_named(renamed, scenes, trained, tmp_path)
 
 
 def test_features_with_a_hole_are_not_trained_on(scenes, tmp_path):
-    (stored,) = shutil.copytree(scenes, tmp_path / "d").glob("*/*/features.f16")
+    stored = Dataset.open(shutil.copytree(scenes, tmp_path / "d")).features.path / "features.f16"
     stored.write_bytes(bytes(4096) + stored.read_bytes()[4096:])
     with pytest.raises(VaricapError, match=r"features in .* are damaged"):
         varicap.train(tmp_path / "d", out=tmp_path / "run", max_steps=1, width=16)
