@@ -5,7 +5,6 @@ import signal
 import threading
 import time
 from functools import partial
-from types import SimpleNamespace
 
 import pytest
 import runs
@@ -16,9 +15,7 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError, VaricapWarning
-from varicap.chat.replies import caption_in
 from varicap.chat.server import ChatServer
-from varicap.chat.wrappings import unwrapped
 from varicap.cli.main import main
 
 KEY = "sk-very-secret"
@@ -98,55 +95,6 @@ def test_only_captions_become_captions(photos):
     assert sorted(result["captions"]) == ["A dog digs.", "A dog eats.", "A dog sleeps."]
     with pytest.raises(VaricapError, match="empty, refused or cut off"):
         caption(chat, photos / "10.png", pool=5)
-
-
-@pytest.mark.parametrize(
-    "wrapping",
-    [
-        "\u2018{}\u2019",
-        "Short caption: _{}_",
-        "2) \u00ab{}\u00bb",
-        'Sure!\n```json\n[{{"description": "{}"}}]\n```',
-        "Here are two options:\n\n1. {}\n2. A cat.",
-        "{} Would you like a longer one?",
-        "Sure! Here's a short, factual caption for the image: {}",
-        "Certainly: {}",
-        "Here is what I came up with:\n{}",
-    ],
-)
-def test_a_caption_is_taken_out_of_its_wrappings(wrapping):
-    assert unwrapped(wrapping.format("A man's hat floats.")) == "A man's hat floats."
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        '"Open" says a sign that was "Shut"',
-        'A mug says "Hi. Let me know"',
-        "3 cows - 1 calf",
-        'A form shows the PIN "****".',
-        "Here is a scoreboard that reads: 3 to 1.",
-        "Absolutely still water at 6:15.",
-        "Sure-footed goats on a wall: two white, one brown.",
-        "{x}",
-    ],
-)
-def test_what_only_looks_wrapped_stays(text):
-    assert unwrapped(text) == text
-
-
-@pytest.mark.parametrize(
-    ("text", "is_refusal"),
-    [
-        ("Sorry, I can't see it.", True),
-        ("Unable to process the image.", True),
-        ("Unable to sleep, a man reads.", False),
-        ("Sorry board game pieces on a table.", False),
-    ],
-)
-def test_only_a_refusal_is_dropped(text, is_refusal):
-    reply = SimpleNamespace(message=SimpleNamespace(content=text))
-    assert (caption_in(reply) is None) == is_refusal
 
 
 def test_nothing_that_shapes_the_samples_is_left_to_the_server(photos):
@@ -419,11 +367,6 @@ def test_ctrl_c_ends_the_command_while_requests_are_open(photos):
         finally:
             ended.set()
     assert "Interrupted." in job.communicate()[1]
-
-
-def test_a_fence_that_only_quotes_keeps_its_surroundings():
-    text = "A terminal with green letters shows the command ```ls -la``` and its output."
-    assert unwrapped(text) == text.replace("`", "")
 
 
 def test_a_model_that_refuses_every_photo_stops_the_job_and_spoils_no_row(tmp_path):

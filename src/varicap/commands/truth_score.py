@@ -29,8 +29,8 @@ def truth_by(
         checking(judge)([draft])
         return [each.truth for each in draft.verdicts]
 
-    stated = truth_when_chosen(candidates) if candidates is not None else {}
     chose = isinstance(candidates, str | PathLike) and _chose(judge.signature, Path(candidates))
+    stated = {} if chose or candidates is None else truth_when_chosen(candidates)
     return Truth(judge.signature, find, chances, checkable_text, judge.must_read, stated, chose)
 
 

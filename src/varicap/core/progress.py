@@ -21,13 +21,17 @@ class Advance(Protocol):
     def __call__(self, amount: float = 1, note: str = "") -> None: ...
 
 
+def _escape(match: re.Match[str]) -> str:
+    return ascii(match.group())[1:-1]
+
+
 def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
+    return _CONTROLS.sub(_escape, text)
 
 
 def one_line(text: str) -> str:
     """Return the text with escapes for its line breaks too, so that it can forge no other line."""
-    return _BREAKS.sub(lambda match: ascii(match.group())[1:-1], printable(text))
+    return _BREAKS.sub(_escape, printable(text))
 
 
 def is_rank_zero() -> bool:

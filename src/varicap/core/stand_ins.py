@@ -1,10 +1,10 @@
 """What people get in place of the file that they meant, known by its first bytes."""
 
 LONGEST_START = 64
-LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER, ZSTANDARD = b"version https://git-lfs", b"\x28\xb5\x2f\xfd"
 _KINDS = {
     LFS_POINTER: "a Git LFS pointer, and not the file itself. Run `git lfs pull`",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it with `unzstd`",
+    ZSTANDARD: "compressed with Zstandard. Unpack it with `unzstd`",
     b"PK\x03\x04": "a zip archive. Unpack it",
     b"7z\xbc\xaf": "a 7-Zip archive. Unpack it",
     b"Rar!\x1a": "a RAR archive. Unpack it",

@@ -194,9 +194,8 @@ def _own_parts(
         if not orphans or shard.source == PHOTOS:
             return []
         own = shard.source in earlier and files.get(PART.format(earlier[shard.source]))
-        if (own and own.stamp == shard.stamp()) or not (
-            signs & _signs(shard.source, shard.stamp())
-        ):
+        stamp = shard.stamp()  # which may have to open the shard
+        if (own and own.stamp == stamp) or not signs & _signs(shard.source, stamp):
             return []
         with suppress(DamagedShardError, StorageError):
             opening = {each.digest()[:DIGEST_LENGTH] for each in islice(shard.samples(), _OPENING)}
@@ -212,7 +211,7 @@ def _own_parts(
         own = earlier.get(shard.source)  # which it has, if it has taken the place of another
         if own and moved and moved in map(part_of.get, files):
             _move_part(folder, files, moved, own)
-        share[earlier.get(shard.source) or moved or new] = shard
+        share[own or moved or new] = shard
     return share
 
 

@@ -65,9 +65,7 @@ def _with_captions(files: Files, record: Record, work: Work) -> dict[str, bytes]
     ending = next((each for each in members if each.lower() == "json"), "json")
     if (fields := _object_in(content := members.pop(ending, b"{}"))) is None:
         members["original.json"], fields = content, {}
-    own = [members["txt"]] if "txt" in members else files.texts
-    own = [gzip.decompress(members["txt.gz"])] if "txt.gz" in members else own
-    text = "\n".join(each.decode("utf-8-sig", "replace").strip() for each in own)
+    text = _own_text(files)
     fields["caption"] = fields.get("caption") or text
     new: dict[str, object] = {"captions": record.captions, "truth": record.truth}
     if files.texts and fields["caption"] != text:
@@ -83,6 +81,13 @@ def _with_captions(files: Files, record: Record, work: Work) -> dict[str, bytes]
             _keep_as_original(fields, name)
         fields[name] = value
     return members | {"json": json.dumps(fields).encode()}
+
+
+def _own_text(files: Files) -> str:
+    texts = [files.members["txt"]] if "txt" in files.members else files.texts
+    if "txt.gz" in files.members:
+        texts = [gzip.decompress(files.members["txt.gz"])]
+    return "\n".join(each.decode("utf-8-sig", "replace").strip() for each in texts)
 
 
 def _object_in(content: bytes) -> dict[str, Any] | None:

@@ -60,10 +60,10 @@ def _digest_of_code(function: Callable[..., Any]) -> str | None:
 def _code_of(code: Any, seen: set[object]) -> Iterator[object]:
     """Yield its source, the constants that it names, and the same for its module's helpers."""
     seen.add(code)
-    yield inspect.getsource(code)
+    yield (source := inspect.getsource(code))
     if not inspect.isfunction(code):
         return
-    for name in sorted({*re.findall(r"\w+", inspect.getsource(code))} & code.__globals__.keys()):
+    for name in sorted({*re.findall(r"\w+", source)} & code.__globals__.keys()):
         value = code.__globals__[name]
         if inspect.isfunction(value) and value.__module__ == code.__module__ and value not in seen:
             yield from _code_of(value, seen)

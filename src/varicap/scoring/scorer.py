@@ -244,8 +244,8 @@ class Scorer(ScorerOptions):
         for key in self._keys or ():
             if any(not given[need] for need in keys.METRICS[key].needs if need in _SIGHT):
                 raise VaricapError(f"{key} needs the photos.", "pass {images} to `score`")
-        chosen = self._keys or keys.defaults({need for need in given if given[need]}, people=people)
-        chosen = chosen if self._keys else checks.suited(chosen, measures)
+        defaults = keys.defaults({need for need in given if given[need]}, people=people)
+        chosen = self._keys or checks.suited(defaults, measures)
         return checks.computable(chosen, measures, self._settings)
 
     def _tradeoff(self, ids: list[str], system: Measures, other: Measures | None) -> Tradeoff:

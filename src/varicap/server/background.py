@@ -13,12 +13,10 @@ from varicap.captions.stores.notes import Facts
 from varicap.core.errors import ItemError
 from varicap.core.progress import printable
 from varicap.core.threads import in_this_context
-from varicap.server.pools import PhotoPool
+from varicap.server.pools import PhotoPool, Setting
 from varicap.server.review_folder import Entry, Finding, ReviewFolder
 from varicap.server.verdicts import check
 from varicap.server.worker import Worker
-
-Setting = tuple[int, float]  # the count and the diversity
 
 
 @dataclass

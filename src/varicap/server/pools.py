@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from varicap.commands.caption import LoadedModel
     from varicap.pipeline.selection.pool import Pool
 
+Setting = tuple[int, float]  # the count and the diversity
+
 
 class PhotoPool(NamedTuple):
     pool: "Pool"
@@ -24,7 +26,7 @@ class PhotoPool(NamedTuple):
         cls,
         name: str,
         photo: Photo,
-        setting: tuple[int, float] | None,
+        setting: Setting | None,
         seed: int,
         model: "LoadedModel",
     ) -> Self:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from varicap.captions.readers.records import MAX_CAPTION_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING
 from varicap.core.errors import VaricapError
-from varicap.core.stand_ins import LFS_POINTER, stand_in
+from varicap.core.stand_ins import LFS_POINTER, ZSTANDARD, stand_in
 
 _BLOCK = 1 << 20
 _NOT_TEXT = {
     b"PK\x03\x04": "a spreadsheet or a zip archive. Save it as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an old or protected Excel workbook. Save it as CSV",
     b"\x1f\x8b": "compressed. Unpack it first",
-    b"\x28\xb5\x2f\xfd": "compressed. Unpack it first",
+    ZSTANDARD: "compressed. Unpack it first",
     LFS_POINTER: str(stand_in(LFS_POINTER)),
     b"PAR1": "a Parquet file. Export it as CSV or JSON Lines",
     b"\x80\x04\x95": "a pickle, which is never loaded. Export it as JSON",

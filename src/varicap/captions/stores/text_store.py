@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import chain
 from pathlib import Path
 
 from varicap.captions.names import is_photo_name
@@ -45,7 +44,7 @@ class TextStore(Store):
         self._listing = lru_cache(_FOLDERS_REMEMBERED)(_names_by_first_part)
         self._known: dict[Path, dict[Path, tuple[FileStamp | None, list[str]]]] = {}
         self._files_of: dict[Path, tuple[FileStamp | None, list[Path]]] = {}
-        self._earlier: deque[tuple[Path, str]] = deque(maxlen=_EDITS_REMEMBERED)
+        self._earlier: deque[tuple[Path, list[str], str]] = deque(maxlen=_EDITS_REMEMBERED)
 
     def locate(self, photos: Sequence[Path]) -> None:
         self._listing.cache_clear()
@@ -99,10 +98,13 @@ class TextStore(Store):
 
     def _edited(self, path: Path, old: str, captions: list[str]) -> str:
         """Return a file's text after a person's edit, or as it was if that undoes earlier ones."""
-        self._earlier.append((path, old))
-        earlier = (text for file, text in reversed(self._earlier) if file == path)
-        texts = filter(None, chain(earlier, [_with_paragraphs(old, captions)]))
-        return next((t for t in texts if captions_of(t) == captions), _with_lines(old, captions))
+        if old:
+            self._earlier.append((path, captions_of(old), old))
+        for file, held, text in reversed(self._earlier):
+            if held == captions and file == path:
+                return text
+        kept = _with_paragraphs(old, captions)
+        return kept if kept and captions_of(kept) == captions else _with_lines(old, captions)
 
     def _place(self, photo: Path) -> tuple[Path, str]:
         return photo.parent, photo.name

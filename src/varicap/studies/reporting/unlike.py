@@ -37,16 +37,19 @@ def unlike_scoring(
         yield f"These were not all scored on the same images: {examples}."
 
 
+def _usual_size(comparison: Comparison) -> int:
+    return max(multimode(system.seeds[0].set_size for system in comparison.systems.values()))
+
+
 def of_the_usual_size(comparison: Comparison) -> list[System]:
     """Return the systems that can be ranked, since every score depends on the size of a set."""
-    sizes = [system.seeds[0].set_size for system in comparison.systems.values()]
-    usual = max(multimode(sizes))
+    usual = _usual_size(comparison)
     return [system for system in comparison.systems.values() if system.seeds[0].set_size == usual]
 
 
 def unlike_sizes(comparison: Comparison) -> Iterator[str]:
     """Yield a note on the systems of each other size."""
-    usual = of_the_usual_size(comparison)[0].seeds[0].set_size
+    usual = _usual_size(comparison)
     names: dict[int, list[str]] = {}
     for system in comparison.systems.values():
         names.setdefault(system.seeds[0].set_size, []).append(f"“{system.name}”")
