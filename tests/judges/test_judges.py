@@ -1,6 +1,7 @@
 """Each kind of judge, through `check`."""
 
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -253,3 +254,21 @@ def test_a_function_is_another_judge_once_a_constant_of_its_helpers_changes(monk
     assert FunctionJudge("a", limited).code == before
     monkeypatch.setitem(globals(), "LIMIT", 0.5)
     assert FunctionJudge("a", limited).code != before
+
+
+def test_a_function_is_another_judge_once_a_list_is_edited_but_not_once_it_grows(tmp_path):
+    def loaded(banned, unrelated):
+        path = tmp_path / f"{banned}_{unrelated}.py"
+        path.write_text(
+            f"banned = [{banned!r}]\nasked = []\nother = [{unrelated}]\n"
+            "def judge(photo, captions):\n"
+            "    asked.extend(captions)\n"
+            "    return [each not in banned for each in captions]\n"
+        )
+        return runpy.run_path(str(path))["judge"]
+
+    judge = loaded("unicorn", 1)
+    before = FunctionJudge("a", judge).code
+    judge(None, ["a box"])
+    assert FunctionJudge("a", judge).code == FunctionJudge("a", loaded("unicorn", 2)).code == before
+    assert FunctionJudge("a", loaded("dragon", 1)).code != before

@@ -90,7 +90,7 @@ def test_a_report_needs_no_references():
     page = Path("page.html").read_text()
     assert re.findall("<h3>(.*)</h3>", page) == ["b", "a"] and page.count("data:image/jpeg") == 2
     assert "also chose the captions of “ours”" in page and "“theirs” has 1 more image" in page
-    assert "nothing to check" in page and "doubts: red" in page and "<b>" not in page
+    assert "Not judged. It says nothing" in page and "doubts: red" in page and "<b>" not in page
 
 
 @pytest.mark.parametrize("out", ["sets.csv", "sets.parquet"])

@@ -115,7 +115,19 @@ def test_an_image_text_model_reads_the_whole_text_with_its_names(tmp_path):
 @pytest.mark.parametrize("trigger", ["ohwx,", "Sks,", "p3r5on_v2:"])
 def test_a_trigger_word_is_not_asked_about(trigger):
     assert checkable(f"{trigger} a dog on a sofa") == ["a dog on a sofa"]
-    assert checkable("Outdoors, a dog runs") == ["Outdoors, a dog runs"]
+
+
+@pytest.mark.parametrize(
+    "text", ["Outdoors, a dog runs", "quokka, smiling", "pavlova: a cake", "a light source: a lamp"]
+)
+def test_a_word_before_a_comma_or_a_colon_is_asked_about(text):
+    assert checkable(text) == [text]
+
+
+@pytest.mark.parametrize("credit", ["Source: a wire", "(source: a wire)", "image source: a wire"])
+def test_a_credit_is_not_asked_about(credit):
+    (asked,) = checkable(f"a dog runs {credit}")
+    assert asked.startswith("a dog runs") and "wire" not in asked
 
 
 def test_no_judge_is_none_and_an_image_text_judge_counts_as_its_score_does(tmp_path):

@@ -1,5 +1,6 @@
 """A user's function of a photo and its captions as a judge."""
 
+import ast
 import hashlib
 import inspect
 import re
@@ -58,14 +59,28 @@ def _digest_of_code(function: Callable[..., Any]) -> str | None:
 
 
 def _code_of(code: Any, seen: set[object]) -> Iterator[object]:
-    """Yield its source, the constants that it names, and the same for its module's helpers."""
+    """Yield its source, the variables that it names, and the same for its module's helpers."""
     seen.add(code)
     yield (source := inspect.getsource(code))
+    names = {*re.findall(r"\w+", source)}
+    yield from _assignments(names, "".join(inspect.findsource(code)[0]))
     if not inspect.isfunction(code):
         return
-    for name in sorted({*re.findall(r"\w+", source)} & code.__globals__.keys()):
+    for name in sorted(names & code.__globals__.keys()):
         value = code.__globals__[name]
         if inspect.isfunction(value) and value.__module__ == code.__module__ and value not in seen:
             yield from _code_of(value, seen)
         elif isinstance(value, int | float | str) and not name.startswith("__"):
             yield name, value
+
+
+def _assignments(names: set[str], module_source: str) -> Iterator[str]:
+    """Yield the statements that set these variables. A list's value may change as it is used."""
+    try:
+        statements = ast.parse(module_source).body
+    except SyntaxError:  # a notebook's cell with a magic command
+        return
+    for statement in statements:
+        match statement:
+            case ast.Assign([ast.Name(name), *_]) | ast.AnnAssign(ast.Name(name)) if name in names:
+                yield ast.unparse(statement)

@@ -16,7 +16,8 @@ _CODE = regex.compile(
     + rf"(?:{'|'.join(map(regex.escape, (*PHOTO_SUFFIXES, '.svg')))})\b)"
     + r"|(?<!\S)\S*(?:://|www\.|\w_\w|\.(?:com|org|net)\b)\S*"
     + r"|\b(?:[A-Za-z]+\d[A-Za-z\d]*|(?:0\d\d|\d{5})\d*[A-Za-z]*)\b"  # DSC42, but not 3D or 10:30
-    + r"|(?i:©|\b(?:credits?|source|copyright):|\bcourtesy of ).*"
+    + r"|(?i:©|\b(?:credits?|copyright|(?:image|photo) source):|\bcourtesy of ).*"
+    + r"|\b(?:S|(?<!\p{L} )s)(?i:ource):.*"  # but not "a light source: a lamp"
     + r"|\b(?:\d\d?[-/.]\d\d?[-/.]\d{2,4}|(?:1\d|20)\d\d(?:[-/]\d{1,4})*[a-z]?)\b"
     + r"|\b(?:\d\d? )?(?:January|February|March|April|May|June|July|August|September|October"
     + r"|November|December)\b(?: \d\d?\b)?"
@@ -26,6 +27,7 @@ _RUN_OF_CAPITALS = regex.compile(
     _OUTSIDE_QUOTES + rf"\b(?:An?|The) (*SKIP)(*FAIL)|(?<![\w/-]){_CAPITALISED}(?: {_CAPITALISED})*"
 )
 _OPENING_TAG = regex.compile(r"\s*([A-Za-z\d_-]+)[,:;] +(?=\S)")
+_VOWEL = regex.compile(r"(?i)[aeiouy]")
 BLANK = "something"  # keeps the sentence whole, and claims nothing
 _PLACEHOLDERS = informative_words(
     """
@@ -36,7 +38,6 @@ _PLACEHOLDERS = informative_words(
 )
 # On the Zipf scale. A name is rare, or else about as frequent in other languages as in English.
 _RAREST_COMMON_WORD, _LEAD_OF_AN_ENGLISH_WORD = 2.0, 1.0
-_RAREST_TAG = 2.5  # "sks" is rarer
 
 
 def checkable_text(text: str) -> str:
@@ -53,7 +54,9 @@ def checkable(text: str) -> list[str]:
 def _without_trigger_word(text: str) -> str:
     """Take off an opening such as "ohwx,", as `caption` keeps its prefix from the judge."""
     opening = _OPENING_TAG.match(text)
-    return text[opening.end() :] if opening and zipf(opening[1]) < _RAREST_TAG else text
+    if opening and not (zipf(opening[1]) and _VOWEL.search(opening[1])):  # "sks" has a frequency
+        return text[opening.end() :]
+    return text
 
 
 def names_in(text: str) -> list[str]:

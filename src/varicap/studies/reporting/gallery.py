@@ -92,7 +92,7 @@ def _marked(system: str, captions: Sequence[str], verdicts: Mapping[str, Verdict
 
 def _in_words(verdict: Verdict | None) -> str:
     if verdict is None or verdict.chance is None:
-        return "nothing to check" if verdict else ""
+        return " ".join(["Not judged.", *verdict.doubts]) if verdict else ""
     doubts = f", doubts: {', '.join(verdict.doubts)}" if verdict.doubts else ""
     return f"{verdict.truth:.0%} true{doubts}"
 
