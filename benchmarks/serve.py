@@ -36,7 +36,7 @@ const started = performance.now();
 new MutationObserver((_, observer) => {
   observer.disconnect();
   requestAnimationFrame(() => done(performance.now() - started));
-}).observe(document.querySelector("#try .captions"), {childList: true});
+}).observe(document.querySelector("#try .note"), {attributes: true});  // even if the set stays
 slider.value = value;
 slider.dispatchEvent(new Event("input"));
 """
