@@ -81,6 +81,7 @@ class Workload:
             corners = torch.rand(IMAGES, REGIONS, 2, device=device) / 2
             boxes = torch.cat([corners, corners + 0.4], dim=2)
             batch = replace(batch, images=replace(batch.images, boxes=boxes))
+        batch = batch.padded(model.max_length) if model.replays else batch
         if work in OBJECTIVES:
             kind = OBJECTIVES[work]
             objective = kind(kind.options_type(), model, self.frequencies)
@@ -89,7 +90,7 @@ class Workload:
             def step():
                 # A rate at which the model stays untrained, and its samples at full length.
                 learner.step([Microbatch(batch, 0)], 1e-9)
-                model.word_bias[0].item()  # waits for a card
+                model.word_bias[0].item()  # waits for a GPU
 
             return step
         decoder, n = (Sample(), CAPTIONS) if work == "sample" else (Beam(beam_size=5), 1)

@@ -60,8 +60,8 @@ def examples(labels, photos, cache, judge):
         path = cache / f"{row['image']}.npy"
         claims = [claims_of(each["caption"]) for each in row["labels"]]
         if not path.exists():
-            (seen,) = judge.look([judge.shrink(load_photo(photos / row["image"]))])
-            np.save(path, np.concatenate(judge.states(seen, claims)).astype(np.float16))
+            views = judge.look([judge.shrink(load_photo(photos / row["image"]))])
+            np.save(path, np.concatenate(judge.states(views, [claims])).astype(np.float16))
         parts = np.split(np.load(path), np.cumsum([len(each.all) for each in claims])[:-1])
         for label, own, states in zip(row["labels"], claims, parts, strict=True):
             if own.asserted and not own.denied:

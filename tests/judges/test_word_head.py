@@ -13,7 +13,7 @@ from varicap.judges.claims import claims_of
 from varicap.judges.pretrained import HEADS, digest_of
 from varicap.judges.questions import BLIP_VQA, QuestionJudge
 from varicap.judges.table import load_judge
-from varicap.judges.word_head import verdict_of
+from varicap.judges.word_head import Reading, verdict_of
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8))
 
@@ -112,8 +112,8 @@ def test_a_tree_of_sentences_has_the_states_of_each_alone(chat_model, at_once, m
     encoder = chat_states.ChatStates(chat_model, 1, torch.device("cpu"), "float32")
     network, photo = encoder._network, encoder.shrink(PHOTO)
     texts = ["A red circle above a cross", "A red cross", "Circle", "A red circle"]
-    seen, inputs = encoder.see(photo), network.preprocessor(photo, chat_states.PROMPT)
-    found = encoder.states_of(seen, texts, [[(2, 5), (0, len(each))] for each in texts])
+    seen, inputs = encoder.see([photo]), network.preprocessor(photo, chat_states.PROMPT)
+    found = encoder.states_of(seen, [Reading(0, each, [(2, 5), (0, len(each))]) for each in texts])
     for text, states in zip(texts, found, strict=True):
         made = network.tokenizer(f" {text}", add_special_tokens=False, return_tensors="pt")
         ids = torch.cat([inputs["input_ids"], made.input_ids], 1)
@@ -121,7 +121,8 @@ def test_a_tree_of_sentences_has_the_states_of_each_alone(chat_model, at_once, m
         expected = encoder.decoder.layers[1].input_layernorm(hidden.hidden_states[1][0])
         places = [inputs["input_ids"].shape[1] + made.char_to_token(5), -1]
         assert states == pytest.approx(expected[places].numpy(), abs=1e-4)
-    shouted, empty = encoder.states_of(seen, ["A     RED CROSS!", ""], [[(6, 9), (10, 15)], []])
+    odd = [Reading(0, "A     RED CROSS!", [(6, 9), (10, 15)]), Reading(0, "", [])]
+    shouted, empty = encoder.states_of(seen, odd)
     assert shouted == pytest.approx(found[1], abs=1e-4) and not len(empty)
 
 

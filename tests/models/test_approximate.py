@@ -186,10 +186,10 @@ def test_narrow_attention_has_few_shapes_since_each_takes_memory():
 def test_merging_joins_the_most_alike_and_keeps_the_weighted_sum():
     states, sizes, keys = torch.randn(9, 4), torch.arange(1.0, 10), torch.eye(9)
     keys[0] = keys[2] = keys[6] = keys[3]
-    merged = vision.merge(Tokens(states.clone(), sizes), keys, 2)
+    merged = vision.merge(Tokens(states[None], sizes), keys, 2)
     assert merged.sizes.tolist() == [1, 2, 3 + 4 + 7, 5, 6, 8, 9]
-    assert merged.states[0].equal(states[0])
-    assert_close(merged.sizes @ merged.states, sizes @ states)
+    assert merged.states[0, 0].equal(states[0])
+    assert_close(merged.sizes @ merged.states[0], sizes @ states)
 
 
 def test_merging_tokens_that_are_the_same_changes_nothing(blip, monkeypatch):
@@ -199,7 +199,7 @@ def test_merging_tokens_that_are_the_same_changes_nothing(blip, monkeypatch):
     tower.embeddings.position_embedding.zero_()
     pixels = torch.ones(1, 3, 32, 32)
     pixels[..., :16, :] = -1
-    assert len(vision.see(tower, pixels[0], True).states) < len(tower(pixels)[0][0])
+    assert len(vision.see(tower, pixels, True).states[0]) < len(tower(pixels)[0][0])
     expected = tower(pixels)[0]
     vision.fuse(tower)
     tower.is_approximate = True

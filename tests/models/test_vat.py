@@ -14,6 +14,10 @@ from varicap.training.objectives.table import OBJECTIVES
 from varicap.training.plan import choose_options
 
 
+def kl_bound(q, p):
+    return q.kl_bound(p, lambda each: each.mean(0))
+
+
 def random_mixture(seed, components=4):
     torch.manual_seed(seed)
     means, log_variances = torch.randn(2, 1, 3, components, dtype=torch.double)
@@ -64,17 +68,17 @@ def test_the_bound_is_at_least_the_true_kl(seed):
     p = replace(far, means=q.means + 0.3) if seed % 2 else far
     latents = distribution(q).sample((100_000,))
     terms = (distribution(q).log_prob(latents) - distribution(p).log_prob(latents)).sum(1)
-    assert q.kl_bound(p) >= terms.mean() - 3 * terms.std() / len(terms) ** 0.5
+    assert kl_bound(q, p) >= terms.mean() - 3 * terms.std() / len(terms) ** 0.5
 
 
 def test_the_bound_is_zero_for_equal_mixtures():
-    assert random_mixture(0).kl_bound(random_mixture(0)) == 0
+    assert kl_bound(random_mixture(0), random_mixture(0)) == 0
 
 
 def test_the_bound_is_the_gaussian_kl_for_one_component():
     q, p = random_mixture(0, components=1), random_mixture(1, components=1)
     exact = kl_divergence(*(distribution(each).component_distribution for each in (q, p)))
-    assert_close(q.kl_bound(p), exact.sum())
+    assert_close(kl_bound(q, p), exact.sum())
 
 
 def test_each_dimension_draws_its_own_component_by_its_weight():

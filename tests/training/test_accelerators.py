@@ -3,6 +3,7 @@
 import gradients
 import numpy as np
 import pytest
+import replaying
 import runs
 import tiny
 import tiny_pretrained
@@ -47,11 +48,7 @@ class Waits(TorchDispatchMode):
     count = 0
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        name = operation.overloadpacket.__name__
-        masks = name.startswith("index") and isinstance(args[1], list)
-        masks = masks and any(each is not None and each.dtype == torch.bool for each in args[1])
-        self.count += masks or name in ("_local_scalar_dense", "nonzero", "masked_select", "equal")
-        self.count += "unique" in name or name == "repeat_interleave"
+        self.count += replaying.waits(operation, args)
         return operation(*args, **(kwargs or {}))
 
 

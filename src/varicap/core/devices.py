@@ -17,6 +17,9 @@ from varicap.core.options import Precision
 DEVICE_HELP = "auto, cpu, cuda or another of PyTorch's devices."
 PRECISION_HELP = "Of a pretrained model. auto is bfloat16 on a GPU that has it."
 
+_GPU = "cuda"
+_PHOTOS_AT_ONCE = 16
+
 
 def choose_device(name: str = "auto") -> torch.device:
     """The named device, or for "auto" a CUDA GPU if there is one and otherwise the CPU.
@@ -38,6 +41,16 @@ def choose_device(name: str = "auto") -> torch.device:
         # cuDNN's attention builds a plan for each shape, and captions come in hundreds of shapes.
         torch.backends.cuda.enable_cudnn_sdp(False)
     return device
+
+
+def is_kept_busy(device: torch.device) -> bool:
+    """Say whether to use the paths that keep a GPU busy. No GPU has run them, so none must."""
+    return device.type == _GPU and os.environ.get("VARICAP_EXPERIMENTAL_GPU") == "1"
+
+
+def photos_at_once(device: torch.device) -> int:
+    """Return how many photos a vision tower or a judge reads together. One keeps a CPU busy."""
+    return _PHOTOS_AT_ONCE if is_kept_busy(device) else 1
 
 
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -1,12 +1,13 @@
 """Images and captions as padded tensors."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from varicap.core.devices import send
 from varicap.datasets.dataset import Dataset, Example
@@ -14,6 +15,8 @@ from varicap.datasets.store import Regions
 from varicap.text.caption import BOUNDARY, Caption, TokenCodec
 
 T = TypeVar("T")
+
+_REGION_BLOCK = 16
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ class TokenBatch:
     @property
     def inputs(self) -> Tensor:
         """The token before each one."""
-        return torch.nn.functional.pad(self.tokens[..., :-1], (1, 0), value=BOUNDARY)
+        return pad(self.tokens[..., :-1], (1, 0), value=BOUNDARY)
 
     @property
     def complete(self) -> Tensor:
@@ -123,6 +126,18 @@ class Batch:
 
     def to(self, device: torch.device) -> Self:
         return type(self)(self.images.to(device), self.references.to(device), self.examples)
+
+    def padded(self, length: int) -> Self:
+        """Return it in one of a few shapes: with captions of `length`, and regions in blocks."""
+        images, captions = self.images, self.references
+        regions, words = -images.mask.shape[1] % _REGION_BLOCK, length - captions.mask.shape[2]
+        features, boxes = (pad(x, (0, 0, 0, regions)) for x in (images.features, images.boxes))
+        tokens = pad(captions.tokens, (0, words), value=BOUNDARY)
+        return replace(
+            self,
+            images=Images(features, boxes, pad(images.mask, (0, regions))),
+            references=TokenBatch(tokens, pad(captions.mask, (0, words))),
+        )
 
     def repeated(self, count: int) -> Self:
         """Return each image so many times in a row, with its references."""

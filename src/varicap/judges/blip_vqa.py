@@ -19,7 +19,8 @@ from varicap.core.devices import wants_bfloat16
 from varicap.core.hub import Repository
 from varicap.core.options import Precision
 from varicap.datasets.batches import chunks
-from varicap.models.captioner import from_grid, to_grid
+from varicap.judges.word_head import Reading
+from varicap.models.captioner import from_grid, grid_cells, to_grid
 from varicap.models.pretrained import int8
 from varicap.models.pretrained.attention import narrowed
 from varicap.models.pretrained.blip.text import attend, heads, keys_and_values
@@ -71,39 +72,41 @@ class QuestionEncoder:
         return photo.resize((_SIZE["width"], _SIZE["height"]), self._images.resample)
 
     @torch.no_grad()
-    def see(self, photo: Image.Image) -> Seen:
-        pixels = self._images([photo], size=_SIZE, return_tensors="pt")["pixel_values"]
+    def see(self, photos: Sequence[Image.Image]) -> list[Seen]:
+        pixels = self._images(list(photos), size=_SIZE, return_tensors="pt")["pixel_values"]
         with torch.autocast(self._device.type, enabled=False):  # as training may have it on
             tower, approximate = self._network.vision_model, self.is_approximate
-            states, sizes = see(tower, pixels[0].to(self._device), approximate)
+            states, sizes = see(tower, pixels.to(self._device), approximate)
             layers = (each.crossattention.self for each in self._network.text_encoder.encoder.layer)
-            pairs = (keys_and_values(each, states[None]) for each in layers)
-            bias = sizes.log()[None]
-            return [(*narrowed(*each), bias) if approximate else (*each, None) for each in pairs]
+            pairs = [keys_and_values(each, states) for each in layers]
+            if approximate:
+                return [[(*narrowed(*each), sizes.log()[None]) for each in pairs]]
+        return [[(k[at, None], v[at, None], None) for k, v in pairs] for at in range(len(photos))]
 
     @torch.no_grad()
-    def states_of(
-        self, seen: Seen, texts: Sequence[str], spans: Sequence[Sequence[tuple[int, int]]]
-    ) -> list[Floats]:
+    def states_of(self, seen: Sequence[Seen], readings: Sequence[Reading]) -> list[Floats]:
         """Read each text as a question, and return the mean state [spans, width] of its spans."""
         # Lower-casing is left to the tokenizer, since it may change a text's length.
-        questions = [each.rstrip(".!? ") + "?" for each in texts]
+        questions = [(each.photo, each.text.rstrip(".!? ") + "?") for each in readings]
         found: list[tuple[Floats, Floats]] = []
         with torch.autocast(self._device.type, enabled=False):
             for states, packing, offsets in self._chunks(seen, questions):
                 grid = packing.padded(states).float().cpu().numpy()
                 found += zip(grid, offsets.numpy(), strict=True)
-        return [_pooled(*each, own) for each, own in zip(found, spans, strict=True)]
+        return [_pooled(*each, own.spans) for each, own in zip(found, readings, strict=True)]
 
     def _chunks(
-        self, seen: Seen, questions: Sequence[str]
+        self, seen: Sequence[Seen], questions: Sequence[tuple[int, str]]
     ) -> Iterator[tuple[Tensor, _Packing, Tensor]]:
-        """Yield the states of some questions' tokens, their packing, and their characters."""
+        """Yield the states of some questions' tokens, their packing, and their characters.
+
+        Each question comes with the place of its photo in `seen`.
+        """
         at_once = _AT_ONCE if self._device.type == "cpu" else _AT_ONCE_ON_A_GPU
         for chunk in chunks(questions, at_once):
             with TOKENIZING:
                 tokens = self._tokenizer(
-                    list(chunk),
+                    [text for _, text in chunk],
                     padding=True,
                     truncation=True,
                     max_length=self._text.max_position_embeddings,
@@ -111,20 +114,28 @@ class QuestionEncoder:
                     return_offsets_mapping=True,
                     return_tensors="pt",
                 )
-            packing = _Packing.of(tokens["attention_mask"].bool(), self._device)
-            states = self._read(tokens["input_ids"].to(self._device), packing, seen)
+            asked, lines = torch.tensor([photo for photo, _ in chunk]).unique(return_inverse=True)
+            real = tokens["attention_mask"].bool()
+            cells, width = grid_cells(lines.repeat_interleave(real.sum(1)), len(asked))
+            by_photo = _Packing(real.new_empty(len(asked), width), cells.to(self._device))
+            packing, photos = _Packing.of(real, self._device), [seen[at] for at in asked.tolist()]
+            states = self._read(tokens["input_ids"].to(self._device), packing, by_photo, photos)
             yield states, packing, tokens["offset_mapping"]
 
-    def _read(self, ids: Tensor, packing: _Packing, seen: Seen) -> Tensor:
-        """Return the states of the real tokens, in one row."""
+    def _read(
+        self, ids: Tensor, packing: _Packing, by_photo: _Packing, seen: Sequence[Seen]
+    ) -> Tensor:
+        """Return the states of the real tokens, in one row. `by_photo` has a line for each one."""
         encoder = self._network.text_encoder
         states: Tensor = packing.packed(encoder.embeddings(input_ids=ids))
-        for layer, photo in zip(encoder.encoder.layer, seen, strict=True):
+        for layer, photos in zip(encoder.encoder.layer, _together(seen), strict=True):
             own, cross = layer.attention, layer.crossattention
             queries = packing.padded(own.self.query(states))
             found = packing.packed(_over_question(queries, own.self, states, packing))
             states = own.output(found, states)
-            found = attend(cross.self, cross.self.query(states)[None], *photo)[0]
+            found = by_photo.packed(
+                attend(cross.self, by_photo.padded(cross.self.query(states)), *photos)
+            )
             states = layer.feed_forward_chunk(cross.output(found, states))
         return states
 
@@ -144,13 +155,13 @@ class BlipVqa(QuestionEncoder):
         self._yes_and_no = weight[words].float(), bias[words].float()
 
     def look(self, photo: Image.Image) -> Callable[[Sequence[str]], Floats]:
-        return partial(self._ask, self.see(photo))
+        return partial(self._ask, self.see([photo]))
 
     @torch.no_grad()
-    def _ask(self, seen: Seen, questions: Sequence[str]) -> Floats:
+    def _ask(self, seen: Sequence[Seen], questions: Sequence[str]) -> Floats:
         margins: list[float] = []
         with torch.autocast(self._device.type, enabled=False):
-            for states, packing, _ in self._chunks(seen, questions):
+            for states, packing, _ in self._chunks(seen, [(0, each) for each in questions]):
                 margins += self._answer(states, packing).tolist()
         return np.array(margins)
 
@@ -166,6 +177,14 @@ class BlipVqa(QuestionEncoder):
         first = decoder.cls.predictions.transform(states[:, 0]).float()
         yes, no = linear(first, *self._yes_and_no).unbind(1)
         return yes - no
+
+
+def _together(seen: Sequence[Seen]) -> Seen:
+    """Join photos in one batch. Those with a bias are approximate, and are read alone."""
+    if len(seen) == 1:
+        return seen[0]
+    layers = (list(zip(*photos, strict=True)) for photos in zip(*seen, strict=True))
+    return [(torch.cat(keys), torch.cat(values), None) for keys, values, _ in layers]
 
 
 def _pooled(states: Floats, offsets: Floats, spans: Sequence[tuple[int, int]]) -> Floats:

@@ -5,7 +5,7 @@ import hashlib
 import torch
 import transformers
 
-from varicap.core.devices import choose_device
+from varicap.core.devices import choose_device, photos_at_once
 from varicap.core.errors import VaricapError
 from varicap.core.fitted import FITTED
 from varicap.core.hub import Repository
@@ -67,6 +67,7 @@ def _blip_judge(
         judge = QuestionJudge(repository.signature, model, BLIP_VQA)
     judge.signature += ", approximate" if model.is_approximate else ""
     judge.same_on_any_threads = model.is_approximate
+    judge.photos_at_once = photos_at_once(device)
     return judge
 
 

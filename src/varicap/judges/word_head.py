@@ -5,11 +5,13 @@ Their states know more than their yes or no tells, and take one pass for a sente
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image
 
+from varicap.datasets.batches import chunks
 from varicap.judges.claims import Claims, claims_of
 from varicap.judges.questions import sigmoid
 from varicap.pipeline.models import Judge
@@ -23,14 +25,18 @@ _DOUBTED_BELOW = 0.7  # where a doubt is as often right as a wrong word is doubt
 Seen = Sequence[Any]  # by each encoder
 
 
+class Reading(NamedTuple):
+    photo: int  # its place among those that are read together
+    text: str
+    spans: Sequence[tuple[int, int]]  # of the characters of each claim
+
+
 class WordEncoder(Protocol):
     def shrink(self, photo: Image.Image) -> Image.Image: ...
 
-    def see(self, photo: Image.Image) -> Any: ...
+    def see(self, photos: Sequence[Image.Image]) -> Sequence[Any]: ...
 
-    def states_of(
-        self, seen: Any, texts: Sequence[str], spans: Sequence[Sequence[tuple[int, int]]]
-    ) -> list[Floats]: ...
+    def states_of(self, seen: Sequence[Any], readings: Sequence[Reading]) -> list[Floats]: ...
 
 
 class WordHeadJudge(Judge):
@@ -46,12 +52,16 @@ class WordHeadJudge(Judge):
         return self._encoders[-1].shrink(photo)
 
     def look(self, photos: Sequence[Image.Image]) -> list[Seen]:
-        return [[each.see(photo) for each in self._encoders] for photo in photos]
+        views: list[Seen] = []
+        for chunk in chunks(photos, self.photos_at_once):
+            views += zip(*(each.see(chunk) for each in self._encoders), strict=True)
+        return views
 
     def check(
         self, views: Sequence[Seen], sentences: Sequence[Sequence[str]]
     ) -> list[list[Verdict]]:
-        return [self._check(seen, own) for seen, own in zip(views, sentences, strict=True)]
+        parts = zip(*(chunks(x, self.photos_at_once) for x in (views, sentences)), strict=True)
+        return [verdicts for part in parts for verdicts in self._check(*part)]
 
     def is_likely(self, caption: str, verdict: Verdict) -> bool:
         """Allow for length, since a product of many words' chances is low even if all are right."""
@@ -59,20 +69,24 @@ class WordHeadJudge(Judge):
         usual = min(1 / len(sentences(caption)), _USUAL_CLAIMS / max(1, claims))
         return bool(verdict.truth**usual >= self.least_truth)
 
-    def states(self, seen: Seen, sentences: Sequence[Claims]) -> list[Floats]:
-        """Return the head's inputs [claims, width] for each sentence."""
-        readings = [each.readings() for each in sentences]
-        texts = [text for own in readings for text, _ in own]
-        spans = [[(c.start, c.end) for c in claims] for own in readings for _, claims in own]
-        views = zip(self._encoders, seen, strict=True)
-        states = [encoder.states_of(view, texts, spans) for encoder, view in views]
+    def states(self, views: Sequence[Seen], sentences: Sequence[Sequence[Claims]]) -> list[Floats]:
+        """Return the head's inputs [claims, width] for each sentence of each view, in one list."""
+        readings = [
+            [Reading(photo, text, [(c.start, c.end) for c in claims]) for text, claims in parts]
+            for photo, own in enumerate(sentences)
+            for parts in (each.readings() for each in own)
+        ]
+        by_encoder = zip(self._encoders, zip(*views, strict=True), strict=True)
+        states = [encoder.states_of(seen, [*chain(*readings)]) for encoder, seen in by_encoder]
         found = map(np.hstack, zip(*states, strict=True))
         return [np.concatenate([next(found) for _ in own]) for own in readings]
 
-    def _check(self, seen: Seen, sentences: Sequence[str]) -> list[Verdict]:
-        claims = list(map(claims_of, sentences))
-        log_odds = (each @ self._weights + self._bias for each in self.states(seen, claims))
-        return list(map(verdict_of, claims, map(sigmoid, log_odds)))
+    def _check(
+        self, views: Sequence[Seen], sentences: Sequence[Sequence[str]]
+    ) -> list[list[Verdict]]:
+        claims = [list(map(claims_of, own)) for own in sentences]
+        chances = (sigmoid(x @ self._weights + self._bias) for x in self.states(views, claims))
+        return [[verdict_of(each, next(chances)) for each in own] for own in claims]
 
 
 def verdict_of(claims: Claims, chances: Floats) -> Verdict:

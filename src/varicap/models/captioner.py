@@ -5,8 +5,9 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self
+from typing import Any, ClassVar, Generic, Self, cast
 
 import torch
 from numpy.typing import ArrayLike
@@ -14,7 +15,9 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 from typing_extensions import TypeVar
 
+from varicap.core.devices import is_kept_busy
 from varicap.core.errors import VaricapError, warn
+from varicap.core.graphs import Graphs, has_fixed_shapes
 from varicap.core.options import Options
 from varicap.core.processes import ProcessGroup
 from varicap.datasets.batches import Images, TokenBatch, masked_mean
@@ -89,6 +92,24 @@ def from_grid(grid: Tensor, cells: Tensor) -> Tensor:
 
 MemoryT = TypeVar("MemoryT", bound=Encoded, default=Any)
 StateT = TypeVar("StateT", bound=DecodeState, default=Any)
+WorkT = TypeVar("WorkT", bound=Callable[..., object])
+
+
+def replayable(work: WorkT) -> WorkT:
+    """Mark a function of a model as fit for a CUDA graph, under the rules of `core/graphs.py`."""
+
+    def on_model(model: "Captioner", args: tuple[object, ...], named: dict[str, object]) -> object:
+        return work(model, *args, **named)
+
+    @wraps(work)
+    def call(model: "Captioner", *args: object, **named: object) -> object:
+        # A graph draws from torch's own generator alone.
+        has_own_stream = any(isinstance(each, torch.Generator) for each in (*args, *named.values()))
+        if not model.replays or has_own_stream or has_fixed_shapes():
+            return work(model, *args, **named)
+        return model.graphs.run(on_model, model, model.mode, args, named)
+
+    return cast(WorkT, call)
 
 
 class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
@@ -117,6 +138,7 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
         super().__init__()
         self.vocabulary = vocabulary
         self.max_length = max_length  # in tokens, the closing boundary included
+        self.graphs = Graphs()
         self.register_buffer("_anchor", torch.empty(0), persistent=False)
 
     @abstractmethod
@@ -241,6 +263,27 @@ class Captioner(nn.Module, ABC, Generic[MemoryT, StateT]):
 
     def tensor(self, values: ArrayLike) -> Tensor:
         return self._anchor.new_tensor(values)
+
+    @property
+    def is_replayable(self) -> bool:
+        """Whether `start`, `step` and its `replayable` methods are fit for a CUDA graph."""
+        return False
+
+    @property
+    def replays(self) -> bool:
+        return is_kept_busy(self.device) and self.is_replayable
+
+    @property
+    def mode(self) -> tuple[object, ...]:
+        """What tells the models that share these weights, and so these graphs, apart."""
+        training = (each.training for each in (self, *self.children()))
+        return self.max_length, self.logit_scale, *training
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Drop the graphs when `to` is called, as they hold the addresses of the old weights."""
+        self.graphs = Graphs()
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        return self
 
     @property
     def device(self) -> torch.device:

@@ -31,6 +31,7 @@ NOT_ENGLISH = "The default judge reads English sentences, and these captions don
 class PhotoModel:
     server: "ChatServer | None" = None
     same_on_any_threads = False  # whether its results on a CPU don't depend on their number
+    photos_at_once = 1  # that it reads together. With more, the host works beside its device
 
     def shrink(self, photo: "Image") -> "Image":
         """Return the photo at the size that the model reads, and leave the one given as it is."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from varicap.pipeline.comparison import ByMeaning
 from varicap.pipeline.lengths import SHORT, Length
-from varicap.pipeline.models import Drawing, ImageTextModel, Judge, Writer
+from varicap.pipeline.models import Drawing, ImageTextModel, Judge, PhotoModel, Writer
 from varicap.pipeline.presets import (
     CHOOSING_VERSION,
     DEFAULT_COUNT,
@@ -39,6 +39,8 @@ from varicap.pipeline.stages.writing import AskAboutParts, TakeGiven, Write
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
 from varicap.text.style import Wording
 from varicap.text.tokenizer import AUTO
+
+_IMAGES_WITHOUT_PHOTOS = 64  # in a batch, whose captions are embedded together
 
 
 class Describing(NamedTuple):
@@ -107,7 +109,7 @@ def build_pipeline(recipe: Recipe) -> Pipeline:
     """Return the pipeline of `caption`, `select`, `check`, `evaluate`, the page or the API."""
     writer, drawing, judge = recipe.writer, recipe.drawing, recipe.judge
     if judge and not (writer or recipe.selection):
-        return Pipeline([checking(judge)])
+        return Pipeline([checking(judge)], judge.photos_at_once, _batches_at_once(judge))
 
     if isinstance(judge, ImageTextModel):  # whose chances are all too small to choose by
         recipe = replace(recipe, judge=None, parts=None, image_text=recipe.image_text or judge)
@@ -123,7 +125,16 @@ def build_pipeline(recipe: Recipe) -> Pipeline:
         stages += _describing(recipe, recipe.describing)
     if recipe.context_checker and recipe.selection and recipe.wording.style == "sentence":
         stages.append(AddTitle(recipe.lengths))
-    return Pipeline(stages, writer.batch_size(drawing) if writer and drawing else 1)
+    if writer and drawing:
+        return Pipeline(stages, writer.batch_size(drawing), _batches_at_once(writer))
+    if recipe.judge:
+        return Pipeline(stages, recipe.judge.photos_at_once, _batches_at_once(recipe.judge))
+    return Pipeline(stages, 1 if recipe.image_text else _IMAGES_WITHOUT_PHOTOS)
+
+
+def _batches_at_once(model: PhotoModel) -> int:
+    """With two, the host chooses the sets of one while the GPU works on the other."""
+    return 2 if model.photos_at_once > 1 else 1
 
 
 def _captioning(recipe: Recipe) -> Iterator[Stage]:

@@ -42,7 +42,7 @@ def read_microbatches(
 
     def read(images: list[int]) -> Batch:
         batch = Batch.read(dataset, images, model.vocabulary, model.max_length)
-        return batch.to(model.device)
+        return (batch.padded(model.max_length) if model.replays else batch).to(model.device)
 
     count = group.size * accumulate
     numbers = group.share(range(min(count, len(indices))))

@@ -2,14 +2,16 @@
 
 import hashlib
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from itertools import groupby
 
 import torch
 from PIL import Image
 
-from varicap.core.devices import choose_device, seeded_generator
+from varicap.core.devices import choose_device, photos_at_once, seeded_generator
 from varicap.core.errors import VaricapError
 from varicap.core.plugins import allowing
 from varicap.datasets.extraction import job_name
@@ -55,6 +57,9 @@ class LocalWriter(Writer):
         self.people_self_cider = source.people_self_cider
         # One photo keeps a CPU busy, and alone its sums are rounded in the same way each time.
         self._takes_batches = self.model.device.type != "cpu"
+        self.photos_at_once = photos_at_once(self.model.device)
+        # A batch is sized to fill its share of the memory, so two can't be written at once.
+        self._writing = threading.Lock() if self._takes_batches else nullcontext()
         self._most_rows = 0  # until a first photo has shown how much memory a caption takes
         self._most_photos = sys.maxsize  # until the memory has run out
 
@@ -67,7 +72,8 @@ class LocalWriter(Writer):
             waiting, model = list(alike), self._model_for(drawing)
             while batch := waiting[: self._fitting(drawing)]:
                 try:
-                    written += self._write(batch, model)
+                    with self._writing:
+                        written += self._write(batch, model)
                     del waiting[: len(batch)]
                 except torch.OutOfMemoryError:
                     if len(batch) == 1:
@@ -82,7 +88,7 @@ class LocalWriter(Writer):
 
     def batch_size(self, drawing: Drawing) -> int:
         decoder = decoder_of(drawing)
-        if not (self._takes_batches and decoder.independent):
+        if not (self._takes_batches and decoder.is_independent(self.model)):
             return 1
         return max(1, decoder.most_images(drawing.n, self.model.device))
 

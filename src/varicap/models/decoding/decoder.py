@@ -4,11 +4,11 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 
 from varicap.core.errors import VaricapError
+from varicap.core.graphs import has_fixed_shapes
 from varicap.core.options import Options, check
 from varicap.models.captioner import Captioner, Encoded
 from varicap.pipeline.models import Drawing
@@ -25,7 +25,7 @@ _IMAGES_PER_BATCH = 128
 class Request:
     n: int  # captions per image
     generator: torch.Generator | None = None  # None for torch's own
-    # A stream for each image, for the decoders that keep images `independent`.
+    # A stream for each image, for the decoders that keep images independent.
     generators: Sequence[torch.Generator] = ()
 
     def streams(self, images: int) -> Sequence[torch.Generator | None]:
@@ -34,8 +34,6 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Decoder(Options, ABC):
-    independent: ClassVar = False  # whether an image's captions ignore the others in its batch
-
     @abstractmethod
     def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
         """Each image's captions."""
@@ -55,6 +53,10 @@ class Decoder(Options, ABC):
 
     def check_model(self, model: Captioner, n: int) -> None:
         """Refuse a model from which it can't get `n` captions."""
+
+    def is_independent(self, model: Captioner) -> bool:
+        """Whether an image's captions ignore the others in its batch."""
+        return False
 
     def rows(self, n: int) -> int:
         """How many captions of one image are in the making at once."""
@@ -85,4 +87,4 @@ def rows_at_once() -> int | None:
 
 def worth_checking(position: int, device: torch.device) -> bool:
     """Whether to look for finished captions now. On an accelerator, looking stalls the queue."""
-    return device.type == "cpu" or position % 8 == 7
+    return not has_fixed_shapes() and (device.type == "cpu" or position % 8 == 7)

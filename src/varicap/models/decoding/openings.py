@@ -1,7 +1,6 @@
 """One greedy caption for each of several openings."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from varicap.models.captioner import Captioner, Encoded
 from varicap.models.decoding.decoder import Decoder, Request
@@ -13,7 +12,9 @@ from varicap.text.caption import Samples
 @dataclass(frozen=True, kw_only=True)
 class Openings(Decoder):
     openings: tuple[str, ...]
-    independent: ClassVar = True
+
+    def is_independent(self, model: Captioner) -> bool:
+        return True
 
     def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
         led = Prefixed(model, self.openings)

@@ -4,7 +4,6 @@ It is given a model and encoded images, and so cannot see an image's references.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -28,7 +27,9 @@ class PoolSampler(Decoder):
     temperature: float
     stand_ins: int
     stand_in_temperature: float
-    independent: ClassVar = True
+
+    def is_independent(self, model: Captioner) -> bool:
+        return True
 
     def __call__(self, model: Captioner, memory: Encoded, request: Request) -> list[Samples]:
         def sample(temperatures: Tensor) -> list[list[Caption]]:

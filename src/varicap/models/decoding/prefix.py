@@ -35,6 +35,7 @@ class Prefixed(Captioner[Encoded, _Counted]):
         super().__init__(model.vocabulary, model.max_length)
         self.to(model.device, model.dtype)
         self.model, self.latents = model, model.latents
+        self.graphs, self._prefixes = model.graphs, tuple(prefixes)
         encoded = list(map(model.vocabulary.encode_text, prefixes))
         if (longest := max(map(len, encoded))) >= model.max_length - 1:
             cause = f"{max(prefixes, key=len)!r} leaves no room in {model.max_length} tokens."
@@ -64,6 +65,14 @@ class Prefixed(Captioner[Encoded, _Counted]):
 
     def score(self, memory: Encoded, captions: TokenBatch) -> Tensor:
         raise TypeError("A model with a prefix only decodes.")
+
+    @property
+    def is_replayable(self) -> bool:
+        return self.model.is_replayable
+
+    @property
+    def mode(self) -> tuple[object, ...]:
+        return self._prefixes, *self.model.mode
 
     def most_rows(self, memory: Encoded) -> int:
         return self.model.most_rows(memory)

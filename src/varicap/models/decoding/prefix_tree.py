@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from varicap.datasets.batches import TokenBatch
-from varicap.models.captioner import Captioner, Encoded
+from varicap.models.captioner import Captioner, Encoded, replayable
 from varicap.models.decoding.decoder import Request, rows_at_once, worth_checking
 from varicap.text.caption import BOUNDARY
 
@@ -38,6 +38,7 @@ def draw_pool(
     return TokenBatch(tokens, mask, noise, log_probs)
 
 
+@replayable
 def _grow(
     model: Captioner, memory: Encoded, temperatures: Tensor, chances: Tensor, noise: Tensor
 ) -> tuple[Tensor, Tensor]:

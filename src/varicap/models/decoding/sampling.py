@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from varicap.core.devices import is_kept_busy
 from varicap.core.errors import VaricapError
 from varicap.core.options import option
 from varicap.datasets.batches import TokenBatch
-from varicap.models.captioner import Captioner, Encoded, unfinished_rows
+from varicap.models.captioner import Captioner, Encoded, replayable, unfinished_rows
 from varicap.models.decoding.decoder import Decoder, Request, worth_checking
 from varicap.text.caption import BOUNDARY, Samples
 
@@ -17,6 +18,7 @@ Choose = Callable[[Tensor, torch.Generator | None], Tensor]  # from logits to th
 
 
 @torch.no_grad()
+@replayable
 def generate(
     model: Captioner,
     memory: Encoded,
@@ -135,6 +137,9 @@ class Greedy(Decoder):
             rows = noise.flatten(0, 1)
             tokens = generate(model, memory, request.n, likeliest, scored=True, noise=rows)
         return list(map(Samples, tokens.decode(model.vocabulary)))
+
+    def is_independent(self, model: Captioner) -> bool:
+        return is_kept_busy(model.device) and (model.writes_sets or not model.latents.width)
 
     def count(self, n: int | None) -> int:
         return super().count(1 if n is None else n)

@@ -26,7 +26,7 @@ from varicap.models.captioner import Captioner, Loss
 from varicap.models.photo_reader import PhotoReader
 from varicap.models.places import PLACES_HELP
 from varicap.models.pretrained.places import Places
-from varicap.pipeline.presets import ANSWER_TOKENS, ONE_SENTENCE
+from varicap.pipeline.presets import ANSWER_TOKENS, DESCRIPTION_TOKENS, ONE_SENTENCE
 from varicap.text.caption import BOUNDARY, FIRST_WORD, UNKNOWN
 from varicap.text.subwords import Subwords
 
@@ -211,7 +211,18 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         on_a_gpu = self.device.type == "cuda"
         budget = int(_SHARE_OF_A_GPU * free_memory(self.device)) if on_a_gpu else _CACHE_BYTES
         cache = self.start(memory, 1).bytes_per_row(self.max_length)
-        return max(1, budget // (cache + _COPIES_OF_LOGITS * self._id_count * self.dtype.itemsize))
+        rows = max(1, budget // (cache + _COPIES_OF_LOGITS * self._id_count * self.dtype.itemsize))
+        return 1 << rows.bit_length() - 1 if self.replays else rows  # few shapes, so few graphs
+
+    @property
+    def is_replayable(self) -> bool:
+        # A graph writes every token, which a long limit would mostly waste.
+        is_short = self.max_length <= DESCRIPTION_TOKENS
+        return self.network.family.is_replayable and is_short and not self.places
+
+    @property
+    def mode(self) -> tuple[object, ...]:
+        return self._adapter, self.vocabulary.one_sentence, *super().mode
 
     def approximate(self) -> None:
         if self.device.type != "cpu":
@@ -326,5 +337,4 @@ class Pretrained(Captioner["Prompts", "Rows"]):
         """Move the network too when `to` is called, as it is outside the module tree."""
         self.network.module._apply(fn)
         self._stops, self._banned = fn(self._stops), fn(self._banned)
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        return self
+        return super()._apply(fn, recurse)

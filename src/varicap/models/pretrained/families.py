@@ -34,6 +34,7 @@ class Family:
     square_settings: Mapping[str, object] = field(default_factory=dict)
     # How it was measured to bear int8 on a CPU: with the approximations of `blip`, or rotated.
     int8: Literal["blip", "rotated"] | None = None
+    is_replayable: bool = False  # whether its decoding is tested to be fit for a CUDA graph
 
     @property
     def keeps_shape(self) -> bool:
@@ -45,6 +46,7 @@ _SMOLVLM = Family(
     most_pixels=None,  # its processor would stretch the photo to square tiles, each as slow as one
     square_settings={"do_image_splitting": False, "do_resize": False},
     int8="rotated",
+    is_replayable=True,
 )
 _QWEN = Family(positions="rope_deltas", most_pixels=640 * 480)  # 300 to 400 tokens
 
@@ -59,6 +61,7 @@ FAMILIES = {  # by `model_type`
         unseen_marks='.!"()*#:;~',
         ends_with_separator=True,
         int8="blip",
+        is_replayable=True,
     ),
     "blip-2": Family(
         prompt="",

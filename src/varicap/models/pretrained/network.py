@@ -2,6 +2,7 @@
 
 import inspect
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cached_property, lru_cache
@@ -18,8 +19,9 @@ from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from varicap.core import hub
+from varicap.core.devices import photos_at_once
 from varicap.core.errors import ItemError, VaricapError
-from varicap.datasets.batches import Images
+from varicap.datasets.batches import Images, chunks
 from varicap.datasets.encoders.encoder import EncodedPhoto, EncoderSpec
 from varicap.models.pretrained import cross_attention, int8
 from varicap.models.pretrained.attention import narrow_attention
@@ -61,6 +63,9 @@ class Network:
         self.last_prompt_token = int(tokens[0, -1])
 
         self._last = threading.local()
+        # Qwen leaves a prompt's positions on the network itself.
+        has_state = self.family.positions == "rope_deltas"
+        self._reading = threading.Lock() if has_state else nullcontext()
         self._writer = self.module.get_submodule(self.family.writer)
         self.token_count = len(self._writer.get_output_embeddings().weight)
         self._shared_keys = cross_attention.share_keys(self._writer)
@@ -112,25 +117,26 @@ class Network:
         the tower once.
         """
         last_prompts, before = getattr(self._last, "read", (None, {}))
-        known: dict[bytes, Tensor] = {} if last_prompts == {*prompts} else before
-        seen: dict[bytes, Tensor] = {}
-        requests: list[_Request] = []
-        for photo, prompt in zip(map(self.shrink, photos), prompts, strict=True):
-            inputs, key = self._prepare(photo, prompt), repr(photo.size).encode() + photo.tobytes()
-            if self._tower and key not in seen:
-                seen[key] = known[key] if key in known else self._run_tower(inputs)
-            requests.append((inputs, seen.get(key)))
+        known: dict[object, Tensor] = {} if last_prompts == {*prompts} else before
+        photos = list(map(self.shrink, photos))
+        inputs = [self._prepare(*each) for each in zip(photos, prompts, strict=True)]
+        keys = [(photo.size, photo.tobytes()) for photo in photos]
+        seen = {key: known[key] for key in keys if key in known}
+        if self._tower:
+            new = {key: own for key, own in zip(keys, inputs, strict=True) if key not in seen}
+            seen |= zip(new, self._see([size for size, _ in new], [*new.values()]), strict=True)
         self._last.read = {*prompts}, seen
-        return self._read(requests)
+        return self._read(list(zip(inputs, map(seen.get, keys), strict=True)))
 
     def __call__(self, photos: Sequence[Image.Image]) -> list[EncodedPhoto]:
         """Encode photos for a feature store. Where sizes vary, a photo's boxes give its size."""
-        encoded = []
-        for photo in map(self.shrink, photos):
-            if self._tower:
-                features = self._run_tower(self._prepare(photo)).float().cpu().numpy()
-            else:
-                features = np.asarray(photo, np.float32).reshape(-1, 3)
+        photos, encoded = list(map(self.shrink, photos)), []
+        if self._tower:
+            seen = self._see([each.size for each in photos], list(map(self._prepare, photos)))
+            vectors = [each.float().cpu().numpy() for each in seen]
+        else:
+            vectors = [np.asarray(each, np.float32).reshape(-1, 3) for each in photos]
+        for photo, features in zip(photos, vectors, strict=True):
             box = np.array([0, 0, *photo.size], np.float32) / np.float32(LONGEST_SIDE)
             boxes = np.tile(box, (len(features), 1)) if self.preprocessor.keeps_shape else None
             encoded.append(EncodedPhoto(features, boxes))
@@ -139,7 +145,7 @@ class Network:
     def read_stored(self, images: Images) -> Prompts:
         """Read photos that `__call__` encoded, under the network's own prompt."""
         if self._tower and not self._tower.has_run:
-            self._run_tower(self._blank_inputs(self.preprocessor.square))
+            self._run_tower([self._blank_inputs(self.preprocessor.square)])
         counts, sizes = images.mask.sum(1).tolist(), (images.boxes[:, 0, 2:] * LONGEST_SIDE).long()
         requests: list[_Request] = []
         for features, count, size in zip(images.features, counts, sizes.tolist(), strict=True):
@@ -195,8 +201,9 @@ class Network:
 
         Families differ in how they read a padded prompt, but not in how they go on from one.
         """
-        alike = groupby(requests, lambda request: [each.shape for each in request[0].values()])
-        prompts = Prompts.join([self._read_alike(list(group)) for _, group in alike])
+        alike = groupby(requests, lambda request: _shapes(request[0]))
+        with self._reading:
+            prompts = Prompts.join([self._read_alike(list(group)) for _, group in alike])
         if (prompts.mask is not None and not self._takes_positions) or (
             prompts.encoder_bias is not None and not self._shared_keys
         ):
@@ -204,7 +211,7 @@ class Network:
         return prompts
 
     def _read_alike(self, requests: Sequence[_Request]) -> Prompts:
-        inputs = {name: torch.cat([each[name] for each, _ in requests]) for name in requests[0][0]}
+        inputs = _joined([each for each, _ in requests])
         cache: Any = DynamicCache(config=self._writer.config.get_text_config(decoder=True))
         if self._shared_keys or self._writer.config.is_encoder_decoder:
             cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
@@ -217,12 +224,23 @@ class Network:
             positions += self.module.base_model.rope_deltas[:, 0].long()
         return Prompts(cache, logits[:, -1], length, positions + self.family.first_position)
 
+    def _see(self, sizes: Sequence[tuple[int, int]], inputs: Sequence[Inputs]) -> list[Tensor]:
+        """Return the tower's output for each photo. Those of one size go through it together."""
+        alike: dict[object, list[int]] = defaultdict(list)
+        for place, size in enumerate(sizes):
+            alike[size, _shapes(inputs[place])].append(place)
+        seen: dict[int, Tensor] = {}
+        for places in alike.values():
+            for chunk in chunks(places, photos_at_once(self.module.device)):
+                seen |= zip(chunk, self._run_tower([inputs[at] for at in chunk]), strict=True)
+        return [seen[place] for place in range(len(sizes))]
+
     @torch.no_grad()
-    def _run_tower(self, inputs: Inputs) -> Tensor:
+    def _run_tower(self, inputs: Sequence[Inputs]) -> list[Tensor]:
         assert self._tower
         # Replays take the record's types, and go on after a training step's mixed precision ends.
         with torch.autocast(self.module.device.type, enabled=False):
-            return self._tower.record(lambda: self._forward(inputs))
+            return self._tower.record(lambda: self._forward(_joined(inputs)), len(inputs))
 
     def _forward(self, inputs: Inputs, **options: object) -> Any:
         device, dtype = self.module.device, self.module.dtype
@@ -245,3 +263,11 @@ class Network:
         )
         named = inspect.signature(self._writer.forward).parameters
         return "position_ids" in named and not any(own_way)
+
+
+def _shapes(inputs: Inputs) -> tuple[torch.Size, ...]:
+    return tuple(each.shape for each in inputs.values())
+
+
+def _joined(inputs: Sequence[Inputs]) -> Inputs:
+    return {name: torch.cat([each[name] for each in inputs]) for name in inputs[0]}

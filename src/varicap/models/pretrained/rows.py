@@ -64,21 +64,20 @@ class Rows(DecodeState):
         self.written = 0  # tokens that the cache has beyond the prompt
         self.started = False
         self.latents: Tensor | None = None  # of each row, where the model has any
-        self.photos = torch.arange(len(prompts.logits), device=prompts.logits.device)
+        count, each = len(prompts.logits), n * prompts.copies
+        rows = torch.arange(count * each, device=prompts.logits.device)
+        self.photos = rows // each
+        self.grid = cross_attention.Grid(rows, each, count) if shared_keys else None
         # `select` replaces every tensor but the counters, so a copy can start with the same.
-        self.cache = copy.deepcopy(
-            prompts.cache, {id(each): each for each in tensors(prompts.cache)}
-        )
-        self._shared_keys = shared_keys
+        self.cache = copy.deepcopy(prompts.cache, {id(x): x for x in tensors(prompts.cache)})
         self._per_row = self.cache.self_attention_cache if shared_keys else self.cache
         self._per_row.layers[:] = map(continued, self._per_row.layers)
-        self.select(self.photos.repeat_interleave(n * prompts.copies))
+        self._move(self.photos, rows)
 
     def select(self, rows: Tensor) -> None:
         self._move(rows, moved_rows(rows))
         self.photos = self.photos[rows]
-        count = len(self.prompts.logits)
-        self.grid = cross_attention.grid(self.photos, count) if self._shared_keys else None
+        self.grid = self.grid and cross_attention.grid(self.photos, self.grid.photos)
 
     def reorder(self, parents: Tensor) -> None:
         """Reorder the rows. Unlike `select`, this never makes the host wait for a GPU."""

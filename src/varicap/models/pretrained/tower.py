@@ -36,8 +36,8 @@ class Tower:
     def has_run(self) -> bool:
         return self._example is not None
 
-    def record(self, forward: Callable[[], object]) -> Tensor:
-        """What the tower gives while `forward` reads one photo, as [vectors, width]."""
+    def record(self, forward: Callable[[], object], photos: int) -> list[Tensor]:
+        """What the tower gives while `forward` reads photos of one size: [vectors, width] each."""
 
         def stop_after(run: Callable[[], Any]) -> None:
             raise _Recorded(run())
@@ -47,9 +47,10 @@ class Tower:
                 forward()
         except _Recorded as recorded:
             (output,) = recorded.args
-            kept = {name: output[name] for name in self._outputs if name in output}
-            self._example = type(output), kept
-            return torch.cat([each.flatten(0, -2) for each in tree_leaves(kept)])
+            names = [name for name in self._outputs if name in output]
+            kept = [{x: _share(output[x], at, photos) for x in names} for at in range(photos)]
+            self._example = type(output), kept[0]
+            return [torch.cat([each.flatten(0, -2) for each in tree_leaves(own)]) for own in kept]
         raise ValueError("its vision tower was not called")
 
     @contextmanager
@@ -84,3 +85,11 @@ def _join(outputs: Sequence[Any]) -> Any:
     if isinstance(first[0], Tensor):
         return [part for each in outputs for part in each]
     return [_join(layer) for layer in zip(*outputs, strict=True)]
+
+
+def _share(output: Any, place: int, photos: int) -> Any:
+    """Return one photo's part of what `_join` gives for so many of one size."""
+    if isinstance(output, Tensor) or isinstance(output[0], Tensor):
+        size = len(output) // photos
+        return output[place * size : (place + 1) * size]
+    return [_share(layer, place, photos) for layer in output]

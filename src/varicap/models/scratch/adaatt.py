@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from varicap.core.options import option
 from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
+from varicap.models.captioner import replayable
 from varicap.models.scratch.layout import Layout, Memory, Step
 from varicap.models.scratch.recurrent import AdditiveAttention, RecurrentCaptioner, lstm
 from varicap.models.scratch.word_level import SIMPLIFIED_HELP, ModelOptions
@@ -56,6 +57,7 @@ class AdaptiveAttention(RecurrentCaptioner):
         self.to_sentinel, self.to_query = layer(nn.ReLU()), layer(nn.Tanh())
         self.to_output = layer(nn.Tanh())
 
+    @replayable
     def encode(self, images: Images) -> Memory:
         summary, regions, mask = self.regions(images)
         projections = self.attention.project(self.dropout(regions))

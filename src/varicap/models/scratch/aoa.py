@@ -9,6 +9,7 @@ from torch.nn.functional import glu
 from varicap.core.options import option
 from varicap.datasets.batches import Images, masked_mean
 from varicap.models.blueprint import FeatureShape
+from varicap.models.captioner import replayable
 from varicap.models.scratch.layers import Attention, CrossAttention, Dropout, RegionSelfAttention
 from varicap.models.scratch.layout import Layout, Memory, Step
 from varicap.models.scratch.recurrent import RecurrentCaptioner, lstm
@@ -63,6 +64,7 @@ class AttentionOnAttention(RecurrentCaptioner):
         self.recurrent_gates = nn.Linear(2 * width, 4 * width, bias=False)
         self.context = Context(width, options.heads, options.dropout)
 
+    @replayable
     def encode(self, images: Images) -> Memory:
         summary, regions, mask = self.regions(images)
         regions, mask = with_summary(summary, regions, mask)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
+from varicap.models.captioner import replayable
 from varicap.models.scratch.layout import Layout, Memory, Step
 from varicap.models.scratch.recurrent import AdditiveAttention, RecurrentCaptioner
 from varicap.models.scratch.regions import with_summary
@@ -24,6 +25,7 @@ class Att2in(RecurrentCaptioner):
         self.attention = AdditiveAttention(width)
         self.image_content = nn.Linear(width, 2 * width, bias=False)
 
+    @replayable
     def encode(self, images: Images) -> Memory:
         summary, regions, mask = self.regions(images)
         regions, mask = with_summary(summary, regions, mask)

@@ -60,6 +60,10 @@ class Cvae(PlainLstmCaptioner):
         self.latent = nn.Linear(options.latent_width, options.width)
         self.decoder = Lstm(options.width)
 
+    @property
+    def is_replayable(self) -> bool:
+        return False  # it picks out the real captions
+
     def encode(self, images: Images) -> Memory:
         summary, regions, mask = self.regions(images)
         parts = [summary + masked_mean(regions, mask), self.weigh_components(images)]

@@ -11,7 +11,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from varicap.core.graphs import has_fixed_shapes
 from varicap.models.captioner import DecodeState, from_grid, grid_cells, moved_rows, to_grid
+
+_IGNORED = -100  # the target that `cross_entropy` skips
 
 
 @dataclass(frozen=True)
@@ -67,23 +70,41 @@ class Layout(ABC):
 
 
 class Packing(Layout):
-    """All the real tokens of given captions."""
+    """All the real tokens of given captions. Where shapes are fixed, their padding too."""
 
     def __init__(self, memory: Memory, mask: Tensor) -> None:
         self.memory = memory
         self._shape = mask.shape
-        self._length = int(mask.sum(-1).max())
-        self.images, slots, self.positions = mask.nonzero(as_tuple=True)
-        self.captions = self.images * mask.shape[1] + slots
+        self._real = mask.flatten() if has_fixed_shapes() else None
+        if self._real is None:
+            self._length, ranks = int(mask.sum(-1).max()), mask.flatten(1).cumsum(1)
+            self._cells_per_image = int(ranks.max())
+            places = mask.flatten().nonzero()[:, 0]
+            cells = ranks.flatten()[places] - 1
+        else:
+            self._length, self._cells_per_image = mask.shape[2], mask[0].numel()
+            places = torch.arange(mask.numel(), device=mask.device)
+            cells = places % self._cells_per_image
+        self.captions, self.positions = places // mask.shape[2], places % mask.shape[2]
+        self.images = self.captions // mask.shape[1]
         self.caption_mask = mask.flatten(0, 1)[:, : self._length]
         self._caption_cells = self.captions * self._length + self.positions
-        ranks = mask.flatten(1).cumsum(1)
-        self._cells_per_image = int(ranks.max())
-        self._cells = self.images * self._cells_per_image + self.pack(ranks.view_as(mask)) - 1
+        self._cells = self.images * self._cells_per_image + cells
 
     def pack(self, x: Tensor) -> Tensor:
         """[images, captions, length, ...] -> [tokens, ...]"""
         return x.flatten(0, 1)[self.captions, self.positions]
+
+    def targets(self, tokens: Tensor) -> Tensor:
+        """Pack the tokens for `cross_entropy`, which then ignores any padding."""
+        packed = self.pack(tokens)
+        return packed if self._real is None else packed.where(self._real, _IGNORED)
+
+    def mean(self, x: Tensor) -> Tensor:
+        """[tokens, ...] -> [...], over the real tokens."""
+        if self._real is None:
+            return x.mean(0)
+        return (x.movedim(0, -1) * self._real).sum(-1) / self._real.sum()
 
     def sum_captions(self, x: Tensor) -> Tensor:
         """[tokens] -> [images, captions]"""

@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 from varicap.core.options import option
 from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
+from varicap.models.captioner import replayable
 from varicap.models.scratch.layers import CausalAttention, CrossAttention, RegionSelfAttention
 from varicap.models.scratch.layout import Layout, Memory
 from varicap.models.scratch.regions import with_summary
@@ -85,6 +86,7 @@ class MeshedMemoryTransformer(AttentionCaptioner):
         )
         self.decoder = Stack(options, options.layers, CausalAttention, meshed)
 
+    @replayable
     def encode(self, images: Images) -> Memory:
         summary, regions, mask = self.regions(images)
         regions, mask = with_summary(summary, regions, mask)

@@ -1,5 +1,6 @@
 """The auto-selectable Gaussian mixture of Yang et al. (2022): one mixture per latent dimension."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -33,11 +34,11 @@ class Mixture:
             outcomes = self.means.addcmul((self.log_variances / 2).exp(), offset[..., None])
         return latents + ((weights - weights.detach()) * outcomes).sum(2)
 
-    def kl_bound(self, other: "Mixture") -> Tensor:
-        """An upper bound on KL(self || other) that pairs components, as a mean over tokens."""
+    def kl_bound(self, other: "Mixture", mean: Callable[[Tensor], Tensor]) -> Tensor:
+        """An upper bound on KL(self || other) that pairs components, as a `mean` over tokens."""
         log_ratio = self.log_variances - other.log_variances
         distance = (self.means - other.means).square() * (-other.log_variances).exp()
-        gaussian_kl = (log_ratio.exp() - 1 - log_ratio + distance).mean(0) / 2
+        gaussian_kl = mean(log_ratio.exp() - 1 - log_ratio + distance) / 2
         return (self.log_weights.exp() * (self.log_weights - other.log_weights + gaussian_kl)).sum()
 
     def share_in_use(self) -> Tensor:

@@ -64,6 +64,6 @@ class ObjectRelationTransformer(Transformer):
 
     def relate(self, regions: Tensor, mask: Tensor, images: Images) -> Tensor:
         boxes = images.boxes[:, int(self.regions.shape.whole_image_first) :].to(self.dtype)
-        whole = boxes.new_tensor([0, 0, 1, 1]).expand(len(boxes), 1, 4)
+        whole = (torch.arange(4, device=boxes.device) // 2).to(boxes).expand(len(boxes), 1, 4)
         geometry = sinusoids(displacements(torch.cat([whole, boxes], dim=1)))
         return self.encoder.forward(regions, mask, geometry)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from varicap.datasets.batches import TokenBatch
-from varicap.models.captioner import Captioner, Loss
+from varicap.models.captioner import Captioner, Loss, replayable
 from varicap.models.scratch.layers import FeedForward
 from varicap.models.scratch.layout import Layout, Memory, Packing, Step
 from varicap.models.scratch.regions import RegionEmbedding
@@ -26,6 +26,10 @@ class PackedCaptioner(Captioner[Memory, Step]):
     def logits(self, layout: Layout, inputs: Tensor, hidden: Tensor) -> Tensor:
         """Return logits [tokens, ids] in the weights' precision: bfloat16 would skew sampling."""
 
+    @property
+    def is_replayable(self) -> bool:
+        return True
+
     def start(self, memory: Memory, n: int) -> Step:
         return Step(memory, n, self.max_length)
 
@@ -34,20 +38,22 @@ class PackedCaptioner(Captioner[Memory, Step]):
         state.advance()
         return logits
 
+    @replayable
     def score(self, memory: Memory, captions: TokenBatch) -> Tensor:
         packing = Packing(memory, captions.mask)
         inputs, noise = self._inputs(packing, captions)
         logits = self._allowed_logits(packing, inputs, self.hidden_states(packing, inputs, noise))
-        losses = cross_entropy(logits, packing.pack(captions.tokens), reduction="none")
+        losses = cross_entropy(logits, packing.targets(captions.tokens), reduction="none")
         return -packing.sum_captions(losses)
 
+    @replayable
     def likelihood_loss(self, memory: Memory, references: TokenBatch, smoothing: float = 0) -> Loss:
         packing = Packing(memory, references.mask)
         hidden, extra = self.reference_states(packing, references)
-        targets = packing.pack(references.tokens)
+        targets = packing.targets(references.tokens)
         logits = self.logits(packing, packing.pack(references.inputs), hidden)
         loss = cross_entropy(logits, targets, label_smoothing=smoothing)
-        return Loss(loss, {"cross_entropy": loss.detach()}, len(targets)) + extra
+        return Loss(loss, {"cross_entropy": loss.detach()}, references.mask.sum()) + extra
 
     def reference_states(self, packing: Packing, references: TokenBatch) -> tuple[Tensor, Loss]:
         hidden = self.hidden_states(packing, *self._inputs(packing, references))

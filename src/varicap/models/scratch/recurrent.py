@@ -5,6 +5,7 @@ from abc import abstractmethod
 import torch
 from torch import Tensor, nn
 
+from varicap.core.graphs import has_fixed_shapes
 from varicap.models.blueprint import FeatureShape
 from varicap.models.captioner import unfinished_rows
 from varicap.models.scratch.layers import Dropout
@@ -77,7 +78,7 @@ class RecurrentCaptioner(WordLevel, Recurrence):
     @property
     def _drops_finished(self) -> bool:
         """Whether to drop finished captions. To find them, the host would wait for a GPU."""
-        return self.device.type == "cpu"
+        return self.device.type == "cpu" and not has_fixed_shapes()
 
     def _words(self, inputs: Tensor) -> Tensor:
         return self.dropout.forward(self.embed(inputs))

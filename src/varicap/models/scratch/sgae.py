@@ -59,6 +59,10 @@ class Sgae(UpDown):
         self.parser: Parser | None = None  # loaded when it is needed, which decoding never does
         self._graphs: dict[tuple[str, ...], SceneGraph] = {}
 
+    @property
+    def is_replayable(self) -> bool:
+        return False  # it parses captions on the host
+
     def fit(self, dataset: Dataset) -> None:
         self._load_parser()  # to fail before anything is written
         super().fit(dataset)

@@ -7,6 +7,7 @@ from torch import Tensor
 from varicap.core.options import Options
 from varicap.datasets.batches import Images, masked_mean
 from varicap.models.blueprint import FeatureShape
+from varicap.models.captioner import replayable
 from varicap.models.scratch.layout import Memory
 from varicap.models.scratch.recurrent import Lstm, PlainLstmCaptioner, Recurrent
 from varicap.models.scratch.word_level import ModelOptions
@@ -20,6 +21,7 @@ class ShowAndTell(PlainLstmCaptioner):
         super().__init__(options, shape, vocabulary)
         self.decoder = Lstm(options.width)
 
+    @replayable
     def encode(self, images: Images) -> Memory:
         summary, regions, mask = self.regions(images)
         return Memory(summary + masked_mean(regions, mask), mask, {})

@@ -10,6 +10,7 @@ from varicap.core.errors import VaricapError
 from varicap.core.options import Options, option
 from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
+from varicap.models.captioner import replayable
 from varicap.models.scratch.layers import (
     CausalAttention,
     CrossAttention,
@@ -91,6 +92,7 @@ class AttentionCaptioner(WordLevel):
         self.dropout = Dropout(options.dropout)
         nn.init.normal_(self.positions.weight, std=0.3)
 
+    @replayable
     def encode(self, images: Images) -> Memory:
         summary, regions, mask = self.regions(images)
         regions, mask = with_summary(summary, regions, mask)

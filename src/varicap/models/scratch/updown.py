@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from varicap.core.options import Options
 from varicap.datasets.batches import Images
 from varicap.models.blueprint import FeatureShape
+from varicap.models.captioner import replayable
 from varicap.models.scratch.layout import Layout, Memory, Step
 from varicap.models.scratch.recurrent import AdditiveAttention, Recurrence, RecurrentCaptioner, lstm
 from varicap.models.scratch.word_level import ModelOptions
@@ -52,6 +53,7 @@ class UpDown(TwoLstms, RecurrentCaptioner):
         super().__init__(options, shape, vocabulary)
         self.add_layers(attentions)
 
+    @replayable
     def encode(self, images: Images) -> Memory:
         summary, regions, mask = self.regions(images)
         projections = self.attention.project(self.dropout(regions))

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from varicap.core.options import option
 from varicap.datasets.batches import TokenBatch
 from varicap.models.blueprint import FeatureShape
-from varicap.models.captioner import Loss
+from varicap.models.captioner import Loss, replayable
 from varicap.models.latents import Latents
 from varicap.models.scratch.layers import (
     CausalAttention,
@@ -94,12 +94,13 @@ class VariationalTransformer(AttentionCaptioner):
         text = self.read_text(packing, packing.pack(references.inputs))
         prior = self.prior(packing, references)
         hidden = self._decode(packing, text, prior.draw(self.draw_noise(len(text))))
-        return hidden, self._kl_loss(self.posterior(packing, text), prior)
+        return hidden, self._kl_loss(packing, text, prior)
 
+    @replayable
     def latent_loss(self, memory: Memory, references: TokenBatch) -> Loss:
         packing = Packing(memory, references.mask)
         text = self.read_text(packing, packing.pack(references.inputs))
-        return self._kl_loss(self.posterior(packing, text), self.prior(packing, references))
+        return self._kl_loss(packing, text, self.prior(packing, references))
 
     def read_text(self, layout: Layout, inputs: Tensor) -> Tensor:
         x = self.embed_inputs(layout, inputs)
@@ -120,7 +121,8 @@ class VariationalTransformer(AttentionCaptioner):
             text, layout, self.latent(latents) + self.positions(layout.positions)
         )
 
-    def _kl_loss(self, posterior: Mixture, prior: Mixture) -> Loss:
-        kl = posterior.kl_bound(prior)
+    def _kl_loss(self, packing: Packing, text: Tensor, prior: Mixture) -> Loss:
+        posterior = self.posterior(packing, text)
+        kl = posterior.kl_bound(prior, packing.mean)
         statistics = {"kl": kl.detach(), "mixture_in_use": posterior.share_in_use().detach()}
         return Loss(self.beta * kl, statistics)

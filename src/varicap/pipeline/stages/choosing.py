@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress
 from typing import Literal
 
@@ -11,7 +12,7 @@ from varicap.pipeline.models import Writer
 from varicap.pipeline.presets import DIVERSITY
 from varicap.pipeline.selection.candidates import usable
 from varicap.pipeline.selection.flaws import flaws
-from varicap.pipeline.selection.meaning import MeaningSimilarity
+from varicap.pipeline.selection.meaning import Meanings, MeaningSimilarity
 from varicap.pipeline.selection.pool import Pool
 from varicap.pipeline.selection.similarity import Similarity
 from varicap.text.caption import Caption, Samples
@@ -28,10 +29,11 @@ class Weigh:
     fluency: float
 
     def __call__(self, drafts: list[Draft]) -> None:
+        meanings = cache(Meanings)
         for draft in drafts:
             similarity = self.similarity
             if encoder := self.meaning and self.meaning.encoder(english=draft.is_english):
-                similarity = MeaningSimilarity(similarity, encoder)
+                similarity = MeaningSimilarity(similarity, meanings(encoder))
             draft.pool = Pool(draft.samples, similarity, self.coverage, self.fluency)
 
 

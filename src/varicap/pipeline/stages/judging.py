@@ -56,18 +56,17 @@ class CheckGiven(JudgeStage):
     """Give a verdict on what a picture can confirm of each given caption, and keep them all."""
 
     def __call__(self, drafts: list[Draft]) -> None:
+        claims = {draft: list(map(checkable_text, draft.given)) for draft in drafts}
+        found = {"": NOTHING_TO_CHECK}
+        if unread := [x for x in chain(*claims.values()) if x and not self.model.reads([x])]:
+            warn(f"{NOT_ENGLISH} They get no chance.", "name a {judge} that reads them")
+            found |= dict.fromkeys(unread, UNREADABLE)
+        asked = {d: own for d in drafts if (own := [x for x in claims[d] if x not in found])}
+        known = dict(zip(asked, self.check([*asked], [*asked.values()]), strict=True))
         for draft in drafts:
-            claims = list(map(checkable_text, draft.given))
-            found = {"": NOTHING_TO_CHECK}
-            if unread := [each for each in claims if each and not self.model.reads([each])]:
-                warn(f"{NOT_ENGLISH} They get no chance.", "name a {judge} that reads them")
-                found |= dict.fromkeys(unread, UNREADABLE)
-            if asked := [each for each in claims if each not in found]:
-                (known,) = self.check([draft], [asked])
-                found |= {each: verdict_on(each, known) for each in asked}
             draft.chosen = [
-                Caption(text, (), verdict=found[claim])
-                for text, claim in zip(draft.given, claims, strict=True)
+                Caption(text, (), verdict=found.get(claim) or verdict_on(claim, known[draft]))
+                for text, claim in zip(draft.given, claims[draft], strict=True)
             ]
 
 

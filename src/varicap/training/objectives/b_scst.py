@@ -20,6 +20,7 @@ class BayesianSelfCritical(PolicyGradient):
         self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
     ) -> Loss:
         places = model.latents.most_captions if model.writes_sets else 1
-        rewards = self.rewards(model, samples, batch)[0].view(-1, self.options.samples, places)
+        log_probs, rewards, _ = self.scored(model, memory, samples, batch)
+        rewards = rewards.view(-1, self.options.samples, places)
         advantages = (rewards - rewards.mean(1, keepdim=True)).view(-1, 1)
-        return reinforce(model.score(memory, samples), advantages, samples, reward=rewards)
+        return reinforce(log_probs, advantages, samples, reward=rewards)

@@ -40,7 +40,7 @@ class DiverseSet(PolicyGradient):
     def policy_loss(
         self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
     ) -> Loss:
-        earned, _ = self.rewards(model, samples, batch)
+        log_probs, earned, _ = self.scored(model, memory, samples, batch)
         sets = (
             vectorize([each.words for each in image], self.frequencies)
             for image in samples.decode(model.vocabulary)
@@ -49,5 +49,4 @@ class DiverseSet(PolicyGradient):
         similarity = (pairs.sum(2) - pairs.diagonal(0, 1, 2)) / (pairs.shape[1] - 1)
         rewards = earned - self.options.similarity_weight * similarity
         advantages = rewards - mean_of_others(rewards)
-        log_probs = model.score(memory, samples)
         return reinforce(log_probs, advantages, samples, reward=earned, similarity=similarity)

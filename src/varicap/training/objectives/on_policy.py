@@ -22,9 +22,9 @@ class SelfCritical(PolicyGradient):
     def policy_loss(
         self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
     ) -> Loss:
-        rewards, _ = self.rewards(model, samples, batch)
+        log_probs, rewards, _ = self.scored(model, memory, samples, batch)
         greedy, _ = self.rewards(model, sample(model, memory, 1, batch.noise, likeliest), batch)
-        return reinforce(model.score(memory, samples), rewards - greedy, samples, reward=rewards)
+        return reinforce(log_probs, rewards - greedy, samples, reward=rewards)
 
 
 class MeanBaseline(PolicyGradient):
@@ -33,9 +33,8 @@ class MeanBaseline(PolicyGradient):
     def policy_loss(
         self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
     ) -> Loss:
-        rewards, _ = self.rewards(model, samples, batch)
-        advantages = rewards - self.baseline(rewards)
-        return reinforce(model.score(memory, samples), advantages, samples, reward=rewards)
+        log_probs, rewards, _ = self.scored(model, memory, samples, batch)
+        return reinforce(log_probs, rewards - self.baseline(rewards), samples, reward=rewards)
 
     @staticmethod
     def baseline(rewards: Tensor) -> Tensor:

@@ -94,12 +94,11 @@ class PartialOffPolicy(PolicyGradient):
             log_q = self.sampler.score(frozen_memory, frozen_samples)
             samples = samples.replace(off, frozen_samples)
 
-        mean, best = self.rewards(model, samples, batch)
+        # Both models read a sample with the same noise, whose density cancels from the ratio.
+        log_p, mean, best = self.scored(model, memory, samples, batch)
         off_policy_rewards = best if self.options.off_policy_reward == "max-cider" else mean
         rewards = torch.where(off[:, None], off_policy_rewards, mean)
         advantages = rewards - self.baseline(rewards, off, batch)
-        # Both models read a sample with the same noise, whose density cancels from the ratio.
-        log_p = model.score(memory, samples)
         statistics = {"reward": mean[~off], "off_policy_reward": rewards[off]}
         if log_q is not None:
             statistics["log_ratio"] = log_ratio = log_p.detach()[off] - log_q

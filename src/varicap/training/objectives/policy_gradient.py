@@ -13,6 +13,7 @@ from varicap.datasets.batches import Batch, TokenBatch
 from varicap.models.captioner import Captioner, Encoded, Loss
 from varicap.models.decoding.sampling import Choose, draw, generate
 from varicap.scoring.metrics.frequencies import DocumentFrequencies
+from varicap.text.caption import Caption
 from varicap.training.objectives.latents import at_every_place, elbo_weight_option, latent_term
 from varicap.training.objectives.objective import Objective
 from varicap.training.rewards.options import RewardOptions
@@ -81,7 +82,19 @@ class PolicyGradient(Objective):
         self, model: Captioner, captions: TokenBatch, batch: Batch
     ) -> tuple[Tensor, Tensor]:
         """Return the `mean` and the `max` of `Rewards`, each [images, captions]."""
-        rewards = self.reward(captions.decode(model.vocabulary), batch.examples)
+        return self._rewards(model, captions.decode(model.vocabulary), batch)
+
+    def scored(
+        self, model: Captioner, memory: Encoded, samples: TokenBatch, batch: Batch
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return log-probabilities and `rewards`. A GPU scores while the host computes those."""
+        captions = samples.decode(model.vocabulary)
+        return model.score(memory, samples), *self._rewards(model, captions, batch)
+
+    def _rewards(
+        self, model: Captioner, captions: list[list[Caption]], batch: Batch
+    ) -> tuple[Tensor, Tensor]:
+        rewards = self.reward(captions, batch.examples)
         self._earned = self._earned or {
             f"reward/{name}": torch.from_numpy(each) for name, each in rewards.parts.items()
         }

@@ -18,7 +18,7 @@ _MERGED_SHARE = 0.5  # of the tokens, by the last layer
 
 
 class Tokens(NamedTuple):
-    states: Tensor  # [tokens, width], with the class token first
+    states: Tensor  # [photos, tokens, width], with the class token first
     sizes: Tensor  # [tokens], how many patches each stands for
 
 
@@ -28,18 +28,18 @@ def fuse(tower: Any) -> None:
 
 
 def see(tower: Any, pixels: Tensor, approximate: bool = False) -> Tokens:
-    """One photo's tokens. To `approximate` is to merge them, and to narrow attention."""
-    states = tower.embeddings(pixels[None], interpolate_pos_encoding=True)[0]
-    sizes, layers = states.new_ones(len(states)), tower.encoder.layers
-    pairs = int(_MERGED_SHARE * len(states) / len(layers)) if approximate else 0
+    """Photos' tokens. To `approximate` is to merge those of one photo, and to narrow attention."""
+    states = tower.embeddings(pixels, interpolate_pos_encoding=True)
+    sizes, layers = states.new_ones(states.shape[1]), tower.encoder.layers
+    pairs = int(_MERGED_SHARE * len(sizes) / len(layers)) if approximate else 0
     for layer in layers:
         own = layer.self_attn
-        heads = own.qkv(layer.layer_norm1(states)).view(len(states), 3, own.num_heads, -1)
-        queries, keys, values = heads.permute(1, 2, 0, 3)[:, None]
+        heads = own.qkv(layer.layer_norm1(states)).unflatten(2, (3, own.num_heads, -1))
+        queries, keys, values = heads.permute(2, 0, 3, 1, 4)
         bias = sizes.log()[None] if pairs else None
         seen_keys, values = narrowed(keys, values) if approximate else (keys, values)
         found = attention(queries, seen_keys, values, bias)
-        states = own.projection(found[0].transpose(0, 1).flatten(1)).add_(states)
+        states = own.projection(found.transpose(1, 2).flatten(2)).add_(states)
         if pairs:
             states, sizes = merge(Tokens(states, sizes), keys[0].mean(0), pairs)
         states = layer.mlp(layer.layer_norm2(states)).add_(states)
@@ -48,18 +48,16 @@ def see(tower: Any, pixels: Tensor, approximate: bool = False) -> Tokens:
 
 def _forward(tower: Any, pixel_values: Tensor, **_: object) -> BaseModelOutputWithPooling:
     """Run the tower, and repeat each merged token, or the decoder would attend to it too little."""
-    approximate = tower.is_approximate
-    seen = (see(tower, pixels, approximate) for pixels in pixel_values)
-    whole = [
-        states.repeat_interleave(sizes.long(), 0) if approximate else states
-        for states, sizes in seen
-    ]
-    return BaseModelOutputWithPooling(last_hidden_state=torch.stack(whole))
+    if not tower.is_approximate:
+        return BaseModelOutputWithPooling(last_hidden_state=see(tower, pixel_values).states)
+    seen = (see(tower, pixels, approximate=True) for pixels in pixel_values.split(1))
+    whole = [states.repeat_interleave(sizes.long(), 1) for states, sizes in seen]
+    return BaseModelOutputWithPooling(last_hidden_state=torch.cat(whole))
 
 
 def merge(tokens: Tokens, keys: Tensor, pairs: int) -> Tokens:
-    """Merge the surest `pairs` of even tokens into the odd one most like each."""
-    states, sizes = tokens
+    """Merge the surest `pairs` of one photo's even tokens into the odd one most like each."""
+    (states,), sizes = tokens.states.unbind(), tokens.sizes
     keys = normalize(keys, dim=1)
     likeness, partners = (keys[2::2] @ keys[1::2].T).max(1)  # the class token stays apart
     surest = likeness.argsort(descending=True, stable=True)[:pairs]
@@ -67,4 +65,4 @@ def merge(tokens: Tokens, keys: Tensor, pairs: int) -> Tokens:
     totals = sizes.index_add(0, joined, sizes[leaving])
     shifts = (states[leaving] - states[joined]) * (sizes[leaving] / totals[joined])[:, None]
     staying = torch.ones_like(sizes, dtype=torch.bool).index_fill_(0, leaving, False)
-    return Tokens(states.index_add_(0, joined, shifts)[staying], totals[staying])
+    return Tokens(states.index_add(0, joined, shifts)[None, staying], totals[staying])
