@@ -5,7 +5,7 @@ python benchmarks/commands.py CAPTIONS PHOTOS POOLS [--other SRC] [--only REGEX]
 CAPTIONS has people's captions of at least 48 of the photos in the folder PHOTOS. POOLS has several
 captions for each of many images. SRC is the `src` folder of the other version, which takes turns
 with this one. The shell's times include starting up. The others are of a second call, or of a
-second request.
+second request. Run it once beforehand, since a first use fills caches.
 """
 
 import json
@@ -23,6 +23,7 @@ from pathlib import Path
 
 import httpx
 from cyclopts import App
+from huggingface_hub.constants import HF_HOME
 from measure import run
 
 from varicap.captions import inputs
@@ -156,8 +157,13 @@ def main(
     only: str = "",
     repeats: int = 3,
 ):
-    versions = [os.environ, *([os.environ | {"PYTHONPATH": str(other.resolve())}] if other else [])]
-    paths = [each.resolve() for each in (captions, photos, pools)]
+    paths, versions = [each.resolve() for each in (captions, photos, pools)], [os.environ]
+    if other:  # with a cache of its own, or each would replace the other's rounded weights
+        own = {
+            "PYTHONPATH": str(other.resolve()),
+            "XDG_CACHE_HOME": str(other.resolve() / ".cache"),
+        }
+        versions.append(os.environ | own | {"HF_HOME": HF_HOME})
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         lay_out(*paths)

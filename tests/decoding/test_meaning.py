@@ -8,7 +8,7 @@ from PIL import Image
 
 import varicap
 from varicap import VaricapError
-from varicap.core.sentence_model import sentence_encoder
+from varicap.core.sentence_model import SentenceEncoder, sentence_encoder
 from varicap.scoring.metrics.diversity import vendi
 
 TEXT = "A man rides a red bike down the street."
@@ -36,6 +36,18 @@ def test_a_new_fact_beats_a_paraphrase(diversity, known_meanings):
     pool = [TEXT] * 4 + [SAME, MORE] * 2
     assert chosen(pool, 2, diversity=1, compare="words") == [TEXT, SAME]
     assert MORE in chosen(pool, 2, diversity=diversity, compare="meaning")
+
+
+def test_the_captions_of_many_images_are_embedded_together(tiny_meaning, monkeypatch):
+    said = ["a red circle", "a circle", "a red cross", "a cross above a circle", "a blue square"]
+    pools = {str(n): [f"{each} {'above ' * n}" for each in said] for n in range(3)}
+    options = {"n": 2, "compare": "meaning", "diversity": 1}
+    alone = [varicap.select({image: own}, **options)[0] for image, own in pools.items()]
+    sizes, embed = [], SentenceEncoder.__call__
+    monkeypatch.setattr(
+        SentenceEncoder, "__call__", lambda *x: sizes.append(len(x[1])) or embed(*x)
+    )
+    assert varicap.select(pools, **options) == alone and sizes == [15]
 
 
 def test_vendi_counts_the_different_captions():

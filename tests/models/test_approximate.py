@@ -5,6 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
 import pytest
 import tiny_pretrained
 import torch
@@ -15,12 +16,14 @@ from torch.testing import assert_close
 
 import varicap
 from varicap import VaricapError
+from varicap.judges.blip_vqa import QuestionEncoder
 from varicap.judges.table import load_judge
 from varicap.models.decoding.sampling import draw, generate
 from varicap.models.pretrained import attention, int8
 from varicap.models.pretrained.blip import vision
 from varicap.models.pretrained.blip.vision import Tokens
 from varicap.models.pretrained.captioner import Pretrained
+from varicap.models.pretrained.rounding import round_rows
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::varicap.VaricapWarning"),
@@ -70,8 +73,7 @@ def cache(tmp_path, monkeypatch):
 
 @on_x86
 @pytest.mark.parametrize("bias", [True, False])
-def test_int8_is_close_and_each_row_ignores_the_others(bias, monkeypatch):
-    monkeypatch.setattr(int8, "_WEIGHTS_AT_ONCE", 64 * 7)
+def test_int8_is_close_and_each_row_ignores_the_others(bias):
     layer, rows = nn.Linear(64, 96, bias=bias), torch.randn(2, 9, 64)
     rows[0, 0], rows[0, 1] = 0, 1000 * rows[0, 1]
     whole = int8_of(layer)
@@ -108,15 +110,16 @@ def test_rotation_keeps_the_digits_that_a_large_input_would_drown(width):
     assert error(rotated(rows), layer(rows)) < 0.9 * error(int8_of(layer)(rows), layer(rows))
 
 
-@on_x86
-def test_layers_share_their_inputs_rounding_until_those_change(monkeypatch):
-    one, two = (int8.Int8Linear(int8.round_layer(nn.Linear(64, 8), rotated=True)) for _ in "12")
-    rows, rounded, round_rows = torch.randn(3, 64), [], int8._round_rows
-    expected, doubled = two(rows.clone()), two(2 * rows)
-    monkeypatch.setattr(int8, "_round_rows", lambda *all: rounded.append(1) or round_rows(*all))
-    one(rows)
-    assert two(rows).equal(expected) and len(rounded) == 1
-    assert two(rows.mul_(2)).equal(doubled)
+@pytest.mark.parametrize("mixed", [1, 4, 16])
+def test_rows_are_rotated_by_hadamards_matrix_and_then_rounded(mixed):
+    rows, levels = torch.randn(7, 48), np.empty((7, 48), np.int8)
+    scales = round_rows(rows.numpy(), 127, mixed, np.empty(0, np.int64), levels)
+    rotation = torch.ones(1, 1)
+    while len(rotation) < mixed:
+        rotation = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / 2**0.5, rotation)
+    expected = (rows.view(7, -1, mixed) @ rotation).mT.flatten(1).numpy()
+    assert (np.abs(levels * scales[:, None] - expected) <= 0.501 * scales[:, None]).all()
+    assert (np.abs(levels).max(1) == 127).all()
 
 
 def test_a_tower_with_narrowed_attention_sees_nearly_the_same(tmp_path, has_bfloat16):
@@ -326,3 +329,21 @@ def test_photos_side_by_side_get_what_each_gets_alone(
     assert threads == [2] * 3 + [1] * 9
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(torch.get_num_threads).result() == 2
+
+
+def test_photos_that_are_checked_side_by_side_get_their_own_verdicts(
+    vqa, tmp_path, monkeypatch, request
+):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    captions, threads, see = {}, [], QuestionEncoder.see
+    for number, photo in enumerate(PHOTOS * 3):
+        photo.save(tmp_path / f"{number}.png")
+        captions[f"{number}.png"] = ["A red circle.", "A cross above a circle."]
+    monkeypatch.setattr(
+        QuestionEncoder, "see", lambda *x: threads.append(torch.get_num_threads()) or see(*x)
+    )
+    alone = varicap.check(captions, images=tmp_path, judge=vqa)
+    monkeypatch.setattr("varicap.core.host._is_ours", True)
+    assert varicap.check(captions, images=tmp_path, judge=vqa) == alone
+    assert threads == [2] * 9 + [1] * 9

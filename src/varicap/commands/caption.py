@@ -1,15 +1,13 @@
 """`varicap caption`."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-
-import torch
 
 from varicap.captions.readers.folders import EXCLUDE_HELP, Patterns
 from varicap.captions.stores.caption_file import CaptionResult
 from varicap.commands.contexts import OWN, OWN_COLUMNS, ContextSource, with_contexts
-from varicap.core import host
+from varicap.commands.cores import on_all_cores
 from varicap.core.errors import VaricapError
 from varicap.core.options import argument, option, required, takes, with_extra_options
 from varicap.jobs.job import JobFingerprint, JobReport, Work
@@ -19,15 +17,11 @@ from varicap.judges.table import needs_no_device
 from varicap.models.decoding.table import COUNT_HELP, DECODER_HELP
 from varicap.photos.decoding import Photo
 from varicap.photos.sources import find_sources
-from varicap.pipeline.draft import Draft
 from varicap.pipeline.lengths import Length, parse
 from varicap.pipeline.recipe import Recipe, build_pipeline
-from varicap.pipeline.runner import Pipeline
 from varicap.text.style import Style
 from varicap.writers.loaded import Models
 from varicap.writers.options import LoadOptions
-
-_FEWEST_PHOTOS_TO_DIVIDE = 8  # the last may have half the cores, which fewer wouldn't make up for
 
 
 @dataclass(frozen=True)
@@ -160,21 +154,8 @@ def work_of(
     def fingerprint() -> JobFingerprint:
         return JobFingerprint(writer.name, writer.digest, settings | recipe.settings())
 
-    divides = host.is_ours() and (photos is None or photos >= _FEWEST_PHOTOS_TO_DIVIDE)
-    divides &= all(each.same_on_any_threads for each in pipeline.models)
-    results = partial(_two_at_once, pipeline) if divides else pipeline
+    results = on_all_cores(pipeline, photos)
     return Work(results, fingerprint, scores, recipe.n, pipeline.requests)
-
-
-def _two_at_once(pipeline: Pipeline, drafts: Iterable[Draft]) -> Generator[Draft, None, None]:
-    """Give each of two photos half the cores, since the small steps of one leave some idle."""
-    threads = torch.get_num_threads()
-    at_once = 1 if threads % 2 else 2  # more would wait for Python's lock
-    torch.set_num_threads(threads // at_once)  # which new threads start with
-    try:
-        yield from replace(pipeline, local_batches=at_once)(drafts)
-    finally:
-        torch.set_num_threads(threads)
 
 
 @takes(LoadOptions)

@@ -8,11 +8,11 @@ import math
 import threading
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import chain
 from pickle import UnpicklingError
-from weakref import ref
 
 import torch
 from torch import Tensor, nn
@@ -20,27 +20,19 @@ from torch import Tensor, nn
 from varicap.core.cache import cached, caching
 from varicap.core.devices import cpu_has_avx512
 from varicap.core.errors import VaricapError
+from varicap.models.pretrained.rounding import round_rows, scale_sums
 
 _INPUT_LEVELS = 127
 _WEIGHT_LEVELS = 64  # without VNNI, the sum of two products must fit in 16 bits
 _ZERO = 128  # among unsigned bytes
 _OUTLIER = 8.0  # times the largest weight of a usual input
 _ROTATED_AT_ONCE = 64  # inputs
-_WEIGHTS_AT_ONCE = 1 << 18  # so that they stay in the CPU's cache
 _ROUNDING_VERSION = 1  # of what `round_layer` gives, which is kept on disk
+_WARNING = threading.Lock()  # as the filters of warnings belong to the whole process
+_NONE = torch.empty(0, dtype=torch.int64)
 
 Rounded = dict[str, Tensor]
-Product = Callable[[Tensor], Tensor]  # from rows of levels to their exact sums, as floats
-
-
-class _LastRotated(threading.local):
-    def __init__(self) -> None:
-        self.inputs: Callable[[], Tensor | None] = lambda: None
-        self.version = 0  # which a change in place raises
-        self.rounded = torch.empty(0), torch.empty(0)
-
-
-_last = _LastRotated()
+Product = Callable[[Tensor], Tensor]  # from rows of levels to their exact sums
 
 
 def quantise(network: nn.Module, commit: str | None = None, *, rotated: bool = False) -> None:
@@ -53,7 +45,8 @@ def quantise(network: nn.Module, commit: str | None = None, *, rotated: bool = F
     if not has_kernel():
         return
     layers = {name: each for name, each in network.named_modules() if isinstance(each, nn.Linear)}
-    file = commit and f"int8-{_ROUNDING_VERSION}-{type(network).__name__}-{commit}.pt"
+    kind = "rotated" if rotated else "int8"
+    file = commit and f"{kind}-{_ROUNDING_VERSION}-{type(network).__name__}-{commit}.pt"
     if not file or (rounded := _stored(file)).keys() != layers.keys():
         rounded = {name: round_layer(layer, rotated=rotated) for name, layer in layers.items()}
         # The weights' file stays in memory for as long as any tensor is mapped from it.
@@ -63,26 +56,28 @@ def quantise(network: nn.Module, commit: str | None = None, *, rotated: bool = F
         if file:
             _store(rounded, file)
     del layers  # so that each one's floats go as it is replaced
-    # Packing for FBGEMM takes three times as long, which only a chat model's many steps repay.
-    few_rows = rotated and has_kernel(few_rows=True)
-    for name, weights in rounded.items():
-        network.set_submodule(name, Int8Linear(weights, few_rows=few_rows))
+    may_pack = rotated and has_kernel(few_rows=True)
+
+    def build(name: str) -> Int8Linear:
+        # Packing for FBGEMM is slow, and only a chat model's many steps repay it.
+        return Int8Linear(rounded[name], few_rows=may_pack and "vision_model" not in name)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        for name, layer in zip(rounded, threads.map(build, rounded), strict=True):
+            network.set_submodule(name, layer)
 
 
 def round_layer(layer: nn.Linear, *, rotated: bool = False) -> Rounded:
-    rotation = _hadamard(math.gcd(layer.in_features, _ROTATED_AT_ONCE)) if rotated else None
-    weight = _turned(layer.weight.detach().float(), rotation)
-    parts = weight.split(max(1, _WEIGHTS_AT_ONCE // layer.in_features))
-    outliers = _outliers(parts) if layer.in_features > layer.out_features and not rotated else None
-    levels, scales = torch.empty_like(weight, dtype=torch.int8), torch.empty(len(weight))
-    for start, part in zip(range(0, len(weight), len(parts[0])), parts, strict=True):
-        rows = slice(start, start + len(part))
-        levels[rows], scales[rows, None] = _round_rows(part, _WEIGHT_LEVELS, outliers)
+    weight = layer.weight.detach().float()
+    mixed = math.gcd(layer.in_features, _ROTATED_AT_ONCE) if rotated else 1
+    has_outliers = layer.in_features > layer.out_features and not rotated
+    outliers = _outliers(weight) if has_outliers else _NONE
+    levels, scales = _round_rows(weight, _WEIGHT_LEVELS, mixed, outliers, torch.int8)
     bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach().float().clone()
     rounded = {"levels": levels, "scales": scales, "bias": bias}
-    if outliers is not None:
+    if len(outliers):
         rounded |= {"outliers": outliers, "outlier_weights": weight[:, outliers].T}
-    return rounded if rotation is None else rounded | {"rotation": rotation}
+    return rounded | {"mixed": torch.tensor(mixed)} if rotated else rounded
 
 
 class Int8Linear(nn.Module):
@@ -90,38 +85,27 @@ class Int8Linear(nn.Module):
         super().__init__()
         # Copies, so that a file isn't kept in memory for them once its levels are packed.
         small = {name: each.clone() for name, each in rounded.items() if name != "levels"}
-        levels, self._scales, self._bias = rounded["levels"], small["scales"], small["bias"]
-        self._outliers, self._rotation = small.get("outliers"), small.get("rotation")
-        if self._outliers is not None:
-            self._outlier_weights = small["outlier_weights"]
+        self._scales, self._bias = small["scales"].numpy(), small["bias"].numpy()
+        self._outliers, self._mixed = small.get("outliers", _NONE), int(small.get("mixed", 1))
+        self._outlier_weights = small.get("outlier_weights")
+        self._type = torch.int8 if has_vnni() and not few_rows else torch.float32  # of the levels
+        levels = rounded["levels"]
+        if self._mixed > 1 and not few_rows:  # the rest of its file is packed, and can then go
+            levels = levels.clone()
         self._sums = (_fbgemm if few_rows else _vnni if has_vnni() else _onednn)(levels)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        levels, scales = self._rounded(inputs)
-        outputs = self._sums(levels).mul_(scales)
-        torch.addcmul(self._bias, outputs, self._scales, out=outputs)
-        if self._outliers is not None:
-            outputs.addmm_(inputs.flatten(0, -2)[:, self._outliers], self._outlier_weights)
+        rows = inputs.detach().flatten(0, -2)
+        levels, scales = _round_rows(rows, _INPUT_LEVELS, self._mixed, self._outliers, self._type)
+        scaled = scale_sums(self._sums(levels).numpy(), scales.numpy(), self._scales, self._bias)
+        outputs = torch.from_numpy(scaled)
+        if self._outlier_weights is not None:
+            outputs.addmm_(rows[:, self._outliers], self._outlier_weights)
         return outputs.view(*inputs.shape[:-1], -1)
-
-    def _rounded(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Round the inputs, once for layers that take them in turn, as queries and keys do."""
-        may_share = self._rotation is not None and not inputs.is_inference()
-        if may_share and _last.inputs() is inputs and _last.version == inputs._version:
-            return _last.rounded
-        rows = _turned(inputs.flatten(0, -2), self._rotation)
-        rounded = _round_rows(rows, _INPUT_LEVELS, self._outliers)
-        if may_share:
-            _last.inputs, _last.version, _last.rounded = ref(inputs), inputs._version, rounded
-        return rounded
 
 
 def _vnni(weights: Tensor) -> Product:
-    def multiply(levels: Tensor) -> Tensor:
-        sums = torch._int_mm(levels.char(), weights.T)
-        return sums.view(torch.float32).copy_(sums)
-
-    return multiply
+    return lambda levels: torch._int_mm(levels, weights.T)
 
 
 def _onednn(weights: Tensor) -> Product:
@@ -134,8 +118,9 @@ def _onednn(weights: Tensor) -> Product:
 def _fbgemm(weights: Tensor) -> Product:
     """Multiply a few rows twice as fast as the others can, for as long as PyTorch offers it."""
     operations = torch.ops.quantized
-    with warnings.catch_warnings(action="ignore"):  # that it is deprecated
-        packed = operations.linear_prepack(torch._make_per_tensor_quantized_tensor(weights, 1, 0))
+    with _WARNING, warnings.catch_warnings(action="ignore"):  # that it is deprecated
+        levels = torch._make_per_tensor_quantized_tensor(weights, 1, 0)
+    packed = operations.linear_prepack(levels)
     multiply: Callable[..., Tensor] = operations.linear_with_input_q_dq_qweight_dq_output_fp32
     return lambda levels: multiply(levels, 1.0, _ZERO, packed)
 
@@ -162,37 +147,21 @@ def has_vnni() -> bool:
     return cpu_has_avx512("vnni")
 
 
-def _hadamard(size: int) -> Tensor:
-    """Return the orthogonal matrix whose entries all have one size, for a power of two."""
-    step = torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2)
-    return torch.kron(step, _hadamard(size // 2)) if size > 1 else torch.ones(1, 1)
-
-
-def _turned(rows: Tensor, rotation: Tensor | None) -> Tensor:
-    if rotation is None:
-        return rows
-    return (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
-
-
-def _outliers(weights: tuple[Tensor, ...]) -> Tensor | None:
+def _outliers(weights: Tensor) -> Tensor:
     """The few neurons of a feed-forward block whose size would drown the others. They stay floats.
 
     Their weights are large too, so no inputs are needed to find them.
     """
-    largest = torch.stack([part.abs().amax(0) for part in weights]).amax(0)
-    found = (largest > _OUTLIER * largest.median()).nonzero()[:, 0]
-    return found if len(found) else None
+    largest = torch.maximum(weights.amax(0), -weights.amin(0))
+    return (largest > _OUTLIER * largest.median()).nonzero()[:, 0]
 
 
-def _round_rows(rows: Tensor, levels: int, outliers: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Whole numbers from -`levels` to `levels`, with 0 for outliers, and each row's scale."""
-
-    def without_outliers(numbers: Tensor) -> Tensor:
-        return numbers if outliers is None else numbers.index_fill_(1, outliers, 0)
-
-    whole = rows.abs()
-    scales = without_outliers(whole).amax(1, keepdim=True).clamp_(min=1e-12).div_(levels)
-    return without_outliers(torch.div(rows, scales, out=whole).round_()), scales
+def _round_rows(
+    rows: Tensor, most: int, mixed: int, outliers: Tensor, kind: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    levels = torch.empty(rows.shape, dtype=kind)
+    scales = round_rows(rows.contiguous().numpy(), most, mixed, outliers.numpy(), levels.numpy())
+    return levels, torch.from_numpy(scales)
 
 
 def _stored(file: str) -> dict[str, Rounded]:
