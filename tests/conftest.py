@@ -18,7 +18,7 @@ def no_default_downloads():
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    """For what holds on a CPU alone. A card takes photos in batches, and adds in any order."""
+    """For what holds on a CPU alone. A GPU takes photos in batches, and adds in any order."""
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
@@ -91,3 +91,26 @@ def tiny_meaning(sentence_models, monkeypatch):
     """The sentence models are tiny."""
     for name, folder in zip(("ENGLISH", "MULTILINGUAL"), sentence_models, strict=True):
         monkeypatch.setattr(f"varicap.core.sentence_model.{name}_MODEL", str(folder))
+
+
+@pytest.fixture
+def sentence_pools(monkeypatch):
+    """A tiny pretrained model's pools are of sentences, and not random words. It lists them."""
+    import numpy as np
+
+    from varicap.models.decoding.pool_sampler import PoolSampler
+    from varicap.text.caption import Caption
+
+    words, seen = ["red", "green", "blue", "square", "circle", "triangle", "small", "large"], []
+    draw = PoolSampler.__call__
+
+    def pools(self, model, memory, request):
+        if not hasattr(memory, "logits"):  # of a model from scratch, which has only real words
+            return draw(self, model, memory, request)
+        seen.append(None)
+        chance = np.random.default_rng(int(memory.logits.abs().sum() * 1000))
+        texts = ("a {} {} is above a {}".format(*chance.choice(words, 3, False)) for _ in range(30))
+        return [self.samples([Caption(each, each.split()) for each in texts])]
+
+    monkeypatch.setattr(PoolSampler, "__call__", pools)
+    return seen

@@ -77,7 +77,7 @@ def signatures():
         found[name] = parameters(value)
         methods = inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else []
         found |= {f"{name}.{key}": parameters(each) for key, each in methods if key[0] != "_"}
-    manual = " ".join(page.read_text() for page in (STORED.parents[2] / "docs").glob("*.md"))
+    manual = " ".join(page.read_text() for page in (STORED.parents[2] / "docs").rglob("*.md"))
     shown = set(re.findall(r"\w+", manual))
     return {name: each for name, each in found.items() if name.rpartition(".")[2] in shown}
 

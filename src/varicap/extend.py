@@ -1,4 +1,4 @@
-"""What a model or an objective of your own is built from. docs/extending.md has examples."""
+"""What a model or an objective of your own is built from. The manual has examples."""
 
 from varicap.core.options import Options, option
 from varicap.models.captioner import Captioner, DecodeState, Loss

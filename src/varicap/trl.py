@@ -1,4 +1,4 @@
-"""Rewards that TRL's `GRPOTrainer` takes as `reward_funcs`. docs/extending.md has an example.
+"""Rewards that TRL's `GRPOTrainer` takes as `reward_funcs`. examples/grpo.py uses them.
 
 The trainer passes the `completions` and each column of the dataset as keywords.
 """

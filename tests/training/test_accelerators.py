@@ -1,4 +1,4 @@
-"""What a card needs, as far as a CPU can show it, and the rest on a card if there is one."""
+"""What a GPU needs, as far as a CPU can show it, and the rest on a GPU if there is one."""
 
 import gradients
 import numpy as np
@@ -22,7 +22,7 @@ from varicap.models.pretrained.captioner import Pretrained
 from varicap.models.table import MODELS
 from varicap.training.objectives.table import OBJECTIVES
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 
 
@@ -43,7 +43,7 @@ def test_bfloat16_gives_every_weight_a_gradient(device, name, objective):
 
 
 class Waits(TorchDispatchMode):
-    """Counts the operations that make a host wait for its card."""
+    """Counts the operations that make a host wait for its GPU."""
 
     count = 0
 

@@ -50,25 +50,14 @@ def blip(tmp_path_factory):
 
 
 @pytest.fixture
-def written(blip, tmp_path, monkeypatch):
-    """The photos that the default writer is given. Its random words never make a sentence."""
-    from varicap.models.decoding.pool_sampler import PoolSampler
-
-    seen = []
-
-    def pools(self, model, memory, request):
-        seen.append(None)
-        chance = np.random.default_rng(int(memory.logits.abs().sum() * 1000))
-        texts = ("a {} {} is above a {}".format(*chance.choice(WORDS, 3, False)) for _ in range(30))
-        return [self.samples(list(map(caption, texts)))]
-
+def written(blip, sentence_pools, tmp_path, monkeypatch):
+    """The photos that the default writer is given."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(PoolSampler, "__call__", pools)
     monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_MODEL", blip)
     monkeypatch.setattr("varicap.pipeline.presets.PROMPTED_MODEL", blip)
     monkeypatch.setattr("varicap.pipeline.presets.DEFAULT_JUDGE", "judging:colours")
     sharding.photos(20)
-    return seen
+    return sentence_pools
 
 
 def stored():

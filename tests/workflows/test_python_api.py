@@ -173,7 +173,7 @@ def test_captioning_imports_nothing_that_trains(trained, paths):
 
 @pytest.mark.filterwarnings("ignore::varicap.VaricapWarning")
 def test_the_manuals_examples_run(paths, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/python.md").read_text()
     shutil.copytree(paths[0].parent, tmp_path / "varicap-demo/scenes")
     monkeypatch.chdir(tmp_path)
     names = {}

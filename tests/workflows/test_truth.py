@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 
 import judging
@@ -188,7 +189,9 @@ def test_caption_is_judged_by_default_as_check_judges(trained, by_default, capsy
     (before,) = varicap.check(unchecked, images="photos")
     assert sum(result["truth"]) > sum(before["truth"])
     assert main(["caption", "photos/red.png", f"--model={trained}", "--scores"]) == 0
-    assert capsys.readouterr().out.count("% true  ") == 5
+    _, header, *rows = capsys.readouterr().out.splitlines()
+    assert header.split() == ["Score", "True", "Caption"] and rows[-1].startswith("True is the")
+    assert all(re.match(r" +\d+\.\d +\d+%  \S", row) for row in rows[:5]) and not rows[5]
 
 
 def test_other_decoders_need_no_judge(trained, by_default):

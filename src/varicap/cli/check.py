@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from varicap.cli.flags import Json, flags, given
-from varicap.cli.output import marked, print_json, print_text, refuse_json_of_parts
+from varicap.cli.output import TRUTH_LEGEND, marked, print_json, print_text, refuse_json_of_parts
 from varicap.commands.options import CheckOptions
 from varicap.core.errors import VaricapError, counted
 from varicap.core.files import is_url
@@ -42,10 +42,11 @@ def check(*captions: str, options: CheckFlags = None, json: Json = False) -> int
             )
         ]
         width = max([len("Image"), *(len(image) for _, image, _ in rows)])
-        print_text(f"True  {'Image':{width}}  Caption, with the doubted words in [brackets]")
+        print_text(f"True  {'Image':{width}}  Caption")
         for truth, image, caption in sorted(rows, key=lambda row: row[0] or 0):
             chance = "-" if truth is None else f"{truth:.0%}"
             print_text(f"{chance:>4}  {image:{width}}  {caption}")
+        print_text("", TRUTH_LEGEND)
     return int(report.skipped > 0)
 
 

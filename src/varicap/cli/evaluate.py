@@ -11,7 +11,11 @@ from varicap.core.processes import join_group
 from varicap.models.decoding.table import DECODERS
 from varicap.scoring import keys
 
-EvaluateFlags: Any = flags(evaluation.EvaluateOptions, without=("model", "per_image"))
+EvaluateFlags: Any = flags(
+    evaluation.EvaluateOptions,
+    without=("model", "per_image"),
+    common=("dataset", "split", "decoder", "n", "metrics", "as_caption", "captions_out"),
+)
 DecoderFlags: Any = flags(DECODERS, title="Decoder")
 
 

@@ -13,17 +13,20 @@ from varicap.core.files import PathOrUrl
 from varicap.core.options import in_order
 from varicap.jobs.options import JobOptions
 
-Json = Annotated[bool, Parameter(help="Print one JSON document instead of text.")]
+Json = Annotated[
+    bool, Parameter(help="Print one JSON document instead of text.", show_default=False)
+]
 _COMMON = "Parameters"  # cyclopts's own group, which comes first
 _GROUPS = {JudgeOptions: "Judge", ColumnOptions: "Columns", JobOptions: "Output and large jobs"}
 _TITLES = {spec: title for group, title in _GROUPS.items() for spec in fields(group)}
+_MODEL_NAMES = ("model", "judge", "encoder", "detector", "image_text_model")  # hub ids, or paths
 
 
 def flags(
     owners: type | Mapping[str, type],
     *,
     without: Collection[str] = (),
-    title: str = _COMMON,
+    title: str | None = None,
     common: Collection[str] = (),
 ) -> Any:
     """The annotation of a parameter that cyclopts spreads into a flag for each option.
@@ -37,10 +40,10 @@ def flags(
         for spec in in_order(options):
             if spec.name not in without:
                 specs.setdefault(spec.name, {})[owner] = spec
-    columns = []
+    columns, title = [], title or ("Further options" if common else _COMMON)
     for name, each in specs.items():
         group = _COMMON if name in common else _TITLES.get(next(iter(each.values())), title)
-        columns.append(_flag(name, each, len(classes), group))
+        columns.append(_flag(name, each, classes, group))
     made = make_dataclass("Flags", columns, namespace={"__module__": __name__}, kw_only=True)
     optional = all(spec.default is None for spec in fields(made))
     return Annotated[made | None if optional else made, Parameter(name="*")]
@@ -53,12 +56,13 @@ def given(*groups: Any) -> dict[str, Any]:
 
 
 def _flag(
-    name: str, specs: Mapping[str, Field[object]], owners: int, group: str
+    name: str, specs: Mapping[str, Field[object]], owners: Collection[str], group: str
 ) -> tuple[str, Any, Any]:
     spec = list(specs.values())[-1]
     text = spec.metadata["help"]
-    if len(specs) < owners:
-        text += f" For {', '.join(specs)}."
+    if lacking := [owner for owner in owners if owner not in specs]:
+        few = len(lacking) < len(specs) // 2
+        text += f" Not for {', '.join(lacking)}." if few else f" For {', '.join(specs)}."
     defaults: dict[object, list[str]] = {}
     for owner, each in specs.items():
         defaults.setdefault(each.default, []).append(owner)
@@ -69,7 +73,11 @@ def _flag(
         text += f" [default: {usual}{''.join(exceptions)}]"
     kind = _as_typed(spec.type)
     shown = Parameter(
-        name="-n" if name == "n" else None, help=text, group=group, show_default=False
+        name="-n" if name == "n" else None,
+        metavar="NAME" if name in _MODEL_NAMES else None,
+        help=text,
+        group=group,
+        show_default=False,
     )
     if usual is MISSING:
         return name, Annotated[kind, shown], field()

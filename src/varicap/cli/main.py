@@ -19,20 +19,31 @@ from varicap.core.errors import VaricapError, not_installed, spelling_options, u
 from varicap.core.progress import is_rank_zero, say
 from varicap.version import __version__
 
-# Each command lives in the module of its name, which is imported only when it is used.
+# Each command's summary and example. Its module has its name, and is imported only when it is used.
 COMMANDS = {
-    "demo": "Train, fine-tune and compare captioners on generated scenes, with no download.",
-    "prepare": "Turn caption files and photos or features into a dataset.",
-    "train": "Train a captioner, or fine-tune one from an earlier run.",
-    "caption": "Give photos several captions each.\n\n"
-    "Example: varicap caption photos -n 3 --diversity human --out captions.json",
-    "select": "Choose an accurate and varied set for each image from captions that you have.",
-    "check": "Check captions that anyone wrote against their photos.",
-    "evaluate": "Caption a dataset's split and score accuracy and diversity.",
-    "score": "Score a file of captions with the COCO and diversity metrics.",
-    "report": "Compare runs, scores and caption files in an HTML page, with tables and figures.",
-    "serve": "See, choose and correct caption sets in a browser, and caption over HTTP.",
-    "study": "Train and evaluate all that a TOML file lists, and write a report.",
+    "caption": ("Give photos several captions each.", "photos -n 3 --out captions.json"),
+    "serve": ("Review and correct captions in a browser, and caption over HTTP.", "photos"),
+    "check": ("Check anyone's captions against their photos.", "captions.csv --images photos"),
+    "select": ("Choose each image's best set from captions that you have.", "captions.csv -n 3"),
+    "score": (
+        "Score a file of captions with the COCO and diversity metrics.",
+        "captions.json --references annotations.json",
+    ),
+    "prepare": (
+        "Turn photos or features, with any captions that they have, into a dataset.",
+        "captions.csv --images photos --out dataset",
+    ),
+    "train": ("Train a captioner, or continue from an earlier run.", "dataset --out runs/xe"),
+    "evaluate": ("Caption a dataset's split, and score accuracy and diversity.", "runs/xe"),
+    "report": (
+        "Compare runs, scores and caption files in an HTML page.",
+        "runs/xe --out report.html",
+    ),
+    "study": (
+        "Train and evaluate all that a TOML file lists, and write a report.",
+        "study.toml --out study",
+    ),
+    "demo": ("Train and compare captioners on generated scenes, with no download.", "--out demo"),
 }
 _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
 _USE_LESS_MEMORY = (
@@ -46,15 +57,17 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 def build_app() -> App:
     app = App(
         name="varicap",
-        help="Image captions that are each correct and different.",
+        help="Image captions that are each correct and different.\n\n"
+        "Example: varicap caption photo.jpg",
         version=__version__,
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for order, (name, summary) in enumerate(COMMANDS.items()):
-        app.command(f"varicap.cli.{name}:{name}", name=name, help=summary, sort_key=order)
+    for order, (name, (summary, example)) in enumerate(COMMANDS.items()):
+        text = f"{summary}\n\nExample: varicap {name} {example}"
+        app.command(f"varicap.cli.{name}:{name}", name=name, help=text, sort_key=order)
     return app
 
 

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from varicap.jobs.job import JobReport
     from varicap.jobs.options import JobOptions
 
+TRUTH_LEGEND = "True is the chance that a caption has no mistake. Doubted words are in [brackets]."
+_SCORE_LEGEND = "Score is select's estimate of CIDEr, or another decoder's log-probability."
+
 
 @contextmanager
 def writing_results() -> Iterator[None]:
@@ -41,10 +44,8 @@ def print_text(*lines: str) -> None:
     print(*map(one_line, lines), sep="\n")
 
 
-def print_captions(title: str, captions: list[str], scores: Sequence[float] = ()) -> None:
-    print_text(title)
-    for place, caption in enumerate(re.sub(r"\s*\n\s*", " ", each) for each in captions):
-        print_text(f"  {scores[place]:6.1f}  {caption}" if scores else f"  {caption}")
+def print_captions(title: str, captions: list[str]) -> None:
+    print_text(title, *("  " + re.sub(r"\s*\n\s*", " ", each) for each in captions))
 
 
 def marked(caption: str, doubts: Sequence[str]) -> str:
@@ -53,11 +54,17 @@ def marked(caption: str, doubts: Sequence[str]) -> str:
     return re.sub(rf"(?i)(?<!\w)({words})(?!\w)", r"[\1]", caption) if words else caption
 
 
-def _with_verdicts(result: "CaptionResult") -> list[str]:
-    if "truth" not in result:
-        return result["captions"]
-    judged = zip(result["captions"], result["truth"], result["doubts"], strict=True)
-    return [f"{truth:4.0%} true  {marked(caption, doubts)}" for caption, truth, doubts in judged]
+def _with_figures(result: "CaptionResult") -> list[str]:
+    """Return the captions, each after any score and verdict, which then have a header."""
+    lines, header = result["captions"], "Caption"
+    if "truth" in result:
+        judged = zip(lines, result["truth"], result["doubts"], strict=True)
+        lines = [f"{truth:4.0%}  {marked(caption, doubts)}" for caption, truth, doubts in judged]
+        header = f"True  {header}"
+    if scores := result.get("scores"):
+        scored = zip(scores, lines, strict=True)
+        return [f" Score  {header}", *(f"{score:6.1f}  {line}" for score, line in scored)]
+    return lines
 
 
 def refuse_json_of_parts(options: "JobOptions", *, as_json: bool) -> None:
@@ -73,7 +80,11 @@ def print_sets(report: "JobReport", saved_in: object, *, as_json: bool) -> int:
         print_text(f"The captions of {counted(report.finished, 'photo')} are in {saved_in}.")
     else:
         for result in report.results:
-            print_captions(result["image"], _with_verdicts(result), result.get("scores", ()))
+            print_captions(result["image"], _with_figures(result))
+        if any("scores" in each for each in report.results):
+            print_text("", _SCORE_LEGEND)
+        if any("truth" in each for each in report.results):
+            print_text(TRUTH_LEGEND)
     return int(report.skipped > 0)
 
 

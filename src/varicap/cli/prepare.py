@@ -7,7 +7,9 @@ from varicap.cli.output import print_json, print_text
 from varicap.core.errors import counted
 from varicap.datasets.prepare.options import PrepareOptions, PrepareResult
 
-PrepareFlags: Any = flags(PrepareOptions, without=("captions",))
+PrepareFlags: Any = flags(
+    PrepareOptions, without=("captions",), common=("out", "images", "features", "overwrite")
+)
 
 
 def prepare(captions: str, /, *, options: PrepareFlags, json: Json = False) -> int:

@@ -8,7 +8,11 @@ from varicap.cli.output import print_json, print_text
 from varicap.studies import report as workflow
 from varicap.studies.reporting.page import files_folder
 
-ReportFlags: Any = flags(workflow.ReportOptions, without=("sources",))
+ReportFlags: Any = flags(
+    workflow.ReportOptions,
+    without=("sources",),
+    common=("out", "references", "images", "overwrite"),
+)
 
 
 def report(*sources: Path, options: ReportFlags, json: Json = False) -> None:

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from varicap.scoring.results import ScoreResult
 
 Scored = TypeVar("Scored", bound="ScoreResult")
-ScoreFlags: Any = flags(workflow.ScoreOptions, without=("candidates", "per_image", "spice_parser"))
+ScoreFlags: Any = flags(
+    workflow.ScoreOptions,
+    without=("candidates", "per_image", "spice_parser"),
+    common=("references", "metrics", "images", "human", "baseline", "bootstrap"),
+)
 PerImageFile = Annotated[
     Path | None, Parameter(help="Write the result, with every image's scores, to this JSON file.")
 ]
@@ -34,7 +38,7 @@ def score(
     *candidates: Path,
     options: ScoreFlags = None,
     per_image: PerImageFile = None,
-    overwrite: bool = False,
+    overwrite: Annotated[bool, Parameter(show_default=False)] = False,
     json: Json = False,
 ) -> None:
     """Score a file of captions with the COCO and diversity metrics.

@@ -8,7 +8,9 @@ from varicap.cli.output import print_sets
 from varicap.commands.options import SelectOptions
 from varicap.core.errors import VaricapError
 
-SelectFlags: Any = flags(SelectOptions, without=("candidates",))
+SelectFlags: Any = flags(
+    SelectOptions, without=("candidates",), common=("n", "diversity", "images", "scores", "out")
+)
 
 
 def select(*candidates: Path, options: SelectFlags = None, json: Json = False) -> int:

@@ -15,7 +15,7 @@ from varicap.core.options import check
 from varicap.pipeline.presets import default_model
 from varicap.writers.options import LoadOptions
 
-LoadFlags: Any = flags(LoadOptions)
+LoadFlags: Any = flags(LoadOptions, title="Models", common=("model", "prompt", "server", "judge"))
 
 
 def serve(

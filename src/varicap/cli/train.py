@@ -22,7 +22,9 @@ _OBJECTIVE_HELP = (
     "[default: xe, or with --init and no --targets partial-off-policy]"
 )
 TrainFlags: Any = flags(training_job.TrainOptions, without=("dataset",))
-TrainingFlags: Any = flags(TrainingOptions, title="Training (defaults are those of xe)")
+TrainingFlags: Any = flags(
+    TrainingOptions, title="Training (a pretrained model and a reward stage have other defaults)"
+)
 ObjectiveFlags: Any = flags({k: v.options_type for k, v in OBJECTIVES.items()}, title="Objective")
 ModelFlags: Any = flags({k: v.options_type for k, v in MODELS.items()}, title="Model")
 PretrainedFlags: Any = flags(PRETRAINED_OPTIONS, without=("places",), title="Pretrained model")
@@ -33,8 +35,8 @@ def train(
     /,
     *,
     job: TrainFlags,
-    model: Annotated[str | None, Parameter(help=_MODEL_HELP)] = None,
-    objective: Annotated[str | None, Parameter(help=_OBJECTIVE_HELP)] = None,
+    model: Annotated[str | None, Parameter(help=_MODEL_HELP, metavar="NAME")] = None,
+    objective: Annotated[str | None, Parameter(help=_OBJECTIVE_HELP, metavar="NAME")] = None,
     json: Json = False,
     training: TrainingFlags = None,
     of_objective: ObjectiveFlags = None,

@@ -13,10 +13,18 @@ from varicap.captions.names import ImageName, coco_id
 from varicap.captions.stores.caption_file import CaptionResult
 from varicap.captions.stores.file_store import replacing_file, save_results
 from varicap.commands.truth_score import truth_by
-from varicap.core.devices import DEVICE_HELP, PRECISION_HELP, choose_device
+from varicap.core.devices import PRECISION_HELP, choose_device
 from varicap.core.errors import VaricapError, counted, warn
 from varicap.core.files import StrPath, rewriting, write_json
-from varicap.core.options import Options, Precision, argument, option, required, with_extra_options
+from varicap.core.options import (
+    DEVICE_HELP,
+    Options,
+    Precision,
+    argument,
+    option,
+    required,
+    with_extra_options,
+)
 from varicap.core.ownership import reserved
 from varicap.core.plugins import ALLOW_CLASS_HELP, allowing
 from varicap.core.processes import join_group
@@ -103,7 +111,9 @@ class EvaluateOptions(EvaluationSettings):
     synonyms: StrPath | None = argument(None, "The words for each kind of object.")
     image_text_model: StrPath | None = argument(None, "For image_text. By default SigLIP 2.")
     allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)
-    captions_out: StrPath | None = argument(None, "Save the captions to this JSON file.")
+    captions_out: StrPath | None = argument(
+        None, "Save the captions to this .json, .jsonl or .csv file."
+    )
     captions_format: Literal["varicap", "coco"] = option(
         "varicap", "Of that file. coco has each image's first caption, for COCO's server."
     )

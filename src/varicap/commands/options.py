@@ -6,7 +6,7 @@ from typing import Literal
 from varicap.captions.readers.columns import ColumnNames
 from varicap.captions.source import CaptionSource
 from varicap.core.files import StrPath
-from varicap.core.options import Options, Precision, argument, option, required
+from varicap.core.options import DEVICE_HELP, Options, Precision, argument, option, required
 from varicap.jobs.options import JobOptions
 from varicap.pipeline import presets
 from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
@@ -15,7 +15,9 @@ from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
 @dataclass(frozen=True, kw_only=True)
 class ColumnOptions(Options):
     image_column: str | None = argument(None, "The column of images, in the files that have it.")
-    caption_column: str | None = argument(None, "The column of captions, likewise.")
+    caption_column: str | None = argument(
+        None, "The column of captions, in the files that have it."
+    )
 
     @property
     def columns(self) -> ColumnNames:
@@ -26,7 +28,7 @@ class ColumnOptions(Options):
 class JudgeOptions(Options):
     judge: presets.JudgeName | None = argument(None, presets.JUDGE_HELP)
     server: str | None = argument(None, presets.JUDGE_SERVER_HELP)
-    device: str = argument("auto", "Where models run: auto, cpu, cuda and so on.")
+    device: str = argument("auto", DEVICE_HELP)
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,7 @@ class SelectOptions(ColumnOptions, JudgeOptions):
     coverage: float = option(presets.COVERAGE, presets.COVERAGE_HELP, at_least=0)
     compare: presets.Compare = option("words", presets.COMPARE_HELP)
     images: StrPath | None = argument(
-        None,
-        "The photos' folder or shards, to favour the true captions. With the judge none, the "
-        "image-text score counts in its place.",
+        None, "The photos' folder or shards, to favour the true captions."
     )
     image_text_model: StrPath | None = argument(None, "Count this model's image-text score too.")
     precision: Precision = option("auto", presets.APPROXIMATE_HELP)

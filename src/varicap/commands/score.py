@@ -8,7 +8,7 @@ from varicap.captions.sides import read_sides
 from varicap.captions.source import CaptionSource
 from varicap.core.errors import VaricapError
 from varicap.core.files import StrPath
-from varicap.core.options import argument, takes
+from varicap.core.options import DEVICE_HELP, argument, takes
 from varicap.pipeline.presets import JUDGE_HELP, JUDGE_SERVER_HELP, JudgeName
 from varicap.scoring import keys
 from varicap.scoring.options import IMAGE_TEXT_HELP, REFERENCES_HELP, ScorerOptions
@@ -41,10 +41,10 @@ class ScoreOptions(ScorerOptions):
     images: StrPath | None = argument(
         None, "The photos' folder or shards, for truth, true_content and the image-text scores."
     )
-    judge: JudgeName | None = argument(None, f"For truth and true_content. {JUDGE_HELP}")
+    judge: JudgeName | None = argument(None, JUDGE_HELP)
     server: str | None = argument(None, JUDGE_SERVER_HELP)
     image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
-    device: str = argument("auto", "Where those models run: auto, cpu, cuda and so on.")
+    device: str = argument("auto", DEVICE_HELP)
     image_column: str | None = argument(None, "The column of images, in the files that have it.")
     caption_column: str | None = argument(None, "The column of captions, likewise.")
     reference_image_column: str | None = argument(None, "The references' own column of images.")

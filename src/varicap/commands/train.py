@@ -11,10 +11,17 @@ import torch
 from numpy.typing import NDArray
 
 from varicap.commands.pseudo_references import PoolWriter, pseudo_references
-from varicap.core.devices import DEVICE_HELP, choose_device, cpu_has_bfloat16, seeded
+from varicap.core.devices import choose_device, cpu_has_bfloat16, seeded
 from varicap.core.errors import VaricapError, counted, warn
 from varicap.core.files import StrPath, atomic, write_json
-from varicap.core.options import Options, argument, read_config, required, with_extra_options
+from varicap.core.options import (
+    DEVICE_HELP,
+    Options,
+    argument,
+    read_config,
+    required,
+    with_extra_options,
+)
 from varicap.core.ownership import locked, mark
 from varicap.core.plugins import ALLOW_CLASS_HELP, allowing, is_plugin, name_of
 from varicap.core.processes import join_group

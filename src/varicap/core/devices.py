@@ -14,7 +14,6 @@ from varicap.core import host
 from varicap.core.errors import VaricapError
 from varicap.core.options import Precision
 
-DEVICE_HELP = "auto, cpu, cuda or another of PyTorch's devices."
 PRECISION_HELP = "Of a pretrained model. auto is bfloat16 on a GPU that has it."
 
 _GPU = "cuda"

@@ -24,6 +24,7 @@ from typing import (
 from varicap.core.errors import VaricapError, as_keyword, spelling_options, spellings, unknown
 
 Precision = Literal["auto", "float32", "bfloat16"]  # here, as `--help` must not import torch
+DEVICE_HELP = "Where models run: cpu, cuda, cuda:1 and so on. auto takes a GPU if there is one."
 
 T = TypeVar("T")
 P = ParamSpec("P")

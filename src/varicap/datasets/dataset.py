@@ -1,4 +1,4 @@
-"""A prepared dataset, opened for reading. docs/dataset-format.md describes the folder."""
+"""A prepared dataset, opened for reading. docs/reference/formats.md describes the folder."""
 
 import copy
 import hashlib

@@ -11,13 +11,15 @@ from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
 
 SpiceTuples = Sequence[Sequence[str]]
 IMAGE_TEXT_HELP = "The image-text model, such as CLIP, as a hub id or folder. By default SigLIP 2."
-REFERENCES_HELP = "People's captions. Without them, only diversity is scored."
+REFERENCES_HELP = "People's captions, which the scores of accuracy need."
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ScorerOptions:
     metrics: str | Iterable[str] | None = argument(
-        None, "Keys with commas between them, such as bleu_4,cider. By default, most of them."
+        None,
+        "Keys with commas between them: bleu_4, meteor, rouge_l, cider, spice_approx, self_cider, "
+        "mbleu_4, vendi, truth, true_content and more. By default, most of them.",
     )
     tokenizer: str = argument(AUTO, TOKENIZER_HELP)
     split: str | None = argument(None, "Use only this split of the references.")

@@ -10,10 +10,9 @@ from typing import TypedDict
 
 from varicap.captions.inputs import CaptionTable
 from varicap.captions.readers.plain_text import read_text
-from varicap.core.devices import DEVICE_HELP
 from varicap.core.errors import VaricapError, counted, warn
 from varicap.core.files import StrPath
-from varicap.core.options import Options, argument, option, required, takes
+from varicap.core.options import DEVICE_HELP, Options, argument, option, required, takes
 from varicap.core.ownership import reserved
 from varicap.core.plugins import ALLOW_CLASS_HELP, allowing
 from varicap.core.progress import say
@@ -50,7 +49,7 @@ class ReportOptions(Options):
     images: StrPath | None = argument(
         None, "The photos' folder or shards. Without references, a judge rates the caption files."
     )
-    judge: JudgeName | None = argument(None, f"Where there are no references. {JUDGE_HELP}")
+    judge: JudgeName | None = argument(None, JUDGE_HELP)
     server: str | None = argument(None, JUDGE_SERVER_HELP)
     split: str | None = argument(
         None, "The split that runs are evaluated on, and that has the references. By default test."

@@ -1,4 +1,4 @@
-"""A study's results on disk. docs/studies.md describes the files."""
+"""A study's results on disk. docs/reference/formats.md describes the files."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -4,10 +4,10 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TypedDict
 
-from varicap.core.devices import DEVICE_HELP, choose_device
+from varicap.core.devices import choose_device
 from varicap.core.errors import VaricapError, spelling_options, spellings
 from varicap.core.files import StrPath
-from varicap.core.options import Options, argument, option, required, takes
+from varicap.core.options import DEVICE_HELP, Options, argument, option, required, takes
 from varicap.core.plugins import allowing
 from varicap.core.processes import join_group
 from varicap.datasets.dataset import Dataset

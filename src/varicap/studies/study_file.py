@@ -1,4 +1,4 @@
-"""A study's TOML file, expanded into its runs and evaluations. docs/studies.md describes it."""
+"""A study's TOML file, expanded into its runs and evaluations. See docs/reference/studies.md."""
 
 import hashlib
 import itertools

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from varicap.core.files import StrPath
-from varicap.core.options import Options, Precision, argument, option
+from varicap.core.options import DEVICE_HELP, Options, Precision, argument, option
 from varicap.core.plugins import ALLOW_CLASS_HELP
 from varicap.pipeline import presets
 from varicap.scoring.options import IMAGE_TEXT_HELP
@@ -39,7 +39,7 @@ class LoadOptions(Options):
     image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
     allow_class: str | Sequence[str] = argument((), ALLOW_CLASS_HELP)
     checkpoint: Literal["best", "last"] = option("best", "Which of the run's checkpoints to use.")
-    device: str = argument("auto", "auto, cpu, cuda or another of PyTorch's devices.")
+    device: str = argument("auto", DEVICE_HELP)
     precision: Precision = option("auto", presets.APPROXIMATE_HELP)
 
     @property

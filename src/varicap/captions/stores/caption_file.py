@@ -76,7 +76,13 @@ def write_captions(path: Path, results: Callable[[], Iterable[CaptionResult]]) -
 def cells_of(result: Any, place: int, fields: Iterable[str]) -> list[object]:
     """Return the CSV cells for these `fields` of one caption."""
     values = (next(iter(result.get(field, ())[place:]), "") for field in fields)
-    return [spreadsheet_text(" ".join(v)) if isinstance(v, list) else v for v in values]
+    return list(map(_cell, values))
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list):
+        return spreadsheet_text(" ".join(value))
+    return f"{value:.4g}" if isinstance(value, float) else value
 
 
 def _rows(result: CaptionResult, fields: list[str]) -> Iterable[list[object]]:

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from varicap.captions.readers.folders import EXCLUDE_HELP, Patterns
 from varicap.core.files import StrPath
-from varicap.core.options import Options, argument, option, required
+from varicap.core.options import DEVICE_HELP, Options, argument, option, required
 from varicap.text.tokenizer import AUTO, TOKENIZER_HELP
 
 
@@ -37,7 +37,7 @@ class PrepareOptions(Options):
     detector: StrPath | None = argument(
         None, "An object detector, such as facebook/detr-resnet-50, in place of the encoder."
     )
-    device: str = argument("auto", "Where to encode: auto, cpu, cuda, cuda:1 and so on.")
+    device: str = argument("auto", DEVICE_HELP)
     image_column: str | None = argument(None, "The column or key of the image, if oddly named.")
     caption_column: str | None = argument(None, "The column or key of the captions, likewise.")
     split_column: str | None = argument(None, "The column or key of the split, likewise.")

@@ -1,4 +1,4 @@
-"""A run folder: a model with all that it needs to caption. docs/run-format.md describes it."""
+"""A run folder: a model with all that it needs to caption. See docs/reference/formats.md."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

@@ -1,4 +1,7 @@
-"""Adaptive attention (Lu et al., 2017): a visual sentinel lets a word look away from the image."""
+"""Adaptive attention (Lu et al., 2017): a visual sentinel lets a word look away from the image.
+
+`simplified` leaves out the layers on the sentinel, the query and the output.
+"""
 
 from dataclasses import dataclass
 

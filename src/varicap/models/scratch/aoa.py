@@ -1,4 +1,10 @@
-"""Attention on attention (Huang et al., 2019): the query gates what attention has found."""
+"""Attention on attention (Huang et al., 2019): the query gates what attention has found.
+
+The authors' code has six refiners and label smoothing of 0.2, where the defaults here are one and
+none: smoothing spreads probability over all words, and these models are judged by their samples.
+`simplified` leaves out the dropout on the refiners' gates and on the context that is fed back, and
+the LSTM then reads the summary beside the refined mean.
+"""
 
 from dataclasses import dataclass
 

@@ -3,6 +3,9 @@
 Inferred: that unlabelled code from the first author's group is APN's, and the regions' order. That
 code reads a caption again in both directions for each word. The causal form here is our own, and
 for one layer gives each word the links that the code gives the last word of a prefix.
+
+That code is GaryJiajia/TSG. That links grow with depth is inferred too, and leaving a token's
+attention to itself undamped is our own.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Att2in (Rennie et al., 2017): one LSTM, whose cell input alone sees the attended image."""
+"""Att2in (Rennie et al., 2017): one LSTM, whose cell input alone sees the attended image.
+
+The authors attend to raw features. This is their variant Att2in2, which attends to embedded ones,
+as all models here read the same standardised regions with their boxes.
+"""
 
 import torch
 from torch import Tensor, nn

@@ -3,6 +3,18 @@
 One latent per caption starts an LSTM that has no attention. In training, a second LSTM infers the
 latent from the caption. Otherwise it comes from a fixed prior: a standard normal, or a mixture
 whose weights c(image) say what the image holds.
+
+The KL has the authors' weight of 0.1. At 1 it collapses, and the latents go unused. The mixture's
+components lie at fixed random points on the unit sphere. They stand for the K commonest object
+categories, or without those for k-means clusters of the training images. The departures from the
+paper and its code:
+- A linear probe on the image's summary gives the weights, in training and afterwards, so a new
+  photo needs no detector. The LSTMs read these shares, where the authors' read categories as 0 or
+  1.
+- The KL is averaged over the components by their weights, and is not that of the one drawn.
+- The image's vector is its summary plus its mean region, and not one whole-image feature.
+- The default is 16 latent dimensions, and not 150.
+- The encoder shares the word embeddings: a second table would be a third of a small model.
 """
 
 from dataclasses import dataclass

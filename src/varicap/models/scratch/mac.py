@@ -1,8 +1,9 @@
 """MAC (Ji et al., 2021): an LSTM sums up the image over the encoder's layers.
 
-Known, from an author's code: the summary token, the LSTM and the gated attentions. Inferred: that
-the paper has the LSTM on, and that its adaptive controller is the one softmax over the summary and
-the regions.
+Known, from an author's code (luo3300612/image-captioning-DLCT): the summary token, the LSTM and the
+gated attentions. Inferred: that the paper has the LSTM on, and that its adaptive controller is the
+one softmax over the summary and the regions. Ours: one residual around a gated attention, where
+that code has two, and adding the summary to each word.
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,11 @@
 """The Meshed-Memory Transformer (Cornia et al., 2020).
 
 Region attention has learned slots beside the regions, and the decoder reads every encoder layer.
+
+The authors' code has three encoder layers, where the default here is two. It rewards five beams,
+which would bias the policy gradient that all models share, so here samples are rewarded.
+`simplified` leaves out the residual's way through the gates, and the small start of the slots'
+keys.
 """
 
 from dataclasses import dataclass

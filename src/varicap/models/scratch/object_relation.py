@@ -1,4 +1,9 @@
-"""The Object Relation Transformer (Herdade et al., 2019): box geometry weighs region attention."""
+"""The Object Relation Transformer (Herdade et al., 2019): box geometry weighs region attention.
+
+The authors' code adds 1 to the sides of boxes that run from 0 to 1, which hides most of a
+difference in size. Here the sides are true, and the ratios of size are inverted, which a linear
+layer absorbs.
+"""
 
 from dataclasses import dataclass
 

@@ -3,6 +3,9 @@
 Known, from the authors' code: the graph encoder, the dictionary and both decoders, in the variant
 without image graphs. Inferred: that an image's graph is the union of its references'. Ours: a rule
 parser, and training both decoders together, where the authors train one after the other.
+
+That code is yangxuntu/SGAE. Its dictionary has 10,000 vectors, and the default here is 512. The
+parser sees only the words that the vocabulary has.
 """
 
 from dataclasses import dataclass

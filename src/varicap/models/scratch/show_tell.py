@@ -1,4 +1,8 @@
-"""Show and Tell (Vinyals et al., 2016): one LSTM, which sees the image once, before any word."""
+"""Show and Tell (Vinyals et al., 2016): one LSTM, which sees the image once, before any word.
+
+The authors also tune their image encoder, and read its pooled output. All models here share frozen
+features, so this one reads the image's summary plus its mean region.
+"""
 
 from typing import ClassVar
 

@@ -2,6 +2,21 @@
 
 The paper's names are the reverse of the usual ones: its prior sees the whole caption and is used
 in training only, and its posterior sees the image and the earlier words.
+
+The departures from the authors' code:
+- Each dimension draws its own component, as in the paper, and a straight-through estimator passes
+  the gradient to the weights. There, one component serves the whole batch, or with `gmm_select`
+  most captions get another caption's latents.
+- The heads have layer normalisation. Batch normalisation across positions would let later words
+  reach earlier ones.
+- Padding is never seen. There, the prior attends to it, and the KL averages over it.
+- Each latent is drawn once and cached. There, every step redraws all the earlier ones.
+- `beam` draws the components and takes their means, so that no beam wins by a lucky draw.
+- The prior reads the targets, and not the shifted inputs. It sees the whole caption either way.
+- The KL has the printed direction also at K = 1, so that this ablation differs in K alone. The
+  weights' KL counts once for each dimension, since each has its own weights here.
+- Latents have 16 dimensions by default and are projected, since the heads grow with K times that.
+  They get their position's embedding, and their log-variances are limited to ±8.
 """
 
 import math

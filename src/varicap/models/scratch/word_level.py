@@ -1,4 +1,21 @@
-"""What the models that are trained from scratch share: their image and word embeddings."""
+"""What the models that are trained from scratch share: their image and word embeddings.
+
+So that a comparison is one of architectures, all these models depart from their authors' code in
+the same ways:
+- Features are standardised, and a region's box is embedded with it. Layers normalise their input.
+- The input and output embeddings are tied. That needs both signs and a known scale, so regions get
+  GELU in place of ReLU, and a normalisation comes before the logits.
+- The image's summary stands where a paper has a global feature. It is the encoder's embedding of
+  the whole image, or else the regions' mean. The Transformers, att2in and aoa attend to it as one
+  more region, and the Transformers add it to every input word.
+- The repeat gate, which no paper has, stops a small model from writing "a helmet and a helmet".
+- `word_dropout` replaces scheduled sampling, so a caption is still read in one parallel pass.
+- Reward training has no dropout: a sample must be scored under the distribution that drew it.
+- The gradient's norm is clipped, and not each entry, which keeps its direction.
+- The Transformers learn their positions, as no caption is longer than those of training. They drop
+  regions in place of attention weights, for which PyTorch's fused attention has no dropout on a
+  CPU.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self

@@ -12,7 +12,7 @@ _FUNCTION_WORDS = (
     "is are has and while as of in on at to with by for from into through over near next front"
 )
 _IMAGES = 1000
-# By the number of captions. docs/decoding.md says where they were measured.
+# By the number of captions. benchmarks/calibration.py measures them on Flickr8k's training split.
 _PEOPLES_SELF_CIDER = {2: 0.886, 3: 0.867, 4: 0.857, 5: 0.850}
 _COUNTS = (500, 100)  # of each function word, and of each pair of them
 

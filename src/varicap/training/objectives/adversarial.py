@@ -2,7 +2,20 @@
 
 The captioner minimises -log D(set, image) plus the distances between the discriminator's mean
 features of its sets and of people's. The paper passes the gradient through Gumbel-softmax samples.
-Here it is a policy gradient, which every model supports; docs/methods.md has the other departures.
+Here it is a policy gradient, which every model supports.
+
+A sample's advantage is what its set's reward would lose without it. The other departures:
+- Both sides learn in each step, after a head start for the discriminator, so that one loop resumes
+  exactly. The authors pre-train it, and then give it several steps to each of the model's.
+- Closeness is averaged over the set, and a caption is the mean of its LSTM states, so that sets may
+  have any size and order. The authors have an entry for each caption, from its last state.
+- The three kinds of set weigh the same, where people's weigh double. Feature matching sums two
+  norms, whose gradient keeps its size as the gap closes, in place of a mean squared difference.
+- 32 kernels of 4 measure a mean distance, with a projection each for caption and image, which suits
+  the smaller width. The authors' 50 kernels of 5 measure exp(-L1), with one projection.
+- Captions get no 50 noise values, so that any trained model can start the stage.
+- References with an unknown word are left out, since that word would give people away. The authors
+  delete the word.
 """
 
 from collections.abc import Mapping

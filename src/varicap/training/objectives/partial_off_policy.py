@@ -1,8 +1,8 @@
 """Partial off-policy learning (Shi, Li and Wang, 2021).
 
 With probability epsilon, an image's captions come from a frozen copy of the starting model, are
-rewarded by max-CIDEr, and have an importance weight. docs/methods.md says which defaults are the
-paper's, and which are our reading of it.
+rewarded by max-CIDEr, and have an importance weight. docs/reference/methods.md says which defaults
+are the paper's, and which are our reading of it.
 """
 
 from collections.abc import Mapping
