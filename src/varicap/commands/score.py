@@ -46,7 +46,9 @@ class ScoreOptions(ScorerOptions):
     image_text_model: StrPath | None = argument(None, IMAGE_TEXT_HELP)
     device: str = argument("auto", DEVICE_HELP)
     image_column: str | None = argument(None, "The column of images, in the files that have it.")
-    caption_column: str | None = argument(None, "The column of captions, likewise.")
+    caption_column: str | None = argument(
+        None, "The column of captions, in the files that have it."
+    )
     reference_image_column: str | None = argument(None, "The references' own column of images.")
     reference_column: str | None = argument(None, "The references' own column of captions.")
 
