@@ -12,6 +12,7 @@ from sharding import picture, write_tar
 
 import varicap
 from varicap.cli.main import main
+from varicap.cli.output import TRUTH_LEGEND
 from varicap.judges.image_text import ImageTextJudge
 from varicap.pipeline.checkable import checkable
 
@@ -85,7 +86,8 @@ def test_a_name_is_not_asked_about_and_junk_has_no_chance(tmp_path, monkeypatch,
 def test_a_name_with_a_line_break_makes_no_row_of_its_own(tmp_path, capsys):
     write_tar(tmp_path / "a.tar", [{"__key__": "a\n 99%", "jpg": picture(0), "txt": "a\nbox"}])
     assert main(["check", str(tmp_path / "a.tar"), "--judge=judging:brevity"]) == 0
-    assert capsys.readouterr().out.splitlines()[1:] == [" 50%  a\\n 99%  a [box]"]
+    rows = capsys.readouterr().out.splitlines()[1:]
+    assert rows == [" 50%  a\\n 99%  a [box]", "", TRUTH_LEGEND]
 
 
 def test_a_shards_junk_is_no_failure_and_a_small_chance_keeps_its_digits(tmp_path):

@@ -271,7 +271,7 @@ def test_the_study_without_captions_has_three_seeds_of_each_reward_stage(monkeyp
     with allowing(*study.named_code()):
         trials = study.expand("data", uncaptioned="most")
     seeds = Counter(trial.labels.name for trial in trials if trial.stage.init)
-    assert [*seeds.values()] == [3] * 8
+    assert [*seeds.values()] == [3] * 6
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ import varicap
 from varicap import VaricapError, VaricapWarning
 from varicap.captions.stores.entries import read_entries
 from varicap.cli.main import main
+from varicap.cli.output import TRUTH_LEGEND
 from varicap.pipeline.presets import SHORTLIST
 
 CAPTIONS = {"red": ["a red box", "= Blue box\u202e"], "green": ["a green box"]}
@@ -58,10 +59,13 @@ def test_check_gives_json_in_order_and_a_table_with_the_least_likely_first(capsy
     assert json.loads(capsys.readouterr().out) == VERDICTS
     assert varicap.check(CAPTIONS, images="photos", judge=judging.colours) == VERDICTS
     assert check() == 0
-    assert capsys.readouterr().out.splitlines()[1:] == [
+    assert capsys.readouterr().out.splitlines() == [
+        "True  Image  Caption",
         " 20%  red    = [Blue] box\\u202e",
         " 90%  red    a red box",
         " 90%  green  a green box",
+        "",
+        TRUTH_LEGEND,
     ]
 
 
