@@ -145,11 +145,12 @@ def test_a_reload_shows_what_was_on_the_screen(browser, trying, folder):
         return page.captions, page.kept, page.each(".captions .verdict"), page.each("output")
 
     page = Page(browser, trying, 1400)
-    page.find("#file").send_keys(str(folder / "c <img src=x>.png"))
-    until(lambda: len(page.captions) == 5)
+    page.find("#file").send_keys(str(folder / (name := "c <img src=x>.png")))
+    # Until this photo arrives, the tab shows that of an earlier test.
+    until(lambda: page.each("#try-photo", "e.title") == [name] and len(page.captions) == 5)
     page.find("textarea").send_keys(" again")
-    page.find("[name=delete]").click()
-    page.find("li:nth-child(2) [name=keep]").click()
+    press(page, "li:first-child [name=delete]")
+    press(page, "li:nth-child(2) [name=keep]")
     page.slide(1)
     until(lambda: len(page.captions) == 5)
     before = screen()
