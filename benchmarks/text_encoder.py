@@ -3,9 +3,10 @@
 python benchmarks/text_encoder.py photos FLICKR8K OUT
 python benchmarks/text_encoder.py compare FLICKR8K FEATURES KIND... [--split dev]
 
-`photos` copies 1,500 of Flickr8k's training photos, to be captioned. A KIND is `people`, a caption
-file of those photos, or either with `:N` for each photo's first N captions. FEATURES has an `.npz`
-for each of Flickr8k's photos, whose `feat` begins with a frozen image encoder's pooled vector.
+`photos` copies Flickr8k's first 1,500 training photos, to be captioned. A KIND is `people`, a
+caption file of those photos, or either with `:N` for each photo's first N captions. FEATURES has an
+`.npz` for each of Flickr8k's photos, whose `feat` begins with a frozen image encoder's pooled
+vector.
 
 The encoder learns from nothing, with equal steps for every kind, on one of a photo's captions at a
 time. It then looks for the split's 1,000 photos by people's captions. Every kind is compared with
@@ -14,7 +15,6 @@ the first one and with people's five. Choose a recipe on `dev`, and report `test
 The comparison that counts is the default set against five of BLIP's samples at temperature 0.8.
 """
 
-import random
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -54,7 +54,7 @@ def names(flickr8k, split):
 
 
 def training_photos(flickr8k):
-    return random.Random(0).sample(names(flickr8k, "train"), PHOTOS)
+    return names(flickr8k, "train")[:PHOTOS]
 
 
 def words_by_photo(file):
