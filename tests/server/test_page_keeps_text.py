@@ -33,6 +33,13 @@ def press(page, selector):
     until(lambda: page.each(selector, "e.click()"))
 
 
+def pick(page, photo):
+    """Try a photo, and wait until it has replaced the one that the tab showed."""
+    page.find("#file").send_keys(str(photo))
+    until(lambda: page.each("#try-photo", "e.title") == [photo.name])
+    return photo.name
+
+
 def act(page, chance, own, name):
     """Do something in the editor, and add to `own` what must then stay."""
     match chance.choice(["type", "type", "undo", "keep", "again", "slide"]):
@@ -64,11 +71,6 @@ def trying(trained):
 def test_any_steps_on_tried_photos(seed, browser, trying, folder):
     chance, own = random.Random(seed), {"a.png": set(), "b.png": set()}
 
-    def pick(name):
-        page.find("#file").send_keys(str(folder / name))
-        until(lambda: page.each("#try-photo", "e.title") == [name])
-        return name
-
     def verify():
         assert own[name] <= {*page.kept}
         assert not any(" says " in each and each not in own[name] for each in page.captions)
@@ -77,17 +79,17 @@ def test_any_steps_on_tried_photos(seed, browser, trying, folder):
         page = Page(browser, trying, 1400)
         browser.execute_script("sessionStorage.clear()")
         browser.refresh()
-        name = pick("a.png")
+        name = pick(page, folder / "a.png")
         for _ in range(30):
             if (draw := chance.random()) < 0.15:
-                name = pick(chance.choice([*own]))
+                name = pick(page, folder / chance.choice([*own]))
             elif draw < 0.25:
                 browser.refresh()
             else:
                 act(page, chance, own[name], name)
             verify()
         for name in own:
-            pick(name)
+            pick(page, folder / name)
             verify()
         page.assert_tidy()
 
@@ -145,9 +147,8 @@ def test_a_reload_shows_what_was_on_the_screen(browser, trying, folder):
         return page.captions, page.kept, page.each(".captions .verdict"), page.each("output")
 
     page = Page(browser, trying, 1400)
-    page.find("#file").send_keys(str(folder / (name := "c <img src=x>.png")))
-    # Until this photo arrives, the tab shows that of an earlier test.
-    until(lambda: page.each("#try-photo", "e.title") == [name] and len(page.captions) == 5)
+    pick(page, folder / "c <img src=x>.png")
+    until(lambda: len(page.captions) == 5)
     page.find("textarea").send_keys(" again")
     press(page, "li:first-child [name=delete]")
     press(page, "li:nth-child(2) [name=keep]")
