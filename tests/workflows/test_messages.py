@@ -7,6 +7,7 @@ import re
 import shutil
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ import torch
 import varicap
 from varicap.cli.main import COMMANDS, as_flag, main
 from varicap.core.errors import spelling_options, worded
+from varicap.core.progress import progress
 from varicap.models.scratch.transformer import Transformer
 from varicap.server.api import as_parameter
 from varicap.studies.study_file import as_toml_key
@@ -142,3 +144,16 @@ def test_no_edit_of_a_stored_file_gives_a_traceback(pattern, command, tmp_path, 
         path.write_text("\n".join([json.dumps(value), *rest, ""]))
         statuses.add(main(command.split()))
     assert 2 in statuses and statuses <= {0, 2}
+
+
+def test_the_time_left_is_not_shortened_by_work_that_a_resumed_job_finds_done(monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=lambda: seconds)
+    monkeypatch.setattr("varicap.core.progress.time", clock)
+    seconds = 0
+    with progress("Captioning", 1000) as advance:
+        advance(900)
+        for _ in range(10):
+            seconds += 6
+            advance()
+    lines = ["Captioning 905/1000", "Captioning 910/1000 0:09:00 left"]
+    assert capsys.readouterr().err.splitlines() == lines

@@ -4,13 +4,14 @@ import os
 import re
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Protocol
 
-_LOG_SECONDS = 30
+_LOG_SECONDS, _LINES_IN_PACE = 30, 40
 # Control characters, and the marks that reorder text, could make a caption drive the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BREAKS = re.compile("[\n\u2028\u2029]")
@@ -75,19 +76,22 @@ def progress(description: str, total: int | None, *, done: int = 0) -> Iterator[
         with _bar(description, total, done) as advance:
             yield advance
         return
-    started = last_line = time.monotonic()
-    added = 0.0
+    last_line, count = time.monotonic(), float(done)
+    # The pace is that between lines, since a resumed job first counts its finished work at once.
+    lines = deque[tuple[float, float]](maxlen=_LINES_IN_PACE)
 
     def log(amount: float = 1, note: str = "") -> None:
-        nonlocal added, last_line
-        added += amount
+        nonlocal count, last_line
+        count += amount
         if time.monotonic() - last_line >= _LOG_SECONDS:
             last_line = time.monotonic()
             notes = [note] if note else []
-            if total and added:
-                left = max(0, total - done - added) * (last_line - started) / added
+            lines.append((last_line, count))
+            since, before = lines[0]
+            if total and count > before:
+                left = max(0, total - count) * (last_line - since) / (count - before)
                 notes.append(f"{duration(left)} left")
-            say(f"{description} {int(done + added)}/{total or '?'} {', '.join(notes)}".rstrip())
+            say(f"{description} {int(count)}/{total or '?'} {', '.join(notes)}".rstrip())
 
     yield log
 
